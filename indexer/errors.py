@@ -1,0 +1,77 @@
+"""Every error is one or two sentences: the cause, then the remedy."""
+
+
+class IndexerError(Exception):
+    """Base of all that indexer raises on purpose. `code` is the JSON's `error` field."""
+
+    code = "failed"
+    exit_status = 1
+
+
+class UsageError(IndexerError):
+    """An argument that can never work, whatever the index holds."""
+
+    code = "usage"
+    exit_status = 2
+
+
+class NoIndexError(IndexerError):
+    """Nothing has been built in this folder yet."""
+
+    code = "no-index"
+
+
+class PathError(IndexerError):
+    """A named folder or file is missing, offline, unreadable or not in the index."""
+
+    code = "path"
+
+
+class ModelError(IndexerError):
+    """The model cannot be found, downloaded or loaded, or is not the one that made the vectors."""
+
+    code = "model"
+
+
+class DeviceError(IndexerError):
+    """This machine does not have the device."""
+
+    code = "device"
+
+
+class StorageError(IndexerError):
+    """The index cannot be read or written: full disk, read-only, damaged, or from a newer release."""
+
+    code = "storage"
+
+
+class ResourceError(IndexerError):
+    """The memory budget is too small, or workers cannot run."""
+
+    code = "resources"
+
+
+class ClusterError(IndexerError):
+    """The scheduler cannot be reached, or has no usable node."""
+
+    code = "cluster"
+
+
+class BusyError(IndexerError):
+    """Another process is writing to the index."""
+
+    code = "busy"
+    exit_status = 75
+
+
+class StoppedError(IndexerError):
+    """A signal stopped the build. Its work is saved."""
+
+    code = "stopped"
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message, signal_number)
+        self.exit_status = 128 + signal_number
+
+    def __str__(self) -> str:
+        return str(self.args[0])
