@@ -1,0 +1,1 @@
+"""Guarded child processes. Knows nothing of photos."""

@@ -1,0 +1,123 @@
+"""Opening an index to read it, and what SQLite's errors mean to a user.
+
+Readers use the standard library's sqlite3: importing sqlite-utils would add a fifth to a cold search.
+"""
+
+import contextlib
+import errno
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from indexer.errors import NoIndexError, StorageError
+from indexer.paths import folder_key
+from indexer.workers.machine import network_file_system
+
+DATABASE_NAME = "index.db"
+APPLICATION_ID = 0x49445852  # "IDXR"
+FORMAT_VERSION = 1  # The number of migrations.
+BUSY_SECONDS = 30
+
+
+def exists(folder: Path) -> bool:
+    return os.path.lexists(folder / DATABASE_NAME)
+
+
+def require(folder: Path) -> None:
+    with explained(folder), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        (folder / DATABASE_NAME).stat()
+        return
+    raise NoIndexError(f"There is no index in {folder}. Make one with: indexer build FOLDER")
+
+
+def require_local(folder: Path) -> None:
+    if kind := network_file_system(folder_key(folder)):
+        raise StorageError(
+            f"{folder} is on a network file system ({kind}), where SQLite cannot keep an index safe. "
+            "Put the index on a local disk with --index; the photos can stay where they are."
+        )
+
+
+def connect(folder: Path) -> sqlite3.Connection:
+    """A read-only connection to an index whose format this release knows."""
+    require(folder)
+    require_local(folder)
+    path = folder.absolute() / DATABASE_NAME
+    # WAL readers need a side file. Where none can be made, no writer can be at work either.
+    frozen = not os.access(folder, os.W_OK) and not os.path.exists(f"{path}-wal")
+    uri = f"{path.as_uri()}?{'immutable=1' if frozen else 'mode=ro'}"
+    db = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=BUSY_SECONDS)
+    try:
+        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+            raise damaged(folder, "it is empty, or another program's")
+        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+            raise StorageError(
+                f"The index in {folder} has a newer format ({version}) than this release reads "
+                f"({FORMAT_VERSION}), and was left untouched. Upgrade indexer to use it."
+            )
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+@contextlib.contextmanager
+def snapshot(folder: Path) -> Iterator[sqlite3.Connection]:
+    """One consistent view of the index. Keep it short: the WAL grows while a reader holds one."""
+    with explained(folder), contextlib.closing(connect(folder)) as db:
+        db.execute("BEGIN")
+        yield db
+
+
+def structural_problems(db: sqlite3.Connection, *, thorough: bool = False) -> list[str]:
+    rows = db.execute("PRAGMA integrity_check(5)" if thorough else "PRAGMA quick_check(5)")
+    return [" ".join(text.split()) for (text,) in rows if text != "ok"]
+
+
+def damaged(folder: Path, cause: object) -> StorageError:
+    return StorageError(
+        f"The database {folder / DATABASE_NAME} is damaged ({cause}), and was left as it is. Restore it "
+        "from a backup, or move the index folder away and build again; the photos are not affected."
+    )
+
+
+@contextlib.contextmanager
+def explained(folder: Path) -> Iterator[None]:
+    """Turns a failure of the index's storage into its cause and remedy."""
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        if explanation := _explain(folder, error):
+            raise explanation from error
+        raise
+
+
+def _explain(folder: Path, error: sqlite3.Error | OSError) -> StorageError | None:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    number = getattr(error, "errno", None)
+    cause = getattr(error, "strerror", None) or error
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith("no such "):
+        return damaged(folder, cause)
+    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) or number in (
+        errno.ENOSPC,
+        errno.EDQUOT,
+        errno.EFBIG,
+        errno.EIO,
+    ):
+        return StorageError(
+            f"The disk that holds {folder} is full or failing ({cause}). All that was committed is safe: "
+            "free some space and run the command again."
+        )
+    if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM) or number in (
+        errno.EROFS,
+        errno.EACCES,
+        errno.EPERM,
+    ):
+        return StorageError(
+            f"The index in {folder} is read-only or closed to this user ({cause}). "
+            "Change its permissions, or choose another folder with --index."
+        )
+    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        return StorageError(f"Another program has locked the database in {folder}. Close it and try again.")
+    return None

@@ -1,0 +1,92 @@
+"""Roots, their scan options, and the mount points below them."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from indexer.paths import span
+
+
+class StoredRoot(NamedTuple):
+    id: int
+    path: bytes
+    excludes: tuple[str, ...]
+    excludes_base: bytes  # The root that they were given for, which may be one around this.
+    include_hidden: bool
+    offline: bool
+
+
+def listed(db: sqlite3.Connection) -> list[StoredRoot]:
+    """Outer roots first, with inherited options filled in."""
+    found: list[StoredRoot] = []
+    rows = db.execute("SELECT id, path, excludes, include_hidden, offline FROM roots ORDER BY path")
+    for root_id, path, excludes, include_hidden, offline in rows:
+        around = next((other for other in reversed(found) if path.startswith(other.path)), None)
+        root = (around or StoredRoot(0, path, (), path, False, False))._replace(
+            id=root_id, path=path, offline=bool(offline)
+        )
+        if excludes is not None:
+            root = root._replace(excludes=tuple(json.loads(excludes)), excludes_base=path)
+        if include_hidden is not None:
+            root = root._replace(include_hidden=bool(include_hidden))
+        found.append(root)
+    return found
+
+
+def register(
+    db: sqlite3.Connection, path: bytes, excludes: Sequence[str] | None, include_hidden: bool | None
+) -> None:
+    """Adds a root, or changes the options that are given."""
+    added = db.execute("INSERT OR IGNORE INTO roots (path) VALUES (?)", (path,))
+    if added.rowcount:
+        db.execute(
+            """UPDATE folders SET root_id = ? WHERE path >= ? AND path < ?
+               AND root_id IN (SELECT id FROM roots WHERE length(path) < ?)""",
+            (added.lastrowid, *span(path), len(path)),
+        )
+    if excludes is not None:
+        db.execute("UPDATE roots SET excludes = ? WHERE path = ?", (json.dumps(list(excludes)), path))
+    if include_hidden is not None:
+        db.execute("UPDATE roots SET include_hidden = ? WHERE path = ?", (include_hidden, path))
+
+
+def mounts_below(db: sqlite3.Connection, folder: bytes) -> dict[bytes, bool]:
+    """Each recorded mount point, and whether it is a link."""
+    return dict(db.execute("SELECT path, is_link FROM mounts WHERE path > ? AND path < ?", span(folder)))
+
+
+def record_mount(db: sqlite3.Connection, path: bytes, is_link: bool) -> None:
+    db.execute("INSERT OR REPLACE INTO mounts VALUES (?, ?)", (path, is_link))
+
+
+def drop_mount(db: sqlite3.Connection, path: bytes) -> None:
+    db.execute("DELETE FROM mounts WHERE path = ?", (path,))
+
+
+def set_online(db: sqlite3.Connection, root_id: int) -> None:
+    """Its folders come back one by one, as the scan lists them."""
+    db.execute("UPDATE roots SET offline = 0 WHERE id = ? AND offline", (root_id,))
+
+
+def set_offline(db: sqlite3.Connection, root_id: int, folder: bytes) -> None:
+    """`folder` is the root itself or a mount point below it."""
+    db.execute("UPDATE roots SET offline = 1 WHERE id = ? AND path = ? AND NOT offline", (root_id, folder))
+    db.execute(
+        "UPDATE folders SET offline = 1 WHERE root_id = ? AND path >= ? AND path < ? AND NOT offline",
+        (root_id, *span(folder)),
+    )
+
+
+def drop(db: sqlite3.Connection, folder: bytes, *, only_offline: bool = False) -> int:
+    """Drops the files, mounts and roots at and below `folder`. Returns the number of files."""
+    chosen = "path >= ? AND path < ?" + (" AND offline" if only_offline else "")
+    removed = db.execute(
+        f"DELETE FROM files WHERE folder_id IN (SELECT id FROM folders WHERE {chosen})", span(folder)
+    ).rowcount
+    db.execute(f"DELETE FROM folders WHERE {chosen}", span(folder))
+    db.execute(f"DELETE FROM roots WHERE {chosen}", span(folder))
+    for mount in mounts_below(db, folder):
+        if not db.execute("SELECT 1 FROM folders WHERE path >= ? AND path < ?", span(mount)).fetchone():
+            drop_mount(db, mount)
+    return removed

@@ -1,0 +1,68 @@
+"""The index, in files."""
+
+import os
+import sqlite3
+from collections import Counter
+from pathlib import Path
+
+from indexer.encode import BASIC_MODEL, DEFAULT_MODEL
+from indexer.results import Root, Status
+from indexer.store import models, roots
+
+FALLBACK_NOTICE = (
+    f"The model hub refused the default model, so this index uses '{BASIC_MODEL}', which finds objects and "
+    f"scenes but not text, styles or relations. To upgrade: indexer build --model {DEFAULT_MODEL}"
+)
+_STATES = ("indexed", "pending", "quarantined", "offline")
+
+
+def read(db: sqlite3.Connection, *, building: bool) -> Status:
+    counts = _counts(db)
+    listed = tuple(
+        Root(
+            path=Path(os.fsdecode(root.path)),
+            online=not root.offline,
+            exclude=root.excludes,
+            include_hidden=root.include_hidden,
+            **{state: counts[root.id, state] for state in _STATES},
+        )
+        for root in roots.listed(db)
+    )
+    in_hand = db.execute(
+        """SELECT folders.path, name FROM jobs INDEXED BY jobs_in_hand JOIN files ON files.id = file_id
+           JOIN folders ON folders.id = folder_id WHERE state != 'pending' ORDER BY file_id"""
+    )
+    active, target = models.get(db, "active"), models.get(db, "target")
+    notices = []
+    if active and target:
+        notices.append(f"Switching to {target.name}. Searches use {active.name} until a build completes it.")
+    elif active and active.is_fallback:
+        notices.append(FALLBACK_NOTICE)
+    return Status(
+        model=active.name if active else None,
+        roots=listed,
+        in_flight=tuple(Path(os.fsdecode(folder + name)) for folder, name in in_hand),
+        building=building,
+        precision=active.precision if active else None,
+        target_model=target.name if target else None,
+        fallback=bool(active and active.is_fallback),
+        notices=tuple(notices),
+        **{state: sum(getattr(root, state) for root in listed) for state in _STATES},
+    )
+
+
+def _counts(db: sqlite3.Connection) -> Counter[tuple[int, str]]:
+    counts: Counter[tuple[int, str]] = Counter()
+    for root_id, offline, count in db.execute(
+        """SELECT root_id, offline, sum((SELECT count(*) FROM files WHERE folder_id = folders.id))
+           FROM folders GROUP BY 1, 2"""
+    ):
+        counts[root_id, "offline" if offline else "indexed"] = count
+    for table, state in (("jobs", "pending"), ("verdicts", "quarantined")):
+        for root_id, count in db.execute(
+            f"""SELECT root_id, count(*) FROM {table} CROSS JOIN files ON files.id = file_id
+                JOIN folders ON folders.id = folder_id WHERE NOT offline GROUP BY 1"""
+        ):
+            counts[root_id, state] = count
+            counts[root_id, "indexed"] -= count
+    return counts

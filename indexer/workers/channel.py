@@ -1,0 +1,55 @@
+"""Messages over one socket. Each worker has its own, so a death breaks no other."""
+
+import pickle
+import socket
+from collections import deque
+from typing import Any
+
+_HEADER = 4
+
+
+class Channel:
+    """Works on a blocking socket, and on one that an event loop has made non-blocking."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        self.inbox: deque[Any] = deque()
+        self.unsent = bytearray()
+        self._unread = bytearray()
+
+    def send(self, message: object) -> None:
+        """Never raises for a dead peer: its death is found by reading."""
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        self.unsent += len(data).to_bytes(_HEADER) + data
+        self.flush()
+
+    def flush(self) -> None:
+        try:
+            while self.unsent:
+                del self.unsent[: self.socket.send(self.unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self.unsent.clear()
+
+    def fill(self) -> bool:
+        """Reads once into the inbox. False when the peer is gone."""
+        try:
+            data = self.socket.recv(1 << 16)
+        except BlockingIOError:
+            return True
+        except ConnectionError:
+            return False
+        unread = self._unread
+        unread += data
+        while len(unread) >= _HEADER and len(unread) >= (end := _HEADER + int.from_bytes(unread[:_HEADER])):
+            self.inbox.append(pickle.loads(unread[_HEADER:end]))
+            del unread[:end]
+        return bool(data)
+
+    def receive(self) -> Any:
+        """Waits for the next message. Raises EOFError when the peer is gone."""
+        while not self.inbox:
+            if not self.fill():
+                raise EOFError
+        return self.inbox.popleft()

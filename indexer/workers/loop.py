@@ -1,0 +1,81 @@
+"""One wait for every worker's messages and death."""
+
+import selectors
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from indexer.workers.channel import Channel
+from indexer.workers.worker import Death, Worker
+
+TURN_SECONDS = 0.1
+_LONGEST_TURN = 0.5
+
+
+class _Watch(NamedTuple):
+    channel: Channel
+    on_message: Callable[[Any], None]
+    on_close: Callable[[], None]
+
+
+class Loop:
+    def __init__(self) -> None:
+        # Seconds awake. A suspend or Ctrl-Z counts as one long turn, so it expires no deadline.
+        self.now = 0.0
+        self._last_turn = time.monotonic()
+        self._selector = selectors.DefaultSelector()
+        self._watches: dict[Channel, _Watch] = {}
+        self._workers: set[Worker] = set()
+
+    def listen(
+        self, channel: Channel, on_message: Callable[[Any], None], on_close: Callable[[], None]
+    ) -> None:
+        channel.socket.setblocking(False)
+        self._watches[channel] = watch = _Watch(channel, on_message, on_close)
+        self._selector.register(channel.socket, selectors.EVENT_READ, watch)
+
+    def forget(self, channel: Channel) -> None:
+        if self._watches.pop(channel, None):
+            self._selector.unregister(channel.socket)
+
+    def adopt(
+        self, worker: Worker, on_message: Callable[[Any], None], on_death: Callable[[Death], None]
+    ) -> None:
+        self._workers.add(worker)
+        self.listen(worker.channel, on_message, lambda: on_death(self.end(worker, patience=0.5)))
+
+    def end(self, worker: Worker, *, patience: float = 0.0) -> Death:
+        """Ends an adopted worker. Its callbacks are not called again."""
+        self.forget(worker.channel)
+        self._workers.discard(worker)
+        return worker.end(patience=patience)
+
+    def turn(self, timeout: float = TURN_SECONDS) -> None:
+        for channel in self._watches:
+            if channel.unsent:
+                channel.flush()
+                timeout = min(timeout, 0.002)
+        ready = self._selector.select(timeout)
+        moment = time.monotonic()
+        self.now += min(moment - self._last_turn, _LONGEST_TURN)
+        self._last_turn = moment
+        for key, _ in ready:
+            self._serve(key.data)
+
+    def _serve(self, watch: _Watch) -> None:
+        channel = watch.channel
+        if channel not in self._watches:  # An earlier callback of this turn ended it.
+            return
+        is_open = channel.fill()
+        while channel.inbox and channel in self._watches:
+            watch.on_message(channel.inbox.popleft())
+        if not is_open and channel in self._watches:
+            self.forget(channel)
+            watch.on_close()
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.kill()  # All at once, so that their exits overlap.
+        for worker in list(self._workers):
+            self.end(worker)
+        self._selector.close()

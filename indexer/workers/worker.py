@@ -1,0 +1,116 @@
+"""The parent's side of a worker: start it fresh, talk to it, and learn how it died."""
+
+import contextlib
+import functools
+import os
+import signal
+import socket
+import subprocess
+import sys
+import sysconfig
+import threading
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+
+from indexer.workers import system
+from indexer.workers.channel import Channel
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+_LOG_LIMIT = 1 << 16
+_PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+
+# Idle BLAS threads cost tens of megabytes each, and only encoders compute.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+class Death(NamedTuple):
+    exit_code: int | None  # Minus the signal; None if the process outlived SIGKILL.
+    output: str  # The end of what it printed.
+
+    @property
+    def last_words(self) -> str:
+        """The line that best says why: an exception's last, or the one before a fatal signal's dump."""
+        before_dump = self.output.partition("Fatal Python error")[0].strip()
+        return before_dump.splitlines()[-1].strip()[:300] if before_dump else ""
+
+    def __str__(self) -> str:
+        if self.exit_code is None:
+            how = "stopped answering"
+        elif self.exit_code >= 0:
+            how = f"exited with status {self.exit_code}"
+        else:
+            names = {number.value: number.name for number in signal.Signals}
+            how = f"was killed by {names.get(-self.exit_code, f'signal {-self.exit_code}')}"
+        return f"{how} ({self.last_words})" if self.last_words else how
+
+
+class Worker:
+    """A new interpreter running `module`, which calls `child.run`. Raises OSError if it cannot start."""
+
+    def __init__(
+        self, module: str, *, shared: BinaryIO | None = None, environment: dict[str, str] | None = None
+    ) -> None:
+        with contextlib.ExitStack() as on_failure:
+            ours, theirs = socket.socketpair()
+            on_failure.enter_context(ours)
+            with theirs:
+                self._log = on_failure.enter_context(system.anonymous_file())
+                options, handles = system.inheritance([shared.fileno()] if shared else [], theirs)
+                # -P: a `random.py` among the user's photos must not be imported.
+                command = [sys.executable, "-P", "-m", module, str(os.getpid()), *map(str, handles)]
+                options |= {"stdin": subprocess.DEVNULL, "stdout": self._log, "stderr": self._log}
+                self._process = _start(command, env=_environment() | (environment or {}), **options)
+            on_failure.pop_all()
+        self.channel = Channel(ours)
+        self.pid = self._process.pid
+
+    def trim_log(self) -> None:
+        """A library that warns about every file must not fill memory."""
+        if self._log.tell() > _LOG_LIMIT:
+            self._log.seek(0)
+            self._log.truncate()
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def end(self, *, patience: float = 0.0) -> Death:
+        """Kills the process unless it exits within `patience` seconds, and frees all that it held."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(patience)
+        self._process.kill()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.5)  # One that is stuck on a dead mount outlives SIGKILL.
+        self.channel.socket.close()
+        with self._log:
+            self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_LIMIT))
+            return Death(self._process.returncode, self._log.read().decode(errors="replace"))
+
+
+def _environment() -> dict[str, str]:
+    environment = dict(os.environ)
+    if sysconfig.get_path("purelib") != _PACKAGE_PARENT:  # A checkout, perhaps found through sys.path.
+        search_path = [*filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)), _PACKAGE_PARENT]
+        environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(search_path))
+    return environment
+
+
+def _start(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    def start() -> subprocess.Popen[bytes]:
+        system.hold_stop_signals(True)
+        try:
+            return subprocess.Popen(command, **options)
+        finally:
+            system.hold_stop_signals(False)
+
+    if threading.current_thread() is threading.main_thread():
+        return start()
+    # Linux kills the child when the thread that started it ends, so a lasting thread starts it.
+    return _lasting_thread().submit(start).result()
+
+
+@functools.cache
+def _lasting_thread() -> "Executor":
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(1, "indexer-workers")
