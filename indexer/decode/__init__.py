@@ -1,0 +1,26 @@
+"""Bytes to pixels: `inspect` reads a header and gives a `Picture`, which knows its cost and can draw itself.
+
+Importing this package loads no image library. Each is loaded when its format first turns up.
+"""
+
+from indexer.decode.errors import CorruptError, DecodeError, UnsupportedError
+from indexer.decode.families import EXTENSIONS, preload, sniff
+from indexer.decode.picture import Picture, inspect
+from indexer.decode.samples import probe_picture, sketch
+
+# Raise this when decoding improves: verdicts reached under an older recipe then lapse.
+RECIPE = 1
+
+__all__ = [
+    "EXTENSIONS",
+    "RECIPE",
+    "CorruptError",
+    "DecodeError",
+    "Picture",
+    "UnsupportedError",
+    "inspect",
+    "preload",
+    "probe_picture",
+    "sketch",
+    "sniff",
+]

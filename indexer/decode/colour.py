@@ -1,0 +1,74 @@
+"""Whatever a file's numbers mean, to the 8-bit sRGB that a viewer shows. Done after shrinking, so it is cheap."""
+
+import functools
+import io
+import math
+from collections.abc import Sequence
+from typing import cast
+
+from PIL import Image, ImageChops, ImageCms, ImageStat
+
+_WHITE, _DARK_GREY = (255, 255, 255), (64, 64, 64)
+_WHITE_CONTENT = 230  # Content that is this light on average would vanish on white.
+_TEST_COLOURS = bytes(
+    level for r in (20, 120, 230) for g in (20, 120, 230) for b in (20, 230) for level in (r, g, b)
+)
+
+
+def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    """Takes L, RGB, CMYK, LAB, or premultiplied La or RGBa. Gives RGB."""
+    alpha = None
+    if image.mode in ("La", "RGBa"):
+        image = image.convert(image.mode.upper())
+        image, alpha = image.convert(image.mode[:-1]), image.getchannel("A")
+    if image.mode == "LAB":
+        profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("LAB")).tobytes()
+    if profile and (transform := _transform(profile, image.mode)):
+        image = transform.apply(image)
+    elif image.mode != "RGB":
+        image = image.convert("RGB")
+    return flatten(image, alpha) if alpha else image
+
+
+def flatten(image: Image.Image, alpha: Image.Image) -> Image.Image:
+    """Put RGB on white, or on dark grey if it is white itself."""
+    lightness = ImageStat.Stat(ImageChops.multiply(image.convert("L"), alpha)).sum[0] * 255
+    is_white = lightness > _WHITE_CONTENT * ImageStat.Stat(alpha).sum[0]
+    background = Image.new("RGB", image.size, _DARK_GREY if is_white else _WHITE)
+    background.paste(image, mask=alpha)
+    return background
+
+
+@functools.lru_cache(maxsize=4)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for a profile that is broken, is for other channels, or is sRGB under any name."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+    except (OSError, ValueError, ImageCms.PyCMSError):
+        return None
+    if mode == "RGB":
+        test = Image.frombytes("RGB", (len(_TEST_COLOURS) // 3, 1), _TEST_COLOURS)
+        if max(ImageChops.difference(test, transform.apply(test)).tobytes()) <= 2:
+            return None
+    return transform
+
+
+def to_eight_bits(bands: Sequence[Image.Image], white: float | None) -> list[Image.Image]:
+    """Scale F bands to L, all alike. `white` is the format's full level, if it has one."""
+    extremes = [cast(tuple[float, float], band.getextrema()) for band in bands]
+    black, white = _levels(min(low for low, _ in extremes), max(high for _, high in extremes), white)
+    gain = 255 / (white - black)
+    return [band.point(lambda level: level * gain + (0.5 - black * gain)).convert("L") for band in bands]
+
+
+def _levels(low: float, high: float, white: float | None) -> tuple[float, float]:
+    """The values to show as black and white: a usual range if the data fills enough of one, else its own."""
+    if not math.isfinite(high - low):
+        return 0, white or 1
+    # Scaling overshoots a little at edges, and the highlights of a float picture go well past 1.
+    ranges = [(white, math.inf)] if white else [(1, 8), (255, 320), (65535, 82000)]
+    for full, most in ranges:
+        if full / 15 < high <= most and low >= -full / 4:
+            return 0, full
+    return (low, high) if high - low > 1e-4 * abs(high) else (0, white or max(high, 1))

@@ -1,0 +1,68 @@
+"""The photo as the libraries see it."""
+
+import io
+from collections.abc import Sequence
+from typing import BinaryIO
+
+
+class FileView(io.BufferedIOBase):
+    """Byte ranges of an open file, joined into a file of their own.
+
+    A wild offset or length from a damaged header never reaches the system, so an `OSError` is always the
+    storage's. It is kept in `failures`, because libraries swallow it or call the file damaged.
+    """
+
+    def __init__(self, file: BinaryIO, ranges: Sequence[range] | None = None) -> None:
+        self.file = file
+        self.failures: list[OSError] = []
+        self._ranges = [range(file.seek(0, io.SEEK_END))] if ranges is None else ranges
+        self.size = sum(map(len, self._ranges))
+        self._position = 0
+
+    def part(self, *ranges: range) -> "FileView":
+        """A view of these ranges of the underlying file."""
+        view = FileView(self.file, ranges)
+        view.failures = self.failures
+        return view
+
+    def at(self, offset: int, count: int) -> bytes:
+        """Up to `count` bytes from `offset`."""
+        pieces = []
+        for span in self._ranges:
+            if count > 0 and 0 <= offset < len(span):
+                wanted = min(count, len(span) - offset)
+                pieces.append(self._fetch(span.start + offset, wanted))
+                offset, count = offset + wanted, count - wanted
+            offset -= len(span)
+        return b"".join(pieces)
+
+    def copy_cost(self, count: int) -> int:
+        """The memory that reading the first `count` bytes takes: none for the whole of a file in memory."""
+        whole = isinstance(self.file, io.BytesIO) and count >= self.size == self.file.seek(0, io.SEEK_END)
+        return 0 if whole else min(count, self.size)
+
+    def _fetch(self, offset: int, count: int) -> bytes:
+        try:
+            self.file.seek(offset)
+            return self.file.read(count)
+        except OSError as error:
+            self.failures.append(error)
+            raise
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = self.at(self._position, self.size if size is None or size < 0 else size)
+        self._position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self.size)[whence])
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """The file belongs to the caller, and a second library may need it after the first."""

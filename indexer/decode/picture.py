@@ -1,0 +1,121 @@
+"""A picture whose header has been read: its facts, its cost, and its pixels on request."""
+
+from __future__ import annotations
+
+import io
+import mmap
+import sys
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
+
+from indexer.decode.errors import CorruptError, DecodeError, classify
+from indexer.decode.families import HEAD_BYTES, reader_of, sniff
+from indexer.decode.fileview import FileView
+from indexer.decode.geometry import Target, turned
+from indexer.decode.source import MB, Route, Source
+from indexer.frame import Frame
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+T = TypeVar("T")
+
+_OVERHEAD = 6 * MB  # Colour transforms, the interpreter's own growth, and gaps in the heap.
+_FINISHING_BYTES = 24  # For each pixel drawn: copies made while converting, turning and packing.
+_PREVIEW_QUALITY = 85
+
+
+class Picture:
+    """Made by `inspect`. The file must stay open while this is in use."""
+
+    def __init__(self, file: FileView, source: Source, target: Target) -> None:
+        self._file, self._source, self._target = file, source, target
+        self.format = source.format
+        self.width, self.height = turned(source.size, source.orientation)
+        self.taken = source.taken
+        route = self._first_route(target)
+        self.cost = self._cost(route, target)
+        self.exact = route.exact
+
+    def pixels(self) -> bytes:
+        """The model's input: `frame.byte_count` bytes of sRGB."""
+        from indexer.decode.render import pad
+
+        image, self.exact = self._draw(self._target)
+        return pad(image, self._target.frame).tobytes()
+
+    def preview_cost(self, longest_side: int) -> int:
+        target = _preview_target(longest_side)
+        return self._cost(self._first_route(target), target)
+
+    def preview(self, longest_side: int) -> bytes:
+        """The whole picture as a JPEG without metadata: upright, sRGB, never enlarged."""
+        image, _ = self._draw(_preview_target(longest_side))
+        image.info.clear()
+        encoded = io.BytesIO()
+        try:
+            image.save(encoded, "JPEG", quality=_PREVIEW_QUALITY)
+        except OSError as error:  # Sound pixels, written to memory: nothing else can go wrong.
+            raise MemoryError(str(error)) from None
+        return encoded.getvalue()
+
+    def _first_route(self, target: Target) -> Route:
+        return _guarded(lambda: next(iter(self._source.routes(target))), self._file, self.format)
+
+    def _cost(self, route: Route, target: Target) -> int:
+        return route.cost + target.frame.width * target.frame.height * _FINISHING_BYTES + _OVERHEAD
+
+    def _draw(self, target: Target) -> tuple[Image, bool]:
+        def first_that_works() -> tuple[Image, bool]:
+            cause: DecodeError = CorruptError("the file holds no picture")
+            for route in self._source.routes(target):
+                _require_memory(route.cost + _OVERHEAD // 2)
+                try:
+                    return _guarded(route.draw, self._file, self.format), route.exact
+                except DecodeError as error:
+                    cause = type(error)(*error.args)  # Without the traceback, which holds the pixels.
+            raise cause
+
+        return _guarded(first_that_works, self._file, self.format)
+
+
+def inspect(file: BinaryIO, frame: Frame, *, full_quality: bool = False) -> Picture:
+    """Read a picture's header. Raises `DecodeError`, `MemoryError`, or the file's own `OSError`."""
+    view = FileView(file)
+    family = sniff(view.at(0, HEAD_BYTES))
+    source: Source = _guarded(lambda: reader_of(family).read_header(view, family.name), view, family.name)
+    if min(source.size) < 1:
+        raise CorruptError(f"the {family.name} header gives a size of {source.size[0]}×{source.size[1]}")
+    return Picture(view, source, Target(frame, shortcuts=not full_quality))
+
+
+def _preview_target(longest_side: int) -> Target:
+    return Target(Frame(longest_side, longest_side, "longest"), shortcuts=True, preview=True)
+
+
+def _guarded(work: Callable[[], T], file: FileView, format_name: str) -> T:
+    """Run library code quietly, and let out only the errors that `inspect` names."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            result = work()
+    except Exception as error:
+        if not file.failures:
+            verdict = classify(error, format_name)
+            if isinstance(error, ImportError) and not isinstance(verdict, MemoryError):
+                raise  # A broken installation is not the file's fault.
+            raise verdict from None
+    if file.failures:
+        raise file.failures[0]
+    return result
+
+
+def _require_memory(count: int) -> None:
+    """Ask for the memory first: short of it, some libraries abort and others call the file damaged."""
+    try:
+        if sys.platform == "win32":
+            mmap.mmap(-1, count).close()
+        else:
+            mmap.mmap(-1, count, flags=mmap.MAP_PRIVATE).close()  # Only private pages count as data.
+    except (OSError, OverflowError):
+        raise MemoryError(f"decoding needs {count // MB} MB") from None

@@ -1,0 +1,118 @@
+"""From decoded pixels to the window that was asked for: crop, shrink, and only then convert and turn."""
+
+import math
+from collections.abc import Callable
+
+from PIL import Image
+
+from indexer.decode import colour
+from indexer.decode.geometry import Size, Target, Window
+from indexer.decode.source import MB
+from indexer.frame import Frame
+
+Image.MAX_IMAGE_PIXELS = None  # The memory guard decides what is too large.
+
+# Gives a rectangle of the stored picture as layers: one image, or for deep samples one F image a band.
+Fetch = Callable[[tuple[int, int, int, int]], list[Image.Image]]
+
+_FILTERS = {"bicubic": Image.Resampling.BICUBIC, "bilinear": Image.Resampling.BILINEAR}
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_STRIP_PIXELS = 1 << 18
+# Blocks of pixels are averaged first, as long as this many are left for each pixel drawn.
+_QUICK_GAP, _PREVIEW_GAP, _EXACT_GAP = 3, 1.5, 64
+
+
+def render(image: Image.Image, window: Window, target: Target, profile: bytes | None) -> Image.Image:
+    """Draw the window from a picture that is whole in memory."""
+    if image.mode in ("RGB", "L") and not image.has_transparency_data and _factors(window, target) == (1, 1):
+        left, top, right, bottom = window.box
+        box = left, top, min(right, image.width), min(bottom, image.height)
+        return finish(image.resize(window.size, _FILTERS[target.frame.interpolation], box), window, profile)
+    [small] = shrink(lambda box: [scalable(image.crop(box))], image.size, window, target)
+    if small.mode == "F":
+        [small] = colour.to_eight_bits([small], 65535 if image.mode.startswith("I;16") else None)
+    return finish(small, window, profile)
+
+
+def scalable(image: Image.Image) -> Image.Image:
+    """The same pixels in a mode in which they can be averaged."""
+    if image.mode in ("RGBa", "La", "CMYK", "LAB"):
+        return image
+    if image.mode == "F" or image.mode.startswith("I"):
+        return image.convert("F")
+    plain = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    if image.has_transparency_data:
+        return image.convert(plain + "A").convert(plain + "a")
+    return image if image.mode == plain else image.convert(plain)
+
+
+def shrink(fetch: Fetch, stored: Size, window: Window, target: Target) -> list[Image.Image]:
+    """Scale strip by strip, top down. The two passes are Pillow's own, so the result is that of `resize`."""
+    resample = _FILTERS[target.frame.interpolation]
+    factors = _factors(window, target)
+    left, top, right, bottom = window.reach(stored)
+    box = window.within((left, top), factors).box
+    width, rows = window.size[0], math.ceil((bottom - top) / factors[1])
+    step = _strip_rows(max(right - left, width), factors[1])
+    narrowed: list[Image.Image] = []
+    for y in range(top, bottom, step):
+        layers = fetch((left, y, right, min(y + step, bottom)))
+        narrowed = narrowed or [Image.new(layer.mode, (width, rows)) for layer in layers]
+        for layer, canvas in zip(layers, narrowed, strict=True):
+            strip = layer if factors == (1, 1) else layer.reduce(factors)
+            strip = strip.resize((width, strip.height), resample, (box[0], 0, box[2], strip.height))
+            canvas.paste(strip, (0, (y - top) // factors[1]))
+    return [canvas.resize(window.size, resample, (0, box[1], width, box[3])) for canvas in narrowed]
+
+
+def render_cost(stored: Size, window: Window, target: Target, layers: int = 1) -> int:
+    """The memory that scaling takes, beside the decoded picture."""
+    factors = _factors(window, target)
+    left, top, right, bottom = window.reach(stored)
+    width = max(right - left, window.size[0])
+    strip = (width + 2) * min(bottom - top, _strip_rows(width, factors[1]))
+    narrowed = (window.size[0] + 2) * ((bottom - top) // factors[1] + 1 + window.size[1])
+    weights = 48 * ((right - left) // factors[0] + (bottom - top) // factors[1])
+    return 4 * (layers * (strip + narrowed) + 3 * strip) + weights + MB
+
+
+def image_cost(size: Size, mode: str) -> int:
+    """The memory of a Pillow image, with its table of rows."""
+    pixel = 1 if mode in ("1", "L", "P") else 2 if mode.startswith("I;16") else 4
+    return (size[0] * pixel + 8) * size[1]
+
+
+def scales_exactly(window: Window, target: Target) -> bool:
+    return _factors(window, target) == _factors(window, target._replace(shortcuts=False))
+
+
+def finish(small: Image.Image, window: Window, profile: bytes | None) -> Image.Image:
+    image = colour.to_srgb(small, profile)
+    return image.transpose(_TURNS[window.orientation]) if window.orientation in _TURNS else image
+
+
+def pad(image: Image.Image, frame: Frame) -> Image.Image:
+    if image.size == (frame.width, frame.height):
+        return image
+    canvas = Image.new("RGB", (frame.width, frame.height), (frame.fill,) * 3)
+    canvas.paste(image, ((frame.width - image.width) // 2, (frame.height - image.height) // 2))
+    return canvas
+
+
+def _factors(window: Window, target: Target) -> Size:
+    gap = _EXACT_GAP if not target.shortcuts else _PREVIEW_GAP if target.preview else _QUICK_GAP
+    across, down = window.steps
+    return max(1, int(across / gap)), max(1, int(down / gap))
+
+
+def _strip_rows(width: int, multiple: int) -> int:
+    # Pillow scales a very tall image in the other order, which would round differently.
+    return max(1, min(_STRIP_PIXELS // width, 1024) // multiple) * multiple

@@ -1,0 +1,29 @@
+"""What a format's module makes of a header."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from indexer.decode.geometry import Size, Target
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MB = 1 << 20
+
+
+class Route(NamedTuple):
+    """One way to draw a target."""
+
+    cost: int  # Bytes at the peak, apart from the finished picture.
+    exact: bool  # It takes no shortcut.
+    draw: Callable[[], Image]  # Gives the target's window: scaled, upright, RGB in sRGB.
+
+
+class Source(NamedTuple):
+    format: str
+    size: Size  # As stored, before `orientation`.
+    orientation: int
+    taken: str | None
+    routes: Callable[[Target], Iterable[Route]]  # Cheapest first; each is tried if the one before fails.

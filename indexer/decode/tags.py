@@ -1,0 +1,101 @@
+"""TIFF directories: the structure of TIFF files, most RAWs, EXIF blocks and MPO indexes.
+
+Damage here never raises. What cannot be read is simply absent.
+"""
+
+import datetime
+import io
+import re
+import struct
+from typing import NamedTuple
+
+from indexer.decode.fileview import FileView
+
+_ORIENTATION, _EXIF_DIRECTORY = 0x112, 0x8769
+_DATE_ORIGINAL, _DATE_DIGITIZED = 0x9003, 0x9004
+_CODES = {1: "B", 2: "B", 3: "H", 4: "I", 7: "B", 8: "h", 9: "i", 13: "I", 16: "Q", 18: "Q"}
+_MOST_ENTRIES = 1000
+_MOST_VALUE_BYTES = 4 << 20
+_DATE = re.compile(rb"\s*(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)(?:[:.](\d\d))?")
+
+
+class Directory:
+    """One directory of tags. Values are read on request."""
+
+    def __init__(self, file: FileView, offset: int | None = None) -> None:
+        """The directory at `offset`, or the first."""
+        head = file.at(0, 16).ljust(16, b"\0")
+        self.file = file
+        self.order = "<" if head[:2] == b"II" else ">"
+        big = b"+" in head[2:4]
+        self._pointer = struct.Struct(self.order + ("Q" if big else "I"))
+        counter = struct.Struct(self.order + ("Q" if big else "H"))
+        entry = struct.Struct(self.order + ("HHQ8s" if big else "HHI4s"))
+        if offset is None:
+            offset = self._pointer.unpack_from(head, 8 if big else 4)[0] if head[:2] in (b"II", b"MM") else 0
+        count = counter.unpack(file.at(offset, counter.size).ljust(counter.size, b"\0"))[0] if offset else 0
+        length = min(count, _MOST_ENTRIES) * entry.size
+        table = file.at(offset + counter.size, length + self._pointer.size)
+        whole = table[: min(length, len(table) - len(table) % entry.size)]
+        self._entries = {fields[0]: fields[1:] for fields in entry.iter_unpack(whole)}
+        self._next = self._pointer.unpack(table[length:].ljust(self._pointer.size, b"\0"))[0] if count else 0
+
+    def __contains__(self, tag: int) -> bool:
+        return tag in self._entries
+
+    def following(self) -> "Directory":
+        return Directory(self.file, self._next)
+
+    def child(self, tag: int) -> "Directory":
+        return Directory(self.file, self.number(tag))
+
+    def data(self, tag: int) -> bytes:
+        kind, count, value = self._entries.get(tag, (0, 0, b""))
+        length = count * struct.calcsize(_CODES.get(kind, "0B"))
+        if length <= len(value):
+            return bytes(value[:length])
+        return self.file.at(self._pointer.unpack(value)[0], length) if length <= _MOST_VALUE_BYTES else b""
+
+    def numbers(self, tag: int, most: int = 1 << 16) -> tuple[int, ...]:
+        if not (data := self.data(tag)):
+            return ()
+        code = _CODES[self._entries[tag][0]]
+        return struct.unpack_from(f"{self.order}{min(most, len(data) // struct.calcsize(code))}{code}", data)
+
+    def number(self, tag: int, default: int = 0) -> int:
+        return next(iter(self.numbers(tag, 1)), default)
+
+
+class Exif(NamedTuple):
+    orientation: int = 1
+    taken: str | None = None
+
+
+def directory_in(block: bytes) -> Directory:
+    """The first directory of an EXIF block, whichever prefix its container gave it."""
+    start = re.search(rb"II\*\0|MM\0\*", block[:64])
+    return Directory(FileView(io.BytesIO(block[start.start() :] if start else b"")))
+
+
+def exif_in(block: bytes | None) -> Exif:
+    return exif_of(directory_in(block)) if isinstance(block, bytes) and block else Exif()
+
+
+def exif_of(first: Directory) -> Exif:
+    orientation = first.number(_ORIENTATION)
+    details = first.child(_EXIF_DIRECTORY)
+    dates = (
+        _date(where.data(tag)) for tag in (_DATE_ORIGINAL, _DATE_DIGITIZED) for where in (details, first)
+    )
+    return Exif(orientation if 1 <= orientation <= 8 else 1, next(filter(None, dates), None))
+
+
+def _date(text: bytes) -> str | None:
+    if not (match := _DATE.match(text)):
+        return None
+    year, month, day, hour, minute, second = map(int, match.groups(b"0"))
+    try:
+        moment = datetime.datetime(year, month, day, hour, minute, second)
+    except ValueError:  # A camera whose clock was never set writes zeros.
+        return None
+    return moment.isoformat(" ") if 1800 <= year < 2200 else None
