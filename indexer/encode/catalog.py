@@ -1,0 +1,129 @@
+"""The cache of converted models.
+
+    models/FINGERPRINT.FORMAT/   a conversion; `manifest.json` describes it and gives each file's size
+    models/names/HASH.json       which conversion a name stands for, and the files that it came from
+
+A conversion is found by its fingerprint, so the weights behind a `Model` never change.
+"""
+
+import json
+import os
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Literal
+
+from indexer import environment
+from indexer.encode.names import canonical_name
+from indexer.errors import ModelError
+from indexer.files import atomic_write
+from indexer.frame import Frame
+
+FORMAT = 1  # Raise this when a conversion's files change.
+MANIFEST = "manifest.json"
+
+# plain: the standard CLIP transformer, which we run from its weights.
+# traced: any other tower, as OpenVINO converted it. torch: one that did not convert.
+TowerKind = Literal["plain", "traced", "torch"]
+Stamps = dict[str, list[int]]
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    fingerprint: str
+    dimensions: int
+    frame: Frame
+    folder: Path
+    image_kind: TowerKind
+    image_weight_bytes: int  # In fp32.
+    image_activation_bytes: int  # The largest tensor that one image makes, in fp32.
+
+    def manifest(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.folder / MANIFEST).read_bytes()))
+        except (OSError, ValueError) as error:
+            raise self.damaged(error) from error
+
+    def damaged(self, cause: Exception) -> ModelError:
+        return ModelError(
+            f"The converted copy of {self.name} cannot be loaded ({summary(cause)}). "
+            f"Delete {self.folder} and run the command again."
+        )
+
+
+def summary(error: BaseException) -> str:
+    """A library's complaint, short enough for the middle of a sentence."""
+    words = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    return words if len(words) <= 200 else f"{words[:200]}…"
+
+
+def find_model(name: str) -> Model | None:
+    """The model if it is ready to use. Takes a few `stat` calls and no network."""
+    name = canonical_name(name)
+    try:
+        entry = json.loads(_entry_path(name).read_bytes())
+        if stamps_of([Path(path) for path in entry["stamps"]]) != entry["stamps"]:
+            return None
+        return find_conversion(name, entry["fingerprint"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def find_conversion(name: str, fingerprint: str) -> Model | None:
+    folder = conversion_folder(fingerprint)
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if any((folder / file).stat().st_size != size for file, size in manifest["files"].items()):
+            return None
+        image = manifest["image"]
+        return Model(
+            name,
+            fingerprint,
+            manifest["dimensions"],
+            Frame(*manifest["frame"]),
+            folder,
+            image["kind"],
+            image["weight_bytes"],
+            image["activation_bytes"],
+        )
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def register(name: str, fingerprint: str, stamps: Stamps) -> Path | None:
+    """Points a name at a conversion. Returns the conversion that no name needs any more, if any."""
+    path = _entry_path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    previous = _fingerprint_in(path)
+    with atomic_write(path) as file:
+        file.write(json.dumps({"name": name, "fingerprint": fingerprint, "stamps": stamps}).encode())
+    if previous is None or previous in map(_fingerprint_in, path.parent.glob("*.json")):
+        return None
+    return conversion_folder(previous)
+
+
+def stamps_of(paths: list[Path]) -> Stamps:
+    """Changes whenever a file does: a copy can keep the mtime, but not the ctime."""
+    stats = {str(path): path.stat() for path in paths}
+    return {path: [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns] for path, stat in stats.items()}
+
+
+def models_folder() -> Path:
+    return environment.cache_folder() / "models"
+
+
+def conversion_folder(fingerprint: str) -> Path:
+    return models_folder() / f"{fingerprint}.{FORMAT}"
+
+
+def _entry_path(name: str) -> Path:
+    return models_folder() / "names" / f"{sha256(os.fsencode(name)).hexdigest()[:32]}.json"
+
+
+def _fingerprint_in(entry: Path) -> str | None:
+    try:
+        fingerprint = str(json.loads(entry.read_bytes())["fingerprint"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    return fingerprint if fingerprint.isalnum() else None

@@ -1,0 +1,69 @@
+"""Which devices a `--device` value means, found without torch and without a CUDA context."""
+
+import ctypes
+import importlib.util
+import platform
+import re
+import sys
+from pathlib import Path
+
+from indexer.errors import DeviceError, UsageError
+
+
+def resolve_devices(spec: str) -> list[str]:
+    """One name for each encoder to start: `["cpu"]`, `["mps"]` or `["cuda:0", "cuda:1"]`."""
+    match = re.fullmatch(r"(auto|mps)|(cpu|cuda)(?::([0-9]{1,3}(?:,[0-9]{1,3})*))?", spec.strip().lower())
+    if not match:
+        raise UsageError(f"There is no device called {spec!r}. Use auto, cpu, mps, cuda or cuda:0,1.")
+    kind = match[1] or match[2]
+    numbers = list(dict.fromkeys(map(int, match[3].split(",")))) if match[3] else []
+    if kind == "cpu":
+        return [f"cpu:{number}" for number in numbers] or ["cpu"]
+    if kind == "mps":
+        if not _has_mps():
+            raise DeviceError("The mps device needs a Mac with Apple silicon. Use --device cpu.")
+        return ["mps"]
+    try:
+        count = _count_gpus()
+    except DeviceError:
+        if kind == "cuda":
+            raise
+        return ["mps" if _has_mps() else "cpu"]
+    if absent := [number for number in numbers if number >= count]:
+        present = ",".join(map(str, range(count)))
+        raise DeviceError(f"This machine has no cuda:{absent[0]}. Use --device cuda:{present}.")
+    return [f"cuda:{number}" for number in numbers or range(count)]
+
+
+def _has_mps() -> bool:
+    return platform.system() == "Darwin" and platform.machine() == "arm64"
+
+
+def _count_gpus() -> int:
+    """Asks the driver, which honours CUDA_VISIBLE_DEVICES. Counting devices makes no context."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        raise DeviceError("This machine has no NVIDIA driver. Install one, or use --device cpu.") from None
+    count, driver_version = ctypes.c_int(), ctypes.c_int()
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:
+        raise DeviceError("No NVIDIA GPU is visible. Check CUDA_VISIBLE_DEVICES, or use --device cpu.")
+    needed = _cuda_of_torch()
+    if needed is None:
+        raise DeviceError("This torch was built without CUDA. Install a CUDA build, or use --device cpu.")
+    driver.cuDriverGetVersion(ctypes.byref(driver_version))
+    if driver_version.value // 1000 < needed:
+        raise DeviceError(
+            f"This torch needs a driver for CUDA {needed}, and the NVIDIA driver is older. "
+            "Update the driver, or use --device cpu."
+        )
+    return count.value
+
+
+def _cuda_of_torch() -> int | None:
+    """The major CUDA version that torch was built for, read from its `version.py`."""
+    spec = importlib.util.find_spec("torch")
+    if spec is None or spec.origin is None:
+        return None
+    match = re.search(r"^cuda\b.*= *['\"](\d+)", Path(spec.origin).with_name("version.py").read_text(), re.M)
+    return int(match[1]) if match else None

@@ -1,0 +1,30 @@
+"""What a model may be called."""
+
+import re
+from pathlib import Path
+
+from indexer.errors import ModelError
+
+DEFAULT_MODEL = "ViT-B-32-256/datacomp_s34b_b86k"
+BASIC_MODEL = "basic"
+LOCAL_PREFIX = "local-dir:"
+HUB_PREFIX = "hf-hub:"
+
+_WORD = r"\w[\w.+-]{0,95}"
+
+
+def canonical_name(name: str) -> str:
+    """One spelling for each model, which stays true from any working folder."""
+    if name == BASIC_MODEL or re.fullmatch(rf"{HUB_PREFIX}{_WORD}(/{_WORD})?", name, re.ASCII):
+        return name
+    if name.startswith(LOCAL_PREFIX) and name != LOCAL_PREFIX:
+        try:
+            return f"{LOCAL_PREFIX}{Path(name.removeprefix(LOCAL_PREFIX)).expanduser().resolve()}"
+        except (OSError, RuntimeError, ValueError) as error:
+            raise ModelError(f"{name!r} does not name a folder ({error}). Check the path.") from error
+    if match := re.fullmatch(rf"({_WORD})/({_WORD})", name, re.ASCII):
+        return f"{match[1]}/{match[2].lower().replace('-', '_')}"  # open_clip reads tags this way.
+    raise ModelError(
+        f"There is no model called {name!r}. Use {BASIC_MODEL}, an open_clip ARCH/TAG such as "
+        f"{DEFAULT_MODEL}, {HUB_PREFIX}REPO or {LOCAL_PREFIX}PATH."
+    )

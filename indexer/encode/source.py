@@ -1,0 +1,81 @@
+"""An open_clip model's own files, wherever they came from."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from blake3 import blake3
+
+from indexer.encode.catalog import summary
+from indexer.errors import ModelError
+
+CONFIG_FILE = "open_clip_config.json"
+WEIGHTS_FILES = (  # In open_clip's order of preference.
+    "open_clip_model.safetensors",
+    "open_clip_pytorch_model.safetensors",
+    "open_clip_pytorch_model.bin",
+    "open_clip_pytorch_model.pth",
+    "model.safetensors",
+    "pytorch_model.bin",
+    "pytorch_model.pth",
+    "model.pth",
+)
+CLIP_PREPROCESSING = {
+    "mean": (0.48145466, 0.4578275, 0.40821073),
+    "std": (0.26862954, 0.26130258, 0.27577711),
+    "interpolation": "bicubic",
+    "resize_mode": "shortest",
+    "fill_color": 0,
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    weights: Path
+    architecture: dict[str, Any]  # open_clip's `model_cfg`.
+    preprocessing: dict[str, Any]
+    folder: Path | None = None  # A local model's folder, whose files may change.
+
+    def watched_files(self) -> list[Path]:
+        return [self.weights, self.folder / CONFIG_FILE] if self.folder else []
+
+    def fingerprint(self) -> str:
+        digest = blake3(json.dumps([self.architecture, self.preprocessing], sort_keys=True).encode())
+        with self.weights.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                digest.update(chunk)
+        return digest.hexdigest(16)
+
+
+def preprocessing_from(settings: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: default if settings.get(key) is None else settings[key]
+        for key, default in CLIP_PREPROCESSING.items()
+    }
+
+
+def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The architecture and the preprocessing."""
+    try:
+        config = json.loads(path.read_bytes())
+        return dict(config["model_cfg"]), preprocessing_from(config.get("preprocess_cfg") or {})
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = "it has no model_cfg" if isinstance(error, KeyError) else summary(error)
+        raise ModelError(
+            f"{path} cannot be read as an open_clip configuration ({cause}). Get the file again."
+        ) from error
+
+
+def local_source(folder: Path) -> Source:
+    if not folder.is_dir():
+        raise ModelError(f"The model folder {folder} does not exist. Put it back, or choose another --model.")
+    if not (folder / CONFIG_FILE).is_file():
+        raise ModelError(f"{folder} has no {CONFIG_FILE}. Name a folder that holds an open_clip model.")
+    candidates = [folder / name for name in WEIGHTS_FILES]
+    for pattern in ("*.safetensors", "*.bin", "*.pth"):
+        candidates += sorted(folder.glob(pattern))
+    weights = next((path for path in candidates if path.is_file()), None)
+    if weights is None:
+        raise ModelError(f"{folder} holds no weights. Put the model's {WEIGHTS_FILES[0]} there.")
+    return Source(weights, *read_config(folder / CONFIG_FILE), folder)

@@ -1,0 +1,72 @@
+"""Weights in the safetensors layout, mapped instead of loaded: opening costs nothing, and pages can be
+given back. The safetensors library would copy each tensor, on reading and on writing."""
+
+import json
+import math
+import mmap
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from indexer.files import atomic_write
+
+Array = NDArray[Any]
+
+_TYPES = {
+    "F64": "<f8",
+    "F32": "<f4",
+    "F16": "<f2",
+    "I64": "<i8",
+    "I32": "<i4",
+    "I8": "i1",
+    "U8": "u1",
+    "BOOL": "?",
+}
+_ALIGNMENT = 64
+
+
+class Weights(Mapping[str, Array]):
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            # A private map, since the runtimes refuse to share read-only arrays. Nothing writes to it.
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        self._start = 8 + int.from_bytes(self._map[:8], "little")
+        self._header: dict[str, Any] = json.loads(self._map[8 : self._start])
+        self._header.pop("__metadata__", None)
+
+    def __getitem__(self, name: str) -> Array:
+        entry = self._header[name]
+        offset = self._start + entry["data_offsets"][0]
+        flat = np.frombuffer(self._map, _TYPES[entry["dtype"]], math.prod(entry["shape"]), offset)
+        return flat.reshape(entry["shape"])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._header)
+
+    def __len__(self) -> int:
+        return len(self._header)
+
+    def release(self) -> None:
+        """Takes the pages read so far out of this process's memory. Arrays stay valid."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED)
+
+
+def write_weights(path: Path, tensors: Mapping[str, Array]) -> None:
+    codes = {np.dtype(layout): code for code, layout in _TYPES.items()}
+    # The format allows no gaps, so the tensors that keep the next one aligned go first.
+    names = sorted(tensors, key=lambda name: (tensors[name].nbytes % _ALIGNMENT > 0, -tensors[name].itemsize))
+    header, end = {}, 0
+    for name in names:
+        tensor = tensors[name]
+        start, end = end, end + tensor.nbytes
+        header[name] = {"dtype": codes[tensor.dtype], "shape": tensor.shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    text += b" " * (-(8 + len(text)) % _ALIGNMENT)
+    with atomic_write(path) as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in names:
+            file.write(np.ascontiguousarray(tensors[name]).data)
