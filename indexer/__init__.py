@@ -1,7 +1,58 @@
-"""Photo search by meaning, from a build that nothing can stop."""
+"""Photo search by meaning, from a build that nothing can stop.
+
+index = Index()
+index.build("~/photos")
+for hit in index.search("a dog on a beach"):
+    print(hit.score, hit.path)
+"""
 
 from indexer import environment
 
 __version__ = "0.1.0"
 
+__all__ = [
+    "AddReport",
+    "BuildReport",
+    "BusyError",
+    "CheckReport",
+    "ClusterError",
+    "DeviceError",
+    "ForgetReport",
+    "Index",
+    "IndexerError",
+    "ModelError",
+    "NoIndexError",
+    "PathError",
+    "Progress",
+    "QuarantinedFile",
+    "ReleaseReport",
+    "ResourceError",
+    "Root",
+    "Status",
+    "StoppedError",
+    "StorageError",
+    "StrictError",
+    "UsageError",
+    "__version__",
+]
+
 environment.opt_out_of_telemetry()
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from indexer.errors import *  # noqa: F403
+    from indexer.index import Index
+    from indexer.results import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        """Loads the API on first use: every worker imports this package, and needs none of it."""
+        from importlib import import_module
+
+        if name in __all__:
+            home = "index" if name == "Index" else "errors" if name.endswith("Error") else "results"
+            return getattr(import_module(f"indexer.{home}"), name)
+        raise AttributeError(f"module 'indexer' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

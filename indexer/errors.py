@@ -1,11 +1,19 @@
 """Every error is one or two sentences: the cause, then the remedy."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from indexer.results import BuildReport
+
 
 class IndexerError(Exception):
     """Base of all that indexer raises on purpose. `code` is the JSON's `error` field."""
 
     code = "failed"
     exit_status = 1
+
+    def __str__(self) -> str:
+        return str(self.args[0]) if self.args else ""  # Further arguments are there for pickling.
 
 
 class UsageError(IndexerError):
@@ -73,5 +81,13 @@ class StoppedError(IndexerError):
         super().__init__(message, signal_number)
         self.exit_status = 128 + signal_number
 
-    def __str__(self) -> str:
-        return str(self.args[0])
+
+class StrictError(IndexerError):
+    """A strict build finished, and files are in quarantine. `report` is what it would have returned."""
+
+    code = "quarantined"
+    exit_status = 3
+
+    def __init__(self, message: str, report: "BuildReport") -> None:
+        super().__init__(message, report)
+        self.report = report

@@ -1,0 +1,67 @@
+"""The list of commands, and how every one of them ends."""
+
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+import indexer
+from indexer.cli import build, output, quarantine, upkeep
+
+app = typer.Typer(
+    name="indexer",
+    help="Photo search by meaning, from a build that nothing can stop.",
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(build.build)
+app.command()(upkeep.status)
+app.add_typer(quarantine.app, name="quarantine")
+app.command()(upkeep.check)
+app.command()(upkeep.forget)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        output.line(f"indexer {indexer.__version__}")
+        raise typer.Exit
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+        raise typer.Exit(2)
+
+
+def _stop(number: int, _frame: object) -> NoReturn:
+    message = f"Stopped by {signal.Signals(number).name}."
+    if sys.argv[1:2] == ["build"]:
+        message += " Finished work is saved: run the same command to go on."
+    raise indexer.StoppedError(message, number)
+
+
+def _run() -> int:
+    try:
+        return app(prog_name="indexer", standalone_mode=False) or 0
+    except indexer.IndexerError as error:
+        return output.fail(error.code, str(error), error.exit_status)
+    except typer.TyperException as error:
+        command = context.command_path if (context := getattr(error, "ctx", None)) else "indexer"
+        return output.fail("usage", f"{error.format_message()} See: {command} --help", 2)
+
+
+def main() -> NoReturn:
+    output.prepare_streams()
+    signal.signal(signal.SIGINT, _stop)
+    signal.signal(signal.SIGTERM, _stop)
+    exit_status = _run()
+    output.flush()
+    os._exit(exit_status)  # Tearing down FAISS and OpenVINO would add a tenth to a cold search.

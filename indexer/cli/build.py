@@ -1,0 +1,115 @@
+"""indexer build"""
+
+import contextlib
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import indexer
+from indexer.cli import output
+from indexer.cli.options import AsJson, IndexFolder
+from indexer.cli.output import count_of
+from indexer.cli.progress import ProgressDisplay, duration
+from indexer.cli.upkeep import tally
+
+
+def build(
+    folders: Annotated[
+        list[str] | None, typer.Argument(metavar="[FOLDER]...", help="Default: every folder that is known.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="basic, or open_clip's ARCH/TAG, hf-hub:REPO or local-dir:PATH."),
+    ] = None,
+    device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, mps, cuda or cuda:0,1.")] = "auto",
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Decoders. Default: one a core, more on slow storage.")
+    ] = None,
+    batch_size: Annotated[int | None, typer.Option(metavar="N", help="The largest batch to encode.")] = None,
+    memory: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Budget for all processes, such as 4G. Default: from free RAM."),
+    ] = None,
+    file_timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Time allowed for one file. Default: 60.")
+    ] = None,
+    full_quality: Annotated[
+        bool, typer.Option("--full-quality", help="Full decoding and fp32. Redoes what took shortcuts.")
+    ] = False,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Skip matching files and folders. Remembered; '' clears it."),
+    ] = None,
+    include_hidden: Annotated[
+        bool | None,
+        typer.Option("--include-hidden/--no-include-hidden", help="Scan dot files and folders. Remembered."),
+    ] = None,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Drop the named folders' offline photos, and unused vectors.")
+    ] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if files are in quarantine.")] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Show each file's time and peak memory.")
+    ] = False,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Decode and encode on this Dask scheduler's workers."),
+    ] = None,
+    index: IndexFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Index the photos in folders. Run it again to resume, or to catch up with changes."""
+    exit_status = 0
+    with contextlib.closing(ProgressDisplay()) as display:
+        try:
+            report = indexer.Index(index).build(
+                folders or [],
+                model=model,
+                device=device,
+                workers=workers,
+                batch_size=batch_size,
+                memory=memory,
+                file_timeout=file_timeout,
+                full_quality=full_quality,
+                exclude=exclude,
+                include_hidden=include_hidden,
+                prune=prune,
+                strict=strict,
+                verbose=verbose,
+                cluster=cluster,
+                progress=display,
+            )
+        except indexer.StrictError as error:
+            report, exit_status = error.report, error.exit_status
+    if as_json:
+        output.show_json(report)
+    else:
+        _summarise(report, index)
+    if verbose:
+        stages = ", ".join(f"{stage} {duration(seconds)}" for stage, seconds in report.stage_seconds.items())
+        output.notice(f"Where the time went, summed over workers: {stages}.")
+    raise typer.Exit(exit_status)
+
+
+def _summarise(report: indexer.BuildReport, index: Path | None) -> None:
+    changes = {
+        "encoded": report.encoded,
+        "reused": report.reused,
+        "removed": report.removed,
+        "newly quarantined": report.newly_quarantined,
+    }
+    done = ", ".join(f"{count:,} {name}" for name, count in changes.items() if count) or "nothing changed"
+    output.line(f"Done in {duration(report.seconds)}: {done}.")
+    if report.skipped_by_reason:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in report.skipped_by_reason.items())
+        output.line(f"Skipped {count_of(report.skipped, 'file')}: {reasons}.")
+    if report.unreadable_folders:
+        output.line(f"Could not read {count_of(report.unreadable_folders, 'folder')}.")
+    output.line(f"The index holds {tally(report.status)}.")
+    where = f" --index {shlex.quote(str(index))}" if index else ""
+    if report.status.quarantined:
+        output.line(f"See what is in quarantine: indexer quarantine list{where}")
+    if report.status.indexed:
+        output.line(f'Search it: indexer search "a dog on a beach"{where}')

@@ -1,0 +1,97 @@
+"""Results on stdout, notices on stderr. A file name is never allowed to steer the terminal."""
+
+import dataclasses
+import io
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TextIO
+
+import indexer
+
+# Control characters, line and direction overrides, and the stand-ins for bytes that are not UTF-8.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escape(text: object) -> str:
+    def spell(match: re.Match[str]) -> str:
+        code = ord(match[0])
+        return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else ascii(match[0])[1:-1]
+
+    return _UNSAFE.sub(spell, str(text))
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def prepare_streams() -> None:
+    """Fills closed standard streams, whose numbers would otherwise go to the database or a worker."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        stream = getattr(sys, name)
+        if stream is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), number)
+            setattr(sys, name, open(number, "w" if number else "r"))  # noqa: SIM115
+        elif number and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def write(stream: TextIO, data: str | bytes) -> None:
+    """A reader that went away (`| head`) is no reason to fail, least of all in the middle of a build."""
+    try:
+        if isinstance(data, str):
+            stream.write(data)
+        else:
+            stream.buffer.write(data)
+        stream.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            raise indexer.StorageError(
+                f"Cannot write the output ({error.strerror}). Send it somewhere else."
+            ) from error
+
+
+def flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        write(stream, "")
+
+
+def line(text: str = "") -> None:
+    write(sys.stdout, escape(text) + "\n")
+
+
+def notice(text: str) -> None:
+    write(sys.stderr, escape(text) + "\n")
+
+
+def show_json(value: object) -> None:
+    write(sys.stdout, json.dumps(value, default=_plain, indent=2 if sys.stdout.isatty() else None) + "\n")
+
+
+def _plain(value: object) -> object:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Path):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+def show_paths(paths: Iterable[Path], *, null_separated: bool) -> None:
+    """A pipe gets each name's own bytes."""
+    end = "\0" if null_separated else "\n"
+    if sys.stdout.isatty():
+        write(sys.stdout, "".join(escape(path) + end for path in paths))
+    else:
+        write(sys.stdout, b"".join(os.fsencode(f"{path}{end}") for path in paths))
+
+
+def fail(code: str, message: str, exit_status: int) -> int:
+    notice(message if code == "stopped" else f"Error: {message}")
+    options = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+    if "--json" in options:  # Read here, because wrong usage is reported before any option is parsed.
+        show_json({"error": code, "message": message})
+    return exit_status

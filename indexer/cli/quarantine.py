@@ -1,0 +1,86 @@
+"""indexer quarantine list, release and add"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import indexer
+from indexer.cli import output
+from indexer.cli.options import AsJson, IndexFolder, NullSeparated, OnlyPaths, check_one_format
+from indexer.cli.output import count_of
+
+app = typer.Typer(help="See and manage the files that builds leave alone.")
+
+ReasonOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Only this reason, such as corrupt or out-of-memory.")
+]
+
+
+@app.command("list")
+def list_(
+    reason: ReasonOption = None,
+    only_paths: OnlyPaths = False,
+    null_separated: NullSeparated = False,
+    index: IndexFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """List quarantined files, each with its evidence and what to do."""
+    check_one_format(as_json, only_paths or null_separated)
+    files = indexer.Index(index).quarantine_list(reason=reason)
+    if as_json:
+        output.show_json(files)
+    elif only_paths or null_separated:
+        output.show_paths((file.path for file in files), null_separated=null_separated)
+    elif files:
+        _show_table(files)
+    else:
+        output.notice(f"Nothing is in quarantine{f' as {reason}' if reason else ''}.")
+
+
+def _show_table(files: list[indexer.QuarantinedFile]) -> None:
+    """A path is never cut or wrapped, so that it can be copied. Its evidence goes below it."""
+    import shutil
+    import textwrap
+
+    heading = f"{'REASON':<13}  TRIES  "
+    indent = " " * len(heading)
+    width = max(shutil.get_terminal_size().columns - 1, 60) if sys.stdout.isatty() else sys.maxsize
+    output.line(heading + "FILE")
+    for file in files:
+        output.line(f"{file.reason:<13}  {file.attempts:>5}  {file.path}")
+        for text in textwrap.wrap(output.escape(file.detail), width - len(indent), break_on_hyphens=False):
+            output.write(sys.stdout, indent + (typer.style(text, dim=True) if sys.stdout.isatty() else text))
+            output.line()
+    output.notice(f"{count_of(len(files), 'file')}. To try one again: indexer quarantine release PATH")
+
+
+@app.command()
+def release(
+    paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Files or folders.")] = None,
+    reason: ReasonOption = None,
+    everything: Annotated[bool, typer.Option("--all", help="All but those added by hand.")] = False,
+    index: IndexFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let the next build try files again."""
+    report = indexer.Index(index).quarantine_release(paths or [], reason=reason, all=everything)
+    if as_json:
+        output.show_json(report)
+    else:
+        then = " The next build tries again." if report.released else ""
+        output.line(f"Released {count_of(report.released, 'file')}.{then}")
+
+
+@app.command()
+def add(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files inside a known folder.")],
+    index: IndexFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Keep files out of the index until they are released by path."""
+    report = indexer.Index(index).quarantine_add(paths)
+    if as_json:
+        output.show_json(report)
+    else:
+        output.line(f"Added {count_of(report.added, 'file')} to the quarantine.")

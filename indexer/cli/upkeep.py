@@ -1,0 +1,80 @@
+"""indexer status, check and forget"""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+import indexer
+from indexer.cli import output
+from indexer.cli.options import AsJson, IndexFolder
+from indexer.cli.output import count_of
+
+_SHOWN_IN_FLIGHT = 10
+
+
+def tally(counts: indexer.Status | indexer.Root) -> str:
+    others = {"pending": counts.pending, "quarantined": counts.quarantined, "offline": counts.offline}
+    parts = [f"{count:,} {state}" for state, count in others.items() if count]
+    return ", ".join([count_of(counts.indexed, "indexed file"), *parts])
+
+
+def status(index: IndexFolder = None, as_json: AsJson = False) -> None:
+    """Show what is indexed, pending, quarantined and offline."""
+    opened = indexer.Index(index)
+    found = opened.status()
+    if as_json:
+        output.show_json(found)
+        return
+    output.line(f"Index  {opened.folder}")
+    output.line(
+        f"Model  {found.model or 'none yet'}" + (f", in {found.precision}" if found.precision else "")
+    )
+    output.line(f"Files  {tally(found)}")
+    for root in found.roots:
+        options = [f" --exclude {shlex.quote(glob)}" for glob in root.exclude]
+        options += [" --include-hidden"] * root.include_hidden
+        output.line(f"Root   {root.path}{''.join(options)}{'' if root.online else '  (offline)'}")
+        if len(found.roots) > 1:
+            output.line(f"         {tally(root)}")
+    if found.in_flight:
+        when = "In the running build's hands" if found.building else "In hand when the last build ended"
+        output.line(f"{when}:")
+        for path in found.in_flight[:_SHOWN_IN_FLIGHT]:
+            output.line(f"  {path}")
+        if (more := len(found.in_flight) - _SHOWN_IN_FLIGHT) > 0:
+            output.line(f"  and {more:,} more (--json lists them all)")
+    for notice in found.notices:
+        output.line(notice)
+    if found.pending and not found.building:
+        output.line("To finish the pending files: indexer build")
+
+
+def check(
+    repair: Annotated[bool, typer.Option("--repair", help="Rebuild damaged segments.")] = False,
+    index: IndexFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Verify the index. Exits 1 if it has problems."""
+    report = indexer.Index(index).check(repair=repair)
+    if as_json:
+        output.show_json(report)
+    else:
+        for text in (*(f"Repaired: {text}" for text in report.repaired), *report.problems):
+            output.line(text)
+        if report.ok:
+            output.line("The index is sound.")
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def forget(
+    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="It need not exist any more.")],
+    index: IndexFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Drop a folder from the index. The photos are not touched."""
+    report = indexer.Index(index).forget(folder)
+    if as_json:
+        output.show_json(report)
+    else:
+        output.line(f"Removed {count_of(report.removed, 'file')} from the index.")

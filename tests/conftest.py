@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import indexer  # noqa: F401  (opts out of telemetry before any test imports a library)
+from tests.support.command import Command
+from tests.support.models import tiny_model
+
+REPOSITORY = Path(__file__).parents[1]
+
+# Models are converted once for all tests and all runs, and never in the user's own folders.
+os.environ["INDEXER_CACHE"] = str(REPOSITORY / ".pytest_cache" / "indexer-cache")
+os.environ["XDG_DATA_HOME"] = str(REPOSITORY / ".pytest_cache" / "indexer-data")
+for name in ("INDEXER_INDEX", "INDEXER_MODEL", "CI"):  # CI=true would hide OpenVINO's telemetry.
+    os.environ.pop(name, None)
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """The name of a tiny model, already converted."""
+    name = tiny_model()
+    folder = tmp_path_factory.mktemp("convert")
+    indexer.Index(folder / "index").build(folder, model=name)
+    return name
+
+
+@pytest.fixture
+def run(tmp_path, model):
+    """The installed command, on a fresh index that uses the tiny model."""
+    with Command(tmp_path / "index", model) as command:
+        yield command
+
+
+@pytest.fixture
+def photos(tmp_path):
+    folder = tmp_path / "photos"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = REPOSITORY.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the real photos in ../shared/data")
+    return folder

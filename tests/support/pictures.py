@@ -1,0 +1,20 @@
+"""Seeded pictures that a model can tell apart."""
+
+import random
+
+from PIL import Image
+
+
+def picture(seed, size=(96, 64)):
+    colours = random.Random(seed).randbytes(6 * 4 * 3)
+    return Image.frombytes("RGB", (6, 4), colours).resize(size, Image.Resampling.BICUBIC)
+
+
+def write_photo(path, seed, size=(96, 64)):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture(seed, size).save(path, "PNG" if path.suffix == ".png" else "JPEG")
+    return path
+
+
+def write_photos(folder, count, first_seed=0):
+    return [write_photo(folder / f"{seed:05}.jpg", seed) for seed in range(first_seed, first_seed + count)]
