@@ -1,4 +1,4 @@
-"""Whatever a file's numbers mean, to the 8-bit sRGB that a viewer shows. Done after shrinking, so it is cheap."""
+"""Whatever a file's numbers mean, to the 8-bit sRGB that a viewer shows. Done after shrinking."""
 
 import functools
 import io

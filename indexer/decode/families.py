@@ -27,12 +27,12 @@ class Family(NamedTuple):
 _SIGNATURES = (
     (rb"\xff\xd8\xff", Family("JPEG", "jpeg")),
     (rb"\x89PNG\r\n\x1a\n", Family("PNG", "png")),
-    (rb"RIFF....WEBP", Family("WebP", "plain")),
+    (rb"RIFF....WEBP", Family("WebP", "webp")),
     (rb"GIF8[79]a", Family("GIF", "plain")),
     (rb"BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0", Family("BMP", "plain")),
     (rb"[\x28\x6c\x7c]\0\0\0.{8}\x01\0[\x01\x04\x08\x10\x18\x20]\0", Family("DIB", "plain")),
     (rb"P[1-6]\s+[#\d]", Family("PNM", "plain")),
-    (rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51", Family("JPEG 2000", "plain")),
+    (rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51", Family("JPEG 2000", "jpeg2000")),
     (rb"\xff\x0a|\0\0\0\x0cJXL \r\n\x87\n", Family("JPEG XL", "jxl")),
     (rb"8BPS\0[\x01\x02]", Family("PSD", "psd")),
     (
@@ -98,7 +98,7 @@ def reader_of(family: Family) -> ModuleType:
 
 
 def preload(head: bytes) -> None:
-    """Load the libraries that this file will need, so that a memory limit set afterwards is the file's alone."""
+    """Load the libraries that this file will need, so that they do not count against its memory limit."""
     reader = reader_of(sniff(head))
     if hasattr(reader, "preload"):
         reader.preload(head)

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 
 class FileView(io.BufferedIOBase):
@@ -20,8 +20,10 @@ class FileView(io.BufferedIOBase):
         self._position = 0
 
     def part(self, *ranges: range) -> "FileView":
-        """A view of these ranges of the underlying file."""
-        view = FileView(self.file, ranges)
+        """A view of these ranges of this view."""
+        view = FileView(
+            cast(BinaryIO, self), [range(span.start, min(span.stop, self.size)) for span in ranges]
+        )
         view.failures = self.failures
         return view
 
@@ -36,13 +38,15 @@ class FileView(io.BufferedIOBase):
             offset -= len(span)
         return b"".join(pieces)
 
-    def copy_cost(self, count: int) -> int:
-        """The memory that reading the first `count` bytes takes: none for the whole of a file in memory."""
-        whole = isinstance(self.file, io.BytesIO) and count >= self.size == self.file.seek(0, io.SEEK_END)
-        return 0 if whole else min(count, self.size)
+    @property
+    def copy_cost(self) -> int:
+        """The memory that reading it all takes: none for a file that is in memory already."""
+        return 0 if isinstance(self.file, io.BytesIO) else self.size
 
     def _fetch(self, offset: int, count: int) -> bytes:
         try:
+            if isinstance(self.file, FileView):
+                return self.file.at(offset, count)
             self.file.seek(offset)
             return self.file.read(count)
         except OSError as error:

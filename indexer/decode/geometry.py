@@ -45,7 +45,7 @@ class Window(NamedTuple):
             min(bounds[1], math.ceil(bottom + down)),
         )
 
-    def within(self, origin: Size, factors: Size) -> "Window":
+    def within(self, origin: Size, factors: tuple[float, float]) -> "Window":
         """The same window on a copy that starts at `origin` and is smaller by `factors`."""
         left, top, right, bottom = (
             (edge - origin[i % 2]) / factors[i % 2] for i, edge in enumerate(self.box)
@@ -74,7 +74,7 @@ class Target(NamedTuple):
         return Window((left, top, right, bottom), size, orientation)
 
     def accepts(self, embedded: Size, stored: Size, orientation: int, density: float) -> bool:
-        """Whether an embedded picture can stand in, given the pixels it must have for each one of a model's."""
+        """Whether an embedded picture can stand in. For a model it needs `density` pixels for each one."""
         step = min(self.window(stored, orientation).steps) * embedded[0] / stored[0]
         return self.shortcuts and step >= (0.98 if self.preview else density)
 

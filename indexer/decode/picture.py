@@ -33,10 +33,14 @@ class Picture:
         self._file, self._source, self._target = file, source, target
         self.format = source.format
         self.width, self.height = turned(source.size, source.orientation)
-        self.taken = source.taken
         route = self._first_route(target)
         self.cost = self._cost(route, target)
         self.exact = route.exact
+
+    @property
+    def taken(self) -> str | None:
+        """The camera's local time, as "YYYY-MM-DD HH:MM:SS". Some formats know it only after `pixels`."""
+        return self._source.taken
 
     def pixels(self) -> bytes:
         """The model's input: `frame.byte_count` bytes of sRGB."""
@@ -70,6 +74,8 @@ class Picture:
         def first_that_works() -> tuple[Image, bool]:
             cause: DecodeError = CorruptError("the file holds no picture")
             for route in self._source.routes(target):
+                if not target.preview:  # So that after a `MemoryError`, `cost` says what would do.
+                    self.cost = max(self.cost, self._cost(route, target))
                 _require_memory(route.cost + _OVERHEAD // 2)
                 try:
                     return _guarded(route.draw, self._file, self.format), route.exact

@@ -36,10 +36,10 @@ def render(image: Image.Image, window: Window, target: Target, profile: bytes | 
         left, top, right, bottom = window.box
         box = left, top, min(right, image.width), min(bottom, image.height)
         return finish(image.resize(window.size, _FILTERS[target.frame.interpolation], box), window, profile)
-    [small] = shrink(lambda box: [scalable(image.crop(box))], image.size, window, target)
-    if small.mode == "F":
-        [small] = colour.to_eight_bits([small], 65535 if image.mode.startswith("I;16") else None)
-    return finish(small, window, profile)
+    layers = shrink(lambda box: [scalable(image.crop(box))], image.size, window, target)
+    if layers[0].mode == "F":
+        layers = colour.to_eight_bits(layers, 65535 if image.mode.startswith("I;16") else None)
+    return finish(layers[0], window, profile)
 
 
 def scalable(image: Image.Image) -> Image.Image:
@@ -61,7 +61,7 @@ def shrink(fetch: Fetch, stored: Size, window: Window, target: Target) -> list[I
     left, top, right, bottom = window.reach(stored)
     box = window.within((left, top), factors).box
     width, rows = window.size[0], math.ceil((bottom - top) / factors[1])
-    step = _strip_rows(max(right - left, width), factors[1])
+    step = strip_rows(stored, window, target)
     narrowed: list[Image.Image] = []
     for y in range(top, bottom, step):
         layers = fetch((left, y, right, min(y + step, bottom)))
@@ -78,10 +78,10 @@ def render_cost(stored: Size, window: Window, target: Target, layers: int = 1) -
     factors = _factors(window, target)
     left, top, right, bottom = window.reach(stored)
     width = max(right - left, window.size[0])
-    strip = (width + 2) * min(bottom - top, _strip_rows(width, factors[1]))
+    strip = (width + 2) * strip_rows(stored, window, target)
     narrowed = (window.size[0] + 2) * ((bottom - top) // factors[1] + 1 + window.size[1])
     weights = 48 * ((right - left) // factors[0] + (bottom - top) // factors[1])
-    return 4 * (layers * (strip + narrowed) + 3 * strip) + weights + MB
+    return 4 * (layers * (4 * strip + narrowed)) + weights + MB
 
 
 def image_cost(size: Size, mode: str) -> int:
@@ -113,6 +113,8 @@ def _factors(window: Window, target: Target) -> Size:
     return max(1, int(across / gap)), max(1, int(down / gap))
 
 
-def _strip_rows(width: int, multiple: int) -> int:
-    # Pillow scales a very tall image in the other order, which would round differently.
-    return max(1, min(_STRIP_PIXELS // width, 1024) // multiple) * multiple
+def strip_rows(stored: Size, window: Window, target: Target) -> int:
+    left, top, right, bottom = window.reach(stored)
+    multiple = _factors(window, target)[1]
+    rows = _STRIP_PIXELS // max(right - left, window.size[0])
+    return min(bottom - top, max(1, rows // multiple) * multiple)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from indexer.decode.geometry import Size, Target
@@ -21,7 +22,8 @@ class Route(NamedTuple):
     draw: Callable[[], Image]  # Gives the target's window: scaled, upright, RGB in sRGB.
 
 
-class Source(NamedTuple):
+@dataclass
+class Source:
     format: str
     size: Size  # As stored, before `orientation`.
     orientation: int

@@ -12,10 +12,11 @@ from typing import NamedTuple
 from indexer.decode.fileview import FileView
 
 _ORIENTATION, _EXIF_DIRECTORY = 0x112, 0x8769
-_DATE_ORIGINAL, _DATE_DIGITIZED = 0x9003, 0x9004
+_DATES = 0x9003, 0x9004, 0x132  # Taken; digitised; saved.
 _CODES = {1: "B", 2: "B", 3: "H", 4: "I", 7: "B", 8: "h", 9: "i", 13: "I", 16: "Q", 18: "Q"}
 _MOST_ENTRIES = 1000
 _MOST_VALUE_BYTES = 4 << 20
+_CLOCK_ZERO = datetime.date(1969, 12, 31), datetime.date(1970, 1, 1)
 _DATE = re.compile(rb"\s*(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)(?:[:.](\d\d))?")
 
 
@@ -48,6 +49,9 @@ class Directory:
 
     def child(self, tag: int) -> "Directory":
         return Directory(self.file, self.number(tag))
+
+    def children(self, tag: int) -> list["Directory"]:
+        return [Directory(self.file, offset) for offset in self.numbers(tag, 16)]
 
     def data(self, tag: int) -> bytes:
         kind, count, value = self._entries.get(tag, (0, 0, b""))
@@ -84,9 +88,7 @@ def exif_in(block: bytes | None) -> Exif:
 def exif_of(first: Directory) -> Exif:
     orientation = first.number(_ORIENTATION)
     details = first.child(_EXIF_DIRECTORY)
-    dates = (
-        _date(where.data(tag)) for tag in (_DATE_ORIGINAL, _DATE_DIGITIZED) for where in (details, first)
-    )
+    dates = (_date(where.data(tag)) for tag in _DATES for where in (details, first))
     return Exif(orientation if 1 <= orientation <= 8 else 1, next(filter(None, dates), None))
 
 
@@ -98,4 +100,4 @@ def _date(text: bytes) -> str | None:
         moment = datetime.datetime(year, month, day, hour, minute, second)
     except ValueError:  # A camera whose clock was never set writes zeros.
         return None
-    return moment.isoformat(" ") if 1800 <= year < 2200 else None
+    return moment.isoformat(" ") if 1800 <= year < 2200 and moment.date() not in _CLOCK_ZERO else None

@@ -1,41 +1,237 @@
-"""JPEG."""
+"""JPEG. Nearly all of the time goes into entropy decoding, so the shortcuts keep coded data from libjpeg."""
 
+import contextlib
+import io
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from PIL import Image, JpegImagePlugin  # noqa: F401
+from PIL import Image, ImageFile
 
 from indexer.decode import render
-from indexer.decode.errors import CorruptError
+from indexer.decode.errors import CorruptError, DecodeError
 from indexer.decode.fileview import FileView
-from indexer.decode.formats.jpeg_markers import END, parse_header
-from indexer.decode.geometry import Target
+from indexer.decode.formats import jpeg_markers as markers
+from indexer.decode.formats.jpeg_markers import END, Header, Scan
+from indexer.decode.geometry import Size, Target, Window, same_shape
 from indexer.decode.source import MB, Route, Source
 from indexer.decode.tags import exif_in
 
+_LEAST_ROWS = 0.75  # A file that holds less of its picture than this is corrupt.
+# Cameras sharpen their previews. It stops mattering to a model at this many pixels for each of its own.
+_PREVIEW_DENSITY = 3
+_CHUNK_BYTES = 1 << 18
+_LOOK_AHEAD = bytes(16)  # libjpeg reads a few bytes past the last one that it needs.
+
+
+class _Cut(NamedTuple):
+    """The part of a picture that is decoded, and how."""
+
+    top: int
+    size: Size
+    restart_interval: int
+    scale: int
+
+    @property
+    def decoded_size(self) -> Size:
+        return math.ceil(self.size[0] / self.scale), math.ceil(self.size[1] / self.scale)
+
+
+class _Stream(ImageFile.ImageFile):
+    """Pillow's JPEG decoder, fed with pieces of our choosing."""
+
+    def __init__(self, mode: str, cut: _Cut, pieces: Iterable[bytes]) -> None:
+        self._plan, self._pieces = (mode, cut), iter(pieces)
+        super().__init__(io.BytesIO())
+
+    def _open(self) -> None:
+        self._mode, cut = self._plan
+        self._size = cut.decoded_size
+        layout = "CMYK;I" if self.mode == "CMYK" else self.mode  # Inverted, as Adobe writes it.
+        self.tile = [ImageFile._Tile("jpeg", (0, 0, *self.size), 0, (layout, "", cut.scale, 0))]
+
+    def load_read(self, read_bytes: int) -> bytes:
+        return next(self._pieces, b"")
+
 
 def read_header(file: FileView, name: str) -> Source:
-    header = parse_header(file)
+    header = parse(file)
     exif = exif_in(header.exif)
 
     def routes(target: Target) -> Iterator[Route]:
-        window = target.window(header.size, exif.orientation)
-        scale = next((s for s in (8, 4, 2) if target.shortcuts and min(window.steps) >= s), 1)
-        size = math.ceil(header.size[0] / scale), math.ceil(header.size[1] / scale)
-        window = window.within((0, 0), (scale, scale))
-
-        def draw() -> Image.Image:
-            data = header.opening(header.size) + file.at(header.scan.start, file.size) + END
-            raw = "CMYK;I" if header.mode == "CMYK" else header.mode
-            image = Image.frombytes(header.mode, size, data, "jpeg", raw, "", scale, 0)
-            if len(data) < 1000 + header.block_count(header.size) // 8 and size[0] > 100:
-                raise CorruptError("the JPEG file is cut short")
-            return render.render(image, window, target, header.profile)
-
-        held = 0 if header.single_scan else 128 * header.block_count(header.size)
-        cost = (
-            3 * file.size + held + render.image_cost(size, "RGB") + render.render_cost(size, window, target)
-        )
-        yield Route(cost + MB, scale == 1, draw)
+        for part, preview in _previews(file, header):
+            if target.accepts(preview.size, header.size, exif.orientation, _PREVIEW_DENSITY):
+                profile = preview.profile or header.profile
+                yield route(part, preview._replace(profile=profile), exif.orientation, target)._replace(
+                    exact=False
+                )
+        yield route(file, header, exif.orientation, target)
 
     return Source(name, header.size, exif.orientation, exif.taken, routes)
+
+
+def parse(file: FileView) -> Header:
+    header = markers.parse_header(file)
+    # Every block takes a bit at least. Saying so now spares a cut or lying file its memory.
+    if not header.arithmetic and (file.size - header.scan.stop) * 8 < header.block_count(header.size) / 2:
+        raise CorruptError(
+            f"the JPEG file is cut short: too little is left for {header.size[0]}×{header.size[1]} pixels"
+        )
+    return header
+
+
+def _previews(file: FileView, header: Header) -> list[tuple[FileView, Header]]:
+    """An MPO's smaller copies of the picture, smallest first."""
+    found = []
+    for part in markers.large_previews(file, header) if header.pictures else ():
+        with contextlib.suppress(DecodeError):
+            preview = parse(part)
+            if 0 < preview.size[0] < header.size[0] and same_shape(preview.size, header.size, 0.005):
+                found.append((part, preview))
+    return sorted(found, key=lambda pair: pair[1].size)
+
+
+def route(file: FileView, header: Header, orientation: int, target: Target) -> Route:
+    """Decode as little of the file as the target needs. Also serves the JPEGs inside other formats."""
+    window = target.window(header.size, orientation)
+    cut = _plan_cut(header, window, target.shortcuts)
+
+    def draw() -> Image.Image:
+        coded = _without_filler(file)
+        image, top = (_decode_rows if header.single_scan else _decode_scans)(coded, header, cut)
+        return render.render(image, window.within((0, top), (cut.scale,) * 2), target, header.profile)
+
+    scaled = window.within((0, 0), (cut.scale,) * 2)
+    cost = (
+        render.image_cost(cut.decoded_size, header.mode)
+        + render.render_cost(cut.decoded_size, scaled, target)
+        + (0 if header.single_scan else 130 * header.block_count(cut.size))  # Every coefficient is held.
+        + (3 * file.size if header.arithmetic else 0)
+        + 200 * cut.size[0]
+        + 2 * MB
+    )
+    return Route(cost, cut.scale == 1 and render.scales_exactly(scaled, target), draw)
+
+
+def _plan_cut(header: Header, window: Window, shortcuts: bool) -> _Cut:
+    """Leave out what lies beyond the window, where the coding allows it. That changes no pixel inside."""
+    if header.lossless:
+        return _Cut(0, header.size, header.restart_interval, 1)
+    scale = next((scale for scale in (8, 4, 2) if shortcuts and min(window.steps) >= scale), 1)
+    (width, height), (unit_width, unit_height) = header.size, header.unit
+    _, top, right, bottom = window.reach(header.size)
+    # One unit is spared on each side, because colour is interpolated across units.
+    bottom = min(height, (math.ceil(max(bottom, height * _LEAST_ROWS) / unit_height) + 1) * unit_height)
+    interval, units_across = header.restart_interval, math.ceil(width / unit_width)
+    if not interval or not header.single_scan or header.arithmetic:
+        return _Cut(0, (width, bottom), interval, scale)
+    # Restart markers count to eight, so the top can go in runs of eight that end with a row.
+    run = math.lcm(8 * interval, units_across) // units_across * unit_height
+    top = max(0, top - unit_height) // run * run
+    if (
+        interval == units_across
+    ):  # Told that rows are shorter, libjpeg skips from each one's end to the marker.
+        interval = min(interval, math.ceil(right / unit_width) + 1)
+        width = min(width, interval * unit_width)
+    return _Cut(top, (width, bottom - top), interval, scale)
+
+
+def _decode_rows(file: FileView, header: Header, cut: _Cut) -> tuple[Image.Image, int]:
+    """Decode a file of one scan. Gives the pixels and the stored row at which they start."""
+    start: int | None = header.scan.stop
+    if cut.top:
+        skipped = (
+            cut.top // header.unit[1] * math.ceil(header.size[0] / header.unit[0]) // header.restart_interval
+        )
+        start = markers.after_restarts(file, header.scan.stop, skipped)
+    if start is None:
+        return _decode_rows(file, header, cut._replace(top=0, size=(cut.size[0], cut.size[1] + cut.top)))
+    opening = header.opening(cut.size, cut.restart_interval) + file.at(header.scan.start, len(header.scan))
+
+    def stream(stop: int, ending: bytes) -> _Stream:
+        return _Stream(header.mode, cut, _pieces(file, header, opening, [range(start, stop)], ending))
+
+    image = stream(file.size, END)
+    if not _loads(image):  # libjpeg also fails a whole picture for junk that follows it.
+        image = stream(markers.next_marker(file, start), END)
+        image.load()
+    # Where data is missing, libjpeg paints mid-grey and says nothing. With no end marker it waits instead,
+    # which leaves black: that tells a missing row from one that really is grey.
+    probe = image.width - 1, max(0, math.ceil((header.size[1] * _LEAST_ROWS - cut.top) / cut.scale) - 1)
+    if _is_mid_grey(image, probe) and not header.arithmetic:
+        image = stream(markers.next_marker(file, start), _LOOK_AHEAD)
+        _loads(image)
+        if not _is_mid_grey(image, probe):
+            raise CorruptError("the JPEG file is cut short: more than a quarter of the picture is missing")
+        image = stream(markers.next_marker(file, start), END)
+        image.load()
+    return image, cut.top
+
+
+def _decode_scans(file: FileView, header: Header, cut: _Cut) -> tuple[Image.Image, int]:
+    """Decode a file of several scans. At an eighth of the size, only those with each block's mean matter."""
+    scans = markers.scans(file, header)
+    if not scans or not _enough_scans(header, scans, ended=file.at(scans[-1].stop, 2) == END):
+        raise CorruptError("the JPEG file is cut short: it ends before its last pass over the picture")
+    means_only = header.progressive and cut.scale == 8
+    spans = []
+    for scan in scans:
+        wanted = not means_only or scan.coefficients.start == 0
+        spans.append(
+            range(scan.start, scan.stop if wanted else scan.marker)
+        )  # Later scans may use its tables.
+    opening = header.opening(cut.size, cut.restart_interval, flat_blocks=means_only)
+    image = _Stream(header.mode, cut, _pieces(file, header, opening, spans, END))
+    image.load()
+    return image, 0
+
+
+def _enough_scans(header: Header, scans: list[Scan], ended: bool) -> bool:
+    """Every channel must be there; and the last pass over the lightness, unless the file says it is whole."""
+    ids = header.components[::3]
+    firsts = [scan for scan in scans if scan.coefficients.start == 0 or not header.progressive]
+    if sum(len(scan.components) for scan in firsts) < len(ids):
+        return False
+    passes = [scan for scan in scans if scan.components == ids[:1] and scan.coefficients.start > 0]
+    finished = any(scan.dropped_bits == 0 and 63 in scan.coefficients for scan in passes)
+    return not header.progressive or finished or (ended and bool(passes))
+
+
+def _pieces(
+    file: FileView, header: Header, opening: bytes, spans: list[range], ending: bytes
+) -> Iterable[bytes]:
+    chunks = (
+        file.at(offset, min(_CHUNK_BYTES, span.stop - offset))
+        for span in spans
+        for offset in span[::_CHUNK_BYTES]
+    )
+    pieces = itertools.chain([opening], chunks, [ending])
+    return [b"".join(pieces)] if header.arithmetic else pieces  # That decoder cannot wait for more.
+
+
+def _without_filler(file: FileView) -> FileView:
+    """A broken-off copy may be padded to its full length, and the padding would decode as noise."""
+    stop = file.size
+    if file.at(stop - 2, 2) == END:
+        return file
+    while stop > 0:
+        start = max(0, stop - _CHUNK_BYTES)
+        stop = start + len(file.at(start, stop - start).rstrip(b"\0\xff"))
+        if stop > start:
+            break
+    return file.part(range(stop))
+
+
+def _loads(image: _Stream) -> bool:
+    """Decode what can be decoded, and say whether that was all."""
+    try:
+        image.load()
+    except OSError:
+        image.tile = []
+        return False
+    return True
+
+
+def _is_mid_grey(image: Image.Image, place: Size) -> bool:
+    return all(126 <= level <= 129 for level in image.crop((*place, place[0] + 1, place[1] + 1)).tobytes())

@@ -9,16 +9,21 @@ from typing import NamedTuple
 from indexer.decode.errors import CorruptError, UnsupportedError
 from indexer.decode.fileview import FileView
 from indexer.decode.geometry import Size
+from indexer.decode.tags import Directory
 
 END = b"\xff\xd9"
-QUANTISERS, _HUFFMAN, _CONDITIONING, _RESTARTS, _SCAN = 0xDB, 0xC4, 0xCC, 0xDD, 0xDA
+_QUANTISERS, _HUFFMAN, _CONDITIONING, _RESTARTS, _SCAN = 0xDB, 0xC4, 0xCC, 0xDD, 0xDA
 _JFIF, _APP1, _APP2, _ADOBE = 0xE0, 0xE1, 0xE2, 0xEE
 _FRAMES = set(range(0xC0, 0xD0)) - {_HUFFMAN, 0xC8, _CONDITIONING}
 _DECODABLE = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA}
 _MOST_SEGMENTS = 20_000
+_MOST_SCAN_SEGMENTS = 1000
+_PICTURE_ENTRIES = 0xB002
 _MOST_TABLE_BYTES = 1 << 20
 # Any marker but a restart. In coded data, FF 00 stands for the byte FF.
-MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xfe]")
+_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xfe]")
+_RESTART = re.compile(rb"\xff[\xd0-\xd7]")
+_SEARCH_BYTES = 1 << 16
 
 
 class Header(NamedTuple):
@@ -64,10 +69,12 @@ class Header(NamedTuple):
         blocks = sum((byte >> 4) * (byte & 15) for byte in self.components[1::3]) if self.mode != "L" else 1
         return math.ceil(size[0] / self.unit[0]) * math.ceil(size[1] / self.unit[1]) * blocks
 
-    def opening(self, size: Size) -> bytes:
-        """All that precedes the first scan, without metadata, declaring this size."""
+    def opening(self, size: Size, restart_interval: int, *, flat_blocks: bool = False) -> bytes:
+        """All that precedes the first scan, without metadata, declaring this size and restart interval."""
+        tables = map(_without_detail, self.tables) if flat_blocks else self.tables
+        restarts = struct.pack(">BBHH", 0xFF, _RESTARTS, 4, restart_interval)
         fields = 0xFF, self.coding, 8 + len(self.components), 8, size[1], size[0], len(self.components) // 3
-        return b"".join((b"\xff\xd8", *self.tables, struct.pack(">BBHBHHB", *fields), self.components))
+        return b"".join((b"\xff\xd8", *tables, restarts, struct.pack(">BBHBHHB", *fields), self.components))
 
 
 class Scan(NamedTuple):
@@ -87,9 +94,10 @@ def parse_header(file: FileView) -> Header:
         body = span.start + 4, len(span) - 4
         if marker in _FRAMES:
             coding, frame = marker, file.at(*body)
-        elif marker in (QUANTISERS, _HUFFMAN, _CONDITIONING, _RESTARTS):
+        elif marker == _RESTARTS:
+            restart_interval = int.from_bytes(start[:2])
+        elif marker in (_QUANTISERS, _HUFFMAN, _CONDITIONING):
             tables.append(file.at(span.start, len(span)))
-            restart_interval = int.from_bytes(start[:2]) if marker == _RESTARTS else restart_interval
             if sum(map(len, tables)) > _MOST_TABLE_BYTES or len(tables) > 500:
                 break
         elif marker == _JFIF and start.startswith(b"JFIF\0"):  # This and the next settle the colour space.
@@ -118,9 +126,8 @@ def _segments(file: FileView) -> Iterator[tuple[int, range, bytes]]:
         head = file.at(offset, 18)
         if len(head) < 4:
             return
-        if not MARKER.match(head):
-            found = MARKER.search(file.at(offset, 4096))
-            offset += found.start() if found else 4095
+        if not _MARKER.match(head):
+            offset = next_marker(file, offset)
         elif head[1] in (0xD8, 0xD9):
             offset += 2
         else:
@@ -144,16 +151,62 @@ def _parse_frame(coding: int, frame: bytes) -> tuple[Size, bytes]:
     return (width, height), components
 
 
-def scans(data: bytes, offset: int) -> Iterator[Scan]:
-    """The scans from the one at `offset`, up to the end marker or the end of the data."""
-    start = offset
-    for _ in range(_MOST_SEGMENTS):
-        if len(data) < offset + 4 or data[offset + 1] in (0xD8, 0xD9):
-            return
-        after = offset + 2 + max(2, int.from_bytes(data[offset + 2 : offset + 4]))
-        following = MARKER.search(data, after)
-        stop = following.start() if following else len(data)
-        if data[offset + 1] == _SCAN and len(body := data[offset + 4 : after]) >= 6:
-            yield Scan(start, offset, stop, body[1:-3:2], range(body[-3], body[-2] + 1), body[-1] & 15)
-            start = stop
-        offset = stop
+def _without_detail(segment: bytes) -> bytes:
+    """Zero a quantiser's AC steps. libjpeg then stops guessing at missing detail, which is slow and blurs."""
+    if segment[1] != _QUANTISERS:
+        return segment
+    tables, offset = bytearray(segment), 4
+    while offset < len(tables):
+        width = 2 if tables[offset] >> 4 else 1
+        detail = slice(offset + 1 + width, offset + 1 + 64 * width)
+        tables[detail] = bytes(len(tables[detail]))
+        offset = detail.stop
+    return bytes(tables)
+
+
+def _matches(file: FileView, offset: int, marker: re.Pattern[bytes]) -> Iterator[int]:
+    for start in range(offset, file.size, _SEARCH_BYTES):
+        for match in marker.finditer(file.at(start, _SEARCH_BYTES + 1)):
+            yield start + match.start()
+
+
+def next_marker(file: FileView, offset: int) -> int:
+    """Where the coded data at `offset` ends."""
+    return next(_matches(file, offset, _MARKER), file.size)
+
+
+def after_restarts(file: FileView, offset: int, count: int) -> int | None:
+    """Where the coded data goes on after `count` restart markers, if they are all there, in order."""
+    for number, place in enumerate(_matches(file, offset, _RESTART)):
+        if number == count - 1:
+            return place + 2 if file.at(place + 1, 1)[0] & 7 == number & 7 else None
+    return None
+
+
+def scans(file: FileView, header: Header) -> list[Scan]:
+    """Every scan, up to the end marker or the end of the file."""
+    found: list[Scan] = []
+    start = offset = header.scan.start
+    for _ in range(_MOST_SCAN_SEGMENTS):
+        head = file.at(offset, 16)
+        if len(head) < 4 or head[1] in (0xD8, 0xD9):
+            break
+        length = max(2, int.from_bytes(head[2:4]))
+        marker, offset = offset, next_marker(file, offset + 2 + length)
+        if head[1] == _SCAN and len(body := head[4 : 2 + length]) >= 6:
+            found.append(
+                Scan(start, marker, offset, body[1:-3:2], range(body[-3], body[-2] + 1), body[-1] & 15)
+            )
+            start = offset
+    return found
+
+
+def large_previews(file: FileView, header: Header) -> Iterator[FileView]:
+    """The pictures that an MPO's index calls large thumbnails: not stereo partners, depth or gain maps."""
+    index = Directory(file.part(header.pictures))
+    entries = index.data(_PICTURE_ENTRIES)[: 16 * 8]
+    for kind, length, offset in struct.iter_unpack(index.order + "III4x", entries[: len(entries) // 16 * 16]):
+        start = header.pictures.start + offset
+        whole = start + length <= file.size and file.at(start, 3) == b"\xff\xd8\xff"
+        if kind >> 16 & 0xFF == 1 and whole:
+            yield file.part(range(start, start + length))

@@ -1,4 +1,4 @@
-"""Formats that Pillow decodes whole: WebP, GIF, BMP, PNM and JPEG 2000, and most PNGs and AVIFs."""
+"""Formats that Pillow decodes whole: GIF, BMP and PNM, and the ordinary sizes of several others."""
 
 import importlib
 from collections.abc import Iterator
@@ -8,11 +8,10 @@ from PIL import Image
 
 from indexer.decode import render
 from indexer.decode.fileview import FileView
-from indexer.decode.geometry import Target, Window
+from indexer.decode.geometry import Size, Target, Window
 from indexer.decode.source import MB, Route, Source
-from indexer.decode.tags import exif_in
 
-for _plugin in ("Bmp", "Gif", "Jpeg2K", "Ppm", "WebP"):
+for _plugin in ("Bmp", "Gif", "Ppm"):
     importlib.import_module(f"PIL.{_plugin}ImagePlugin")  # Else Pillow loads every plugin that it has.
 
 
@@ -28,22 +27,19 @@ _CODECS = {
     "BMP": Codec("BMP", 3),
     "DIB": Codec("DIB", 3),
     "GIF": Codec("GIF", 4),
-    "JPEG 2000": Codec("JPEG2000", 26, 2),
     "PNM": Codec("PPM", 0, 3),
-    "WebP": Codec("WEBP", 17, 2),
 }
 
 
 def read_header(file: FileView, name: str) -> Source:
     codec = _CODECS[name]
     header = open_image(file, codec)
-    size, mode, profile = header.size, header.mode, header.info.get("icc_profile")
-    exif = exif_in(header.info.get("exif"))
+    size, mode = header.size, header.mode
 
     def routes(target: Target) -> Iterator[Route]:
-        yield whole_route(file, codec, size, mode, target.window(size, exif.orientation), target, profile)
+        yield whole_route(file, codec, size, mode, target.window(size, 1), target, None)
 
-    return Source(name, size, exif.orientation, exif.taken, routes)
+    return Source(name, size, 1, None, routes)
 
 
 def open_image(file: FileView, codec: Codec) -> Image.Image:
@@ -55,7 +51,7 @@ def open_image(file: FileView, codec: Codec) -> Image.Image:
 def whole_route(
     file: FileView,
     codec: Codec,
-    size: tuple[int, int],
+    size: Size,
     mode: str,
     window: Window,
     target: Target,

@@ -73,8 +73,9 @@ def read_header(file: FileView, name: str) -> Source:
         if header.streams(b"tRNS" in chunks):
             from indexer.decode.formats import streamed
 
-            held = header.pixel_count * 8 if header.interlaced else 0
-            yield streamed.route(bare, "png", window, target, profile, held)
+            pixel_bytes = 4 if header.depth <= 8 else 8
+            loader = streamed.Loader("png", header.interlaced * header.pixel_count * pixel_bytes, pixel_bytes)
+            yield streamed.route(bare, loader, header.size, window, target, profile)
         else:
             yield plain.whole_route(
                 bare, _CODEC, header.size, "L" if bits <= 8 else "RGB", window, target, profile

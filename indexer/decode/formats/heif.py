@@ -1,0 +1,100 @@
+"""HEIC and HIF, through pillow-heif. libheif applies the rotation; the EXIF orientation only repeats it."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import pillow_heif
+from PIL import Image
+
+from indexer.decode import profiles, render
+from indexer.decode.errors import UnsupportedError
+from indexer.decode.fileview import FileView
+from indexer.decode.formats import boxes
+from indexer.decode.geometry import Size, Target, same_shape
+from indexer.decode.source import MB, Route, Source
+from indexer.decode.tags import exif_in
+
+pillow_heif.options.DECODE_THREADS = 0
+pillow_heif.options.DEPTH_IMAGES = pillow_heif.options.AUX_IMAGES = False
+
+_THUMBNAIL_DENSITY = 0.9
+_CODEC_BYTES = 24 * MB  # With the stack of libde265's worker thread.
+
+
+def read_header(file: FileView, name: str) -> Source:
+    boxes.require_media(file, name)
+    primary = _open(file)
+    size, info = primary.size, primary.info
+    profile = info.get("icc_profile") or _named_profile(info)
+    thumbnails = sorted(_thumbnail_sizes(primary))
+    deep, has_alpha = info["bit_depth"] > 8, primary.has_alpha
+    tiling = info.get("tiling")
+    tile = tiling["tile_width"] * tiling["tile_height"] if tiling else size[0] * size[1]
+
+    def cost(size: Size, coded_pixels: int, target: Target) -> int:
+        samples = (4 if has_alpha else 3) * (2 if deep else 1)
+        pixels = samples * (2.5 * size[0] * size[1] + 2 * coded_pixels) + 4 * coded_pixels
+        return (
+            int(pixels)
+            + 2 * file.size
+            + _CODEC_BYTES
+            + render.render_cost(size, target.window(size, 1), target)
+        )
+
+    def routes(target: Target) -> Iterator[Route]:
+        copies = (small for small in thumbnails if small < size and same_shape(small, size))
+        if small := next((s for s in copies if target.accepts(s, size, 1, _THUMBNAIL_DENSITY)), None):
+            draw = functools.partial(_draw_thumbnail, file, small, target, profile)
+            yield Route(cost(small, small[0] * small[1], target), False, draw)
+        exact = render.scales_exactly(target.window(size, 1), target)
+        yield Route(cost(size, tile, target), exact, lambda: _draw(file, target, profile))
+
+    return Source(name, size, 1, exif_in(info.get("exif")).taken, routes)
+
+
+def _open(file: FileView) -> Any:
+    container = pillow_heif.open_heif(file, convert_hdr_to_8bit=True, remove_stride=False, lazy_read=True)
+    return container[container.primary_index]
+
+
+def _named_profile(info: dict[str, Any]) -> bytes | None:
+    named = info.get("nclx_profile")
+    return (
+        profiles.from_code_points(named["color_primaries"], named["transfer_characteristics"])
+        if named
+        else None
+    )
+
+
+def _thumbnail_sizes(primary: Any) -> Iterator[Size]:
+    for index in range(len(primary.info["thumbnails"])):
+        with contextlib.suppress(ValueError, RuntimeError, SyntaxError, EOFError, IndexError):
+            yield primary.get_thumbnail(index).size
+
+
+def _draw_thumbnail(file: FileView, size: Size, target: Target, profile: bytes | None) -> Image.Image:
+    image: Image.Image = pillow_heif.HeifImageFile(file)  # type: ignore[no-untyped-call]
+    if not image.draft(None, size):  # It checks that the crop, rotation and colours are the picture's own.
+        raise UnsupportedError("the thumbnail does not show the same frame")
+    image.load()
+    return render.render(image, target.window(image.size, 1), target, profile)
+
+
+def _draw(file: FileView, target: Target, profile: bytes | None) -> Image.Image:
+    """Scale straight from libheif's buffer: a Pillow copy would double the memory."""
+    primary = _open(file)
+    pixels, stride = memoryview(primary.data), primary.stride
+    mode, size = primary.mode, primary.size
+
+    def fetch(box: tuple[int, int, int, int]) -> list[Image.Image]:
+        left, top, right, bottom = box
+        rows = Image.frombytes(
+            mode, (size[0], bottom - top), pixels[top * stride : bottom * stride], "raw", mode, stride
+        )
+        return [render.scalable(rows.crop((left, 0, right, rows.height)))]
+
+    window = target.window(size, 1)
+    [small] = render.shrink(fetch, size, window, target)
+    return render.finish(small, window, profile)

@@ -1,0 +1,69 @@
+"""JPEG 2000, through Pillow. The format holds each picture at half, quarter and smaller sizes too."""
+
+import importlib
+import math
+import re
+import struct
+from collections.abc import Iterator
+
+from PIL import Image
+
+from indexer.decode import render
+from indexer.decode.fileview import FileView
+from indexer.decode.formats import plain
+from indexer.decode.geometry import Size, Target
+from indexer.decode.source import MB, Route, Source
+
+importlib.import_module("PIL.Jpeg2KImagePlugin")
+
+_CODEC = plain.Codec("JPEG2000")
+_SAMPLE_BYTES = 8  # OpenJPEG's 32-bit samples, and the tile that it hands over.
+
+
+def read_header(file: FileView, name: str) -> Source:
+    header = plain.open_image(file, _CODEC)
+    size, channels = header.size, len(header.getbands())
+    head = file.at(0, MB)
+    profile = _profile(head)
+    coding = re.search(rb"\xff\x4f\xff\x51.*?\xff\x52\0.{6}(.)", head, re.DOTALL)
+    levels = coding[1][0] if coding else 0
+
+    def route(target: Target, halvings: int) -> Route:
+        scale = 1 << halvings
+        small = _halved(size, scale)
+        window = target.window(size, 1).within((0, 0), (scale, scale))
+
+        def draw() -> Image.Image:
+            image = plain.open_image(file, _CODEC)
+            if halvings:
+                image.reduce = halvings  # type: ignore[assignment, method-assign]
+            image.load()
+            return render.render(image, window, target, profile)
+
+        codec = channels * (_SAMPLE_BYTES * math.prod(small) + math.prod(size) // 2) + 3 * file.size + 4 * MB
+        cost = codec + render.image_cost(small, "RGB") + render.render_cost(small, window, target)
+        return Route(cost, not halvings and render.scales_exactly(window, target), draw)
+
+    def routes(target: Target) -> Iterator[Route]:
+        most = (
+            min(levels, int(math.log2(max(1, min(target.window(size, 1).steps) / 2))))
+            if target.shortcuts
+            else 0
+        )
+        # Pillow rounds a reduced size to the nearest and OpenJPEG rounds it up, so they must agree.
+        fitting = (n for n in range(most, 0, -1) if all(-side % (1 << n) <= 1 << n - 1 for side in size))
+        if halvings := next(fitting, 0):
+            yield route(target, halvings)
+        yield route(target, 0)
+
+    return Source(name, size, 1, None, routes)
+
+
+def _halved(size: Size, scale: int) -> Size:
+    return math.ceil(size[0] / scale), math.ceil(size[1] / scale)
+
+
+def _profile(head: bytes) -> bytes | None:
+    if not (box := re.search(rb"(....)colr[\x02\x03]..", head[:4096], re.DOTALL)):
+        return None
+    return head[box.end() : box.start() + struct.unpack(">I", box[1])[0]]

@@ -1,0 +1,138 @@
+"""Camera RAW files, through LibRaw: the camera's own preview where it will do, else the sensor data."""
+
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from indexer.decode import render
+from indexer.decode.errors import CorruptError, DecodeError, UnsupportedError
+from indexer.decode.fileview import FileView
+from indexer.decode.formats import jpeg
+from indexer.decode.formats.jpeg_markers import Header
+from indexer.decode.geometry import Size, Target, same_shape
+from indexer.decode.source import MB, Route, Source
+from indexer.decode.tags import Directory, exif_in, exif_of
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    """OpenMP and numpy's BLAS size their thread pools as they load, and each thread costs memory."""
+    unset = [name for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS") if name not in os.environ]
+    os.environ.update(dict.fromkeys(unset, "1"))
+    try:
+        yield
+    finally:
+        for name in unset:
+            del os.environ[name]
+
+
+with _one_thread():
+    import rawpy
+
+_ORIENTATIONS = {1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}  # From LibRaw's `flip`.
+_PREVIEW_DENSITY = 0.9
+_SHAPE_TOLERANCE = 0.03  # Sensors have margins that previews leave out.
+_DNG_VERSION = 50706
+
+
+class _Preview(NamedTuple):
+    file: FileView
+    header: Header
+
+
+def read_header(file: FileView, name: str) -> Source:
+    with _open(file) as raw:
+        sizes = raw.sizes
+        preview = _preview(raw)
+    size = round(sizes.width * max(sizes.pixel_aspect, 1)), round(sizes.height / min(sizes.pixel_aspect, 1))
+    orientation = _ORIENTATIONS.get(sizes.flip, 1)
+    # LibRaw writes the date into a preview that has no EXIF, which covers the formats that are not TIFFs.
+    taken = exif_of(Directory(file)).taken or (exif_in(preview.header.exif).taken if preview else None)
+    frames = [size, (sizes.crop_width, sizes.crop_height)] if sizes.crop_height else [size]
+
+    def routes(target: Target) -> Iterator[Route]:
+        last_resort = []
+        if preview and target._replace(shortcuts=True, preview=False).accepts(
+            preview.header.size, size, orientation, _PREVIEW_DENSITY if not target.preview else 0.3
+        ):
+            route = jpeg.route(preview.file, preview.header, orientation, target)._replace(exact=False)
+            same_frame = any(same_shape(preview.header.size, frame, _SHAPE_TOLERANCE) for frame in frames)
+            if same_frame and target.accepts(preview.header.size, size, orientation, _PREVIEW_DENSITY):
+                yield route
+            else:
+                last_resort.append(route)
+        yield _develop(file, size, sizes.raw_width * sizes.raw_height, orientation, target)
+        yield from last_resort  # For sensor data that LibRaw cannot unpack, such as Nikon's High Efficiency.
+
+    return Source(name, size, orientation, taken, routes)
+
+
+@contextlib.contextmanager
+def _open(file: FileView) -> Iterator[Any]:
+    try:
+        with rawpy.RawPy() as raw:
+            if alias := _descriptor_path(file):
+                raw.open_file(alias)
+            else:
+                file.seek(0)
+                raw.open_buffer(file)
+            yield raw
+    except rawpy.LibRawFileUnsupportedError:
+        raise UnsupportedError("the file is a RAW that LibRaw cannot decode, or a damaged one") from None
+    except (rawpy.LibRawIOError, rawpy.LibRawDataError):
+        raise CorruptError("the RAW file is cut short or damaged") from None
+
+
+def _descriptor_path(file: FileView) -> str | None:
+    """A name for the file that is already open. Given one, LibRaw reads only the parts that it needs."""
+    try:
+        path = f"/dev/fd/{file.file.fileno()}"
+    except io.UnsupportedOperation:
+        return None
+    return path if os.access(path, os.R_OK) else None
+
+
+def _preview(raw: Any) -> _Preview | None:
+    """The largest embedded JPEG. Embedded bitmaps are mere thumbnails."""
+    try:
+        thumbnail = raw.extract_thumb()
+        if thumbnail.format == rawpy.ThumbFormat.JPEG:
+            file = FileView(io.BytesIO(thumbnail.data))
+            header = jpeg.parse(file)
+            return _Preview(file, header) if min(header.size) > 0 else None
+    except rawpy.LibRawUnsufficientMemoryError:
+        raise
+    except (rawpy.LibRawError, NotImplementedError, DecodeError):
+        pass
+    return None
+
+
+def _develop(file: FileView, size: Size, sensor_pixels: int, orientation: int, target: Target) -> Route:
+    window = target.window(size, orientation)
+    half = target.shortcuts and min(window.steps) >= 2  # One pixel from each 2×2 cell: no demosaicing.
+
+    def draw() -> Image.Image:
+        with _open(file) as raw:
+            pixels = raw.postprocess(half_size=half, use_camera_wb=True, user_flip=0, gamma=(2.4, 12.92))
+        height, width, channels = pixels.shape
+        image = Image.frombytes("L" if channels == 1 else "RGB", (width, height), pixels)
+        # From the size as developed, since diagonal and non-square sensors change shape on the way.
+        return render.render(image, target.window(image.size, orientation), target, None)
+
+    cost = _bytes_a_pixel(file, half) * max(sensor_pixels, size[0] * size[1]) + 2 * file.size + 32 * MB
+    return Route(
+        cost + render.render_cost(size, window, target),
+        not half and render.scales_exactly(window, target),
+        draw,
+    )
+
+
+def _bytes_a_pixel(file: FileView, half: bool) -> int:
+    """Only a DNG is likely to hold whole pixels, or floats, where a sensor has one colour at each place."""
+    if Directory(file).number(_DNG_VERSION):
+        return 32
+    return 20 if half else 24
