@@ -1,0 +1,82 @@
+"""Listening, and running until the caller is interrupted."""
+
+import errno
+import socket
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import uvicorn
+
+from indexer.errors import IndexerError, UsageError
+from indexer.web.access import Access
+from indexer.web.app import Site
+
+if TYPE_CHECKING:
+    from indexer.index import Index
+
+_STOP_SECONDS = 1
+
+
+def serve(index: "Index", *, port: int, host: str, ready: Callable[[str], object] | None = None) -> None:
+    """Blocks until it is interrupted or `ready` raises. `ready` gets the address once that answers."""
+    access = Access.for_host(host)
+    if not 0 <= port <= 65535:
+        raise UsageError(f"{port} is not a port. Choose one up to 65535, or 0 for any free one.")
+    index.status()  # A missing or damaged index is an error here, not on the page.
+    with listen(access.host, port) as listener:
+        run(index, listener, access, ready)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        choices = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, *_, address = min(choices)  # IPv4 where a name has both
+        listener = socket.create_server(address, family=family)
+    except OSError as error:
+        raise IndexerError(_why_not(error, host, port)) from error
+    # Connections inherit this. Without it a small answer waits 40 ms for the browser's delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _why_not(error: OSError, host: str, port: int) -> str:
+    if isinstance(error, socket.gaierror) or error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT):
+        return (
+            f"{host} is not a name or address of this machine. Give --host one that is, or 0.0.0.0 for all."
+        )
+    cause = {errno.EADDRINUSE: "is in use", errno.EACCES: "is not open to this user"}.get(
+        error.errno or 0, f"cannot be opened ({error.strerror})"
+    )
+    return f"Port {port} {cause}. Choose another with --port, or 0 for any free one."
+
+
+def run(
+    index: "Index", listener: socket.socket, access: Access, ready: Callable[[str], object] | None
+) -> None:
+    """uvicorn gets a thread of its own, so the caller keeps its signal handlers and its event loop."""
+    address = access.address(listener.getsockname()[1])
+    with Site(index, access) as site:
+        config = uvicorn.Config(
+            site.app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,  # It would record queries and the token.
+            proxy_headers=False,
+            server_header=False,
+        )
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listener],), name="indexer-web", daemon=True)
+        thread.start()
+        try:
+            while thread.is_alive() and not server.started:
+                thread.join(0.005)
+            if ready and server.started:
+                ready(address)
+            while thread.is_alive():
+                thread.join(0.5)  # Windows delivers no Ctrl-C during an endless wait.
+        finally:
+            server.should_exit = True
+            thread.join(_STOP_SECONDS)
+    raise IndexerError("The web server stopped by itself. Start it again.")

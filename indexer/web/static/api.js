@@ -1,0 +1,46 @@
+// Talking to the server. Every failure is an Error whose message can be shown as it is.
+
+import { queryString } from "./address.js";
+
+async function send(address, options) {
+  let response;
+  try {
+    response = await fetch(address, options);
+  } catch (error) {
+    if (error.name === "AbortError") throw error;
+    throw new Error("The server does not answer. Start it again with: indexer serve");
+  }
+  if (response.ok) return response;
+  const isJson = response.headers.get("content-type") === "application/json";
+  throw new Error(isJson ? (await response.json()).message : await response.text());
+}
+
+export async function get(name, values = {}, signal = null) {
+  return (await send(`/api/${name}${queryString(values)}`, { signal })).json();
+}
+
+export async function upload(file) {
+  return (await (await send("/api/uploads", { method: "POST", body: file })).json()).upload;
+}
+
+const SIZES = [400, 800, 1600, 2560];
+
+// The smallest size that is sharp on this screen. Density past 2× is not worth its bytes.
+export function sizeFor(cssPixels) {
+  const wanted = cssPixels * Math.min(devicePixelRatio, 2) * 0.9;
+  return SIZES.find((size) => size >= wanted) ?? SIZES.at(-1);
+}
+
+export async function picture(id, size, signal) {
+  const response = await send(`/photos/${id}?size=${size}`, { signal });
+  const image = new Image();
+  image.alt = "";
+  image.draggable = false;
+  image.src = URL.createObjectURL(await response.blob());
+  try {
+    await image.decode();
+  } finally {
+    URL.revokeObjectURL(image.src);
+  }
+  return image;
+}

@@ -1,0 +1,83 @@
+// What the index holds, and a running build's progress and new photos.
+
+import { SEARCH_KEYS, current, isSearch } from "./address.js";
+import { get } from "./api.js";
+import { $, countOf, element, number, shown } from "./dom.js";
+import * as grid from "./grid.js";
+
+export let status = null;
+let trouble = null;
+const dismissed = new Set();
+
+function summary({ building, indexed, pending, offline }) {
+  if (building && pending) return `Indexing: ${number(indexed)} of ${countOf(indexed + pending, "photo")}`;
+  const rest = [pending && `${number(pending)} pending`, offline && `${number(offline)} offline`];
+  return [countOf(indexed + offline, "photo"), building && "looking for more", ...rest].filter(Boolean).join(" · ");
+}
+
+function emptiness(query) {
+  if (status.indexed + status.offline === 0) {
+    if (status.building) return ["Indexing has begun", "Photos appear here as soon as they are ready."];
+    return ["No photos yet", "Add some with: indexer build FOLDER"];
+  }
+  const isNarrowed = SEARCH_KEYS.some((key) => query[key]);
+  return ["No photos match", isNarrowed ? "Try another folder or a wider range of dates." : ""];
+}
+
+function showEmptiness() {
+  const isLoaded = $("#grid").getAttribute("aria-busy") === "false";
+  $("#empty").hidden = !status || !isLoaded || grid.hits.length > 0 || !$("#problem").hidden;
+  if (status) [$("#empty h2").textContent, $("#empty p").textContent] = emptiness(current());
+}
+
+function notice(text) {
+  const onclick = () => {
+    dismissed.add(text);
+    render();
+  };
+  return element("p", {}, element("span", {}, shown(text)), element("button", { onclick }, "Dismiss"));
+}
+
+function render() {
+  const { building, indexed, pending, quarantined } = status;
+  $("#summary").textContent = trouble ?? summary(status);
+  $("#summary").classList.toggle("live", building && !trouble);
+  Object.assign($("#progress"), { hidden: !building, max: indexed + pending || 1, value: indexed });
+  $("#show-quarantine").hidden = !quarantined;
+  $("#show-quarantine span").textContent = number(quarantined);
+  const notices = status.notices.filter((text) => !dismissed.has(text));
+  if ($("#notices").dataset.shown !== notices.join()) $("#notices").replaceChildren(...notices.map(notice));
+  $("#notices").dataset.shown = notices.join();
+  showEmptiness();
+}
+
+// New photos come in by themselves only while that moves nothing that the user is looking at.
+function offerNewPhotos() {
+  const query = current();
+  const isAtRest = scrollY < 50 && !query.photo && (!isSearch(query) || grid.hits.length === 0);
+  if (isAtRest) grid.refresh();
+  else $("#fresh").hidden = false;
+}
+
+const contents = ({ indexed, offline, quarantined, model }) => [indexed, offline, quarantined, model].join();
+
+export async function poll() {
+  if (!document.hidden) {
+    const [before, wasAway] = [status, trouble];
+    try {
+      [status, trouble] = [await get("status"), null];
+      if (before && contents(before) !== contents(status)) offerNewPhotos();
+      else if (wasAway && !$("#problem").hidden) grid.refresh();
+    } catch (error) {
+      trouble = shown(error.message);
+    }
+    if (status) render();
+  }
+  setTimeout(poll, status?.building ? 1000 : 2000);
+}
+
+addEventListener("results", ({ detail: offset }) => {
+  if (!offset) $("#fresh").hidden = true;
+  showEmptiness();
+});
+$("#fresh").onclick = grid.refresh;
