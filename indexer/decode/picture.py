@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import mmap
 import sys
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _OVERHEAD = 6 * MB  # Colour transforms, the interpreter's own growth, and gaps in the heap.
-_FINISHING_BYTES = 24  # For each pixel drawn: copies made while converting, turning and packing.
+_FINISHING_BYTES = 16  # For each pixel drawn: copies made while converting, turning and packing.
 _PREVIEW_QUALITY = 85
 
 
@@ -68,7 +69,8 @@ class Picture:
         return _guarded(lambda: next(iter(self._source.routes(target))), self._file, self.format)
 
     def _cost(self, route: Route, target: Target) -> int:
-        return route.cost + target.frame.width * target.frame.height * _FINISHING_BYTES + _OVERHEAD
+        drawn = target.window(self._source.size, 1).size if target.preview else target.frame[:2]
+        return route.cost + drawn[0] * drawn[1] * _FINISHING_BYTES + _OVERHEAD
 
     def _draw(self, target: Target) -> tuple[Image, bool]:
         def first_that_works() -> tuple[Image, bool]:
@@ -106,6 +108,8 @@ def _guarded(work: Callable[[], T], file: FileView, format_name: str) -> T:
         with warnings.catch_warnings(action="ignore"):
             result = work()
     except Exception as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.ENOMEM):
+            raise  # From a library that reads the file by itself.
         if not file.failures:
             verdict = classify(error, format_name)
             if isinstance(error, ImportError) and not isinstance(verdict, MemoryError):

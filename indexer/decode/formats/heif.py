@@ -55,7 +55,10 @@ def read_header(file: FileView, name: str) -> Source:
 
 
 def _open(file: FileView) -> Any:
-    container = pillow_heif.open_heif(file, convert_hdr_to_8bit=True, remove_stride=False, lazy_read=True)
+    """The primary picture. Of a file on disk, only the parts in use are read."""
+    container = pillow_heif.HeifFile(  # type: ignore[no-untyped-call]
+        file.file, convert_hdr_to_8bit=True, remove_stride=False, lazy_read=True, filename=""
+    )
     return container[container.primary_index]
 
 

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pillow_jxl
 from PIL import Image
@@ -15,64 +16,124 @@ from indexer.decode.source import MB, Route, Source
 from indexer.decode.tags import exif_in
 
 _SIGNATURE = b"\xff\x0a"
+_HEADER_BYTES = 256
 _RATIOS = {1: (1, 1), 2: (12, 10), 3: (4, 3), 4: (3, 2), 5: (16, 9), 6: (5, 4), 7: (2, 1)}
-_BYTES_A_PIXEL = 48
+_SAMPLE_BYTES = 13  # At worst: lossless files are held whole, twice, in 32 bits.
+_RECOMPRESSED_PIXEL_BYTES = 14
+
+
+class _Header(NamedTuple):
+    size: Size  # Upright: libjxl turns the picture, and the EXIF orientation only repeats that.
+    orientation: int = 1
+    extra_channels: int = 0
+    premultiplied: bool = False
 
 
 def read_header(file: FileView, name: str) -> Source:
-    stored, orientation = _parse(_codestream_start(file))
-    size = turned(stored, orientation)  # libjxl turns the picture. The EXIF orientation only repeats that.
+    header = _parse(_Bits(_codestream_start(file)[2:]))
+    contained = file.at(0, 2) != _SIGNATURE
+    recompressed = contained and any(kind == b"jbrd" for kind, _ in boxes.top_level(file))
 
     def draw(target: Target) -> Image.Image:
         is_jpeg, info, data, profile, metadata = pillow_jxl.Decoder(num_threads=0)(file.at(0, file.size))
         if is_jpeg:  # A recompressed JPEG comes back as the original file.
             original = FileView(io.BytesIO(data))
-            header = jpeg.parse(original)
-            source.taken = exif_in(header.exif).taken
-            return jpeg.route(original, header, orientation, target._replace(shortcuts=False)).draw()
+            inner = jpeg.parse(original)
+            source.taken = exif_in(inner.exif).taken
+            return jpeg.route(original, inner, header.orientation, target).draw()
         source.taken = next((exif_in(box.data).taken for box in metadata if box.box_type == b"Exif"), None)
-        image = Image.frombytes(info.mode.replace("F;16", "F"), (info.width, info.height), data)
+        mode = info.mode.replace("F;16", "F").replace("A", "a" if header.premultiplied else "A")
+        image = Image.frombytes(mode, (info.width, info.height), data)
         return render.render(image, target.window(image.size, 1), target, profile)
 
     def routes(target: Target) -> Iterator[Route]:
-        window = target.window(size, 1)
-        cost = _BYTES_A_PIXEL * size[0] * size[1] + 4 * file.size + render.render_cost(size, window, target)
-        yield Route(cost + 16 * MB, render.scales_exactly(window, target), lambda: draw(target))
+        size, window = header.size, target.window(header.size, 1)
+        pixel = _RECOMPRESSED_PIXEL_BYTES if recompressed else _SAMPLE_BYTES * (3 + header.extra_channels)
+        cost = pixel * size[0] * size[1] + 4 * file.size + render.render_cost(size, window, target)
+        exact = render.scales_exactly(window, target) and not (recompressed and target.shortcuts)
+        yield Route(cost + 16 * MB, exact, lambda: draw(target))
 
-    source = Source(name, size, 1, None, routes)
+    source = Source(name, header.size, 1, None, routes)
     return source
 
 
 def _codestream_start(file: FileView) -> bytes:
     if file.at(0, 2) == _SIGNATURE:
-        return file.at(0, 32)
+        return file.at(0, _HEADER_BYTES)
     start = b""
     for kind, span in boxes.top_level(file):
-        if kind in (b"jxlc", b"jxlp"):
+        if kind in (b"jxlc", b"jxlp") and len(start) < _HEADER_BYTES:
             content = span[4:] if kind == b"jxlp" else span  # Parts are numbered.
-            start += file.at(content.start, min(32, content.stop - content.start))
-        if len(start) >= 32:
-            break
+            start += file.at(content.start, min(_HEADER_BYTES, content.stop - content.start))
     if not start.startswith(_SIGNATURE):
         raise CorruptError("the JPEG XL file has no pixel data")
     return start
 
 
-def _parse(codestream: bytes) -> tuple[Size, int]:
-    """The stored size and the orientation, which open the codestream as packed bits."""
-    bits = int.from_bytes(codestream[2:], "little")
+class _Bits:
+    """The codestream's fields, lowest bit first."""
 
-    def take(count: int) -> int:
-        nonlocal bits
-        bits, value = divmod(bits, 1 << count)
+    def __init__(self, data: bytes) -> None:
+        self._rest = int.from_bytes(data, "little")
+
+    def take(self, count: int) -> int:
+        self._rest, value = divmod(self._rest, 1 << count)
         return value
 
-    def side() -> int:
-        return 8 * (take(5) + 1) if is_small else take((9, 13, 18, 30)[take(2)]) + 1
+    def number(self, widths: tuple[int, ...], bases: tuple[int, ...] = (0, 0, 0, 0)) -> int:
+        """Two bits choose one of four ways to code it."""
+        way = self.take(2)
+        return bases[way] + self.take(widths[way])
 
-    is_small = take(1)
+
+def _parse(bits: _Bits) -> _Header:
+    size, orientation = _size(bits), 1
+    if bits.take(1):  # All else is as by default.
+        return _Header(size)
+    if bits.take(1):
+        orientation = bits.take(3) + 1
+        _skip_presentation(bits)
+    _skip_depth(bits)
+    bits.take(1)
+    extra_channels = bits.number((0, 0, 4, 12), (0, 1, 2, 1))
+    premultiplied = extra_channels > 0 and _is_premultiplied_alpha(bits)
+    return _Header(turned(size, orientation), orientation, extra_channels, premultiplied)
+
+
+def _size(bits: _Bits) -> Size:
+    def side() -> int:
+        return 8 * (bits.take(5) + 1) if in_eights else bits.number((9, 13, 18, 30)) + 1
+
+    in_eights = bits.take(1)
     height = side()
-    ratio = _RATIOS.get(take(3))
-    width = height * ratio[0] // ratio[1] if ratio else side()
-    has_extra_fields = not take(1) and take(1)
-    return (width, height), take(3) + 1 if has_extra_fields else 1
+    ratio = _RATIOS.get(bits.take(3))
+    return height * ratio[0] // ratio[1] if ratio else side(), height
+
+
+def _skip_presentation(bits: _Bits) -> None:
+    if bits.take(1):  # A size to be shown at.
+        _size(bits)
+    if bits.take(1):  # A preview's size.
+        widths = (0, 0, 5, 9) if bits.take(1) else (6, 8, 10, 12)
+        bits.number(widths)
+        if not bits.take(3):
+            bits.number(widths)
+    if bits.take(1):  # An animation's rate and loops.
+        for widths in (0, 0, 10, 30), (0, 0, 8, 10), (0, 3, 16, 32):
+            bits.number(widths)
+        bits.take(1)
+
+
+def _skip_depth(bits: _Bits) -> None:
+    is_float = bits.take(1)
+    bits.number((0, 0, 0, 6))
+    bits.take(4 * is_float)
+
+
+def _is_premultiplied_alpha(bits: _Bits) -> bool:
+    if bits.take(1) or bits.number((0, 0, 4, 6), (0, 1, 2, 18)):  # Plain alpha; or no alpha at all.
+        return False
+    _skip_depth(bits)
+    bits.number((0, 0, 0, 3))
+    bits.take(8 * bits.number((0, 4, 5, 10), (0, 0, 16, 48)))  # Its name.
+    return bool(bits.take(1))

@@ -27,7 +27,7 @@ _CODECS = {
     "BMP": Codec("BMP", 3),
     "DIB": Codec("DIB", 3),
     "GIF": Codec("GIF", 4),
-    "PNM": Codec("PPM", 0, 3),
+    "PNM": Codec("PPM", 0, 2),
 }
 
 

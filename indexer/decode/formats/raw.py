@@ -35,6 +35,7 @@ with _one_thread():
 
 _ORIENTATIONS = {1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}  # From LibRaw's `flip`.
 _PREVIEW_DENSITY = 0.9
+_THUMBNAIL_SIDE = 200  # Anything smaller never stands in for a photo.
 _SHAPE_TOLERANCE = 0.03  # Sensors have margins that previews leave out.
 _DNG_VERSION = 50706
 
@@ -54,19 +55,16 @@ def read_header(file: FileView, name: str) -> Source:
     taken = exif_of(Directory(file)).taken or (exif_in(preview.header.exif).taken if preview else None)
     frames = [size, (sizes.crop_width, sizes.crop_height)] if sizes.crop_height else [size]
 
-    def routes(target: Target) -> Iterator[Route]:
-        last_resort = []
-        if preview and target._replace(shortcuts=True, preview=False).accepts(
-            preview.header.size, size, orientation, _PREVIEW_DENSITY if not target.preview else 0.3
-        ):
-            route = jpeg.route(preview.file, preview.header, orientation, target)._replace(exact=False)
-            same_frame = any(same_shape(preview.header.size, frame, _SHAPE_TOLERANCE) for frame in frames)
-            if same_frame and target.accepts(preview.header.size, size, orientation, _PREVIEW_DENSITY):
-                yield route
-            else:
-                last_resort.append(route)
-        yield _develop(file, size, sizes.raw_width * sizes.raw_height, orientation, target)
-        yield from last_resort  # For sensor data that LibRaw cannot unpack, such as Nikon's High Efficiency.
+    def routes(target: Target) -> list[Route]:
+        develop = _develop(file, size, sizes.raw_width * sizes.raw_height, orientation, target)
+        if not preview or min(preview.header.size) < _THUMBNAIL_SIDE:
+            return [develop]
+        shown = jpeg.route(preview.file, preview.header, orientation, target)._replace(exact=False)
+        same_frame = any(same_shape(preview.header.size, frame, _SHAPE_TOLERANCE) for frame in frames)
+        if same_frame and target.accepts(preview.header.size, size, orientation, _PREVIEW_DENSITY):
+            return [shown, develop]
+        # As a last resort it serves sensor data that LibRaw cannot unpack, such as Nikon's High Efficiency.
+        return [develop, shown]
 
     return Source(name, size, orientation, taken, routes)
 

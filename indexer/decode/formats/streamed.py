@@ -16,14 +16,14 @@ pyvips.cache_set_max(0)  # The cache would keep each file's buffers alive.
 pyvips.concurrency_set(1)
 
 _WHITE = {"ushort": 65535, "short": 32767}
-_HELD_ROWS = 96  # In libvips's own line caches.
-_MOST_BANDS = 5
+_CACHED_ROWS = 1100  # libvips keeps this many behind a sequential reader.
+_MOST_BANDS = 4
 
 
 class Loader(NamedTuple):
     name: str  # As in libvips's `NAMEload_source`.
     held: int  # The bytes that its codec holds beside the rows in flight.
-    pixel_bytes: int = 8
+    pixel_bytes: int = 8  # Over 4 for deep samples.
     options: Mapping[str, object] = {"unlimited": True}  # The memory guard is the limit.
     has_alpha: bool = True  # If there is a channel to spare, it is opacity.
 
@@ -54,8 +54,9 @@ def route(
             fitted = window.within((0, 0), (size[0] / image.width, size[1] / image.height))
             return _draw(image, loader.has_alpha, fitted, target, profile)
 
-    rows = (_HELD_ROWS + 2 * render.strip_rows(size, window, target)) * size[0] * loader.pixel_bytes
     layers = 1 if loader.pixel_bytes <= 4 else _MOST_BANDS
+    strip = size[0] * render.strip_rows(size, window, target) * (3 * loader.pixel_bytes + 16 * (layers - 1))
+    rows = strip + min(size[1], _CACHED_ROWS) * size[0] * loader.pixel_bytes
     cost = loader.held + rows + render.render_cost(size, window, target, layers) + 8 * MB
     return Route(cost, render.scales_exactly(window, target), draw)
 
