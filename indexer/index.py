@@ -2,35 +2,53 @@
 
 import os
 from collections.abc import Callable, Iterable
+from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from indexer import environment
+from indexer.errors import UsageError
 from indexer.results import (
     AddReport,
     BuildReport,
     CheckReport,
+    DuplicateGroup,
+    ExportReport,
     ForgetReport,
+    Hits,
     Progress,
     QuarantinedFile,
     ReleaseReport,
     Status,
 )
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from indexer.search.searcher import Searcher
+
 PathName = str | bytes | os.PathLike[str]
+Picture: TypeAlias = "str | os.PathLike[str] | bytes | Image"
+Day = str | int | date
 
 
 class Index:
     """An index in `folder`: by default `$INDEXER_INDEX`, or the user's data folder.
 
-    It holds nothing open, so it is cheap to make and always sees the latest commit.
+    It is cheap to make, safe to share between threads, and always sees the latest commit. Keep one for
+    many searches: it keeps the model and the segments loaded.
     """
 
     def __init__(self, folder: PathName | None = None) -> None:
         chosen = environment.default_index_folder() if folder is None else Path(os.fsdecode(folder))
         self.folder = Path(os.path.expanduser(chosen)).absolute()
+        self._searchers: dict[int, Searcher] = {}
 
     def __repr__(self) -> str:
         return f"Index({str(self.folder)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.folder,)
 
     def build(
         self,
@@ -77,6 +95,105 @@ class Index:
         supervisor = "indexer.build.local" if cluster is None else "indexer.cluster.coordinator"
         return launch.run(supervisor, checked, progress, strict=strict)
 
+    def search(
+        self,
+        text: str | Iterable[str] | None = None,
+        *,
+        top: int = 10,
+        offset: int = 0,
+        like: "Picture | Iterable[Picture] | None" = None,
+        like_id: int | Iterable[int] | None = None,
+        add: str | Iterable[str] | None = None,
+        not_: str | Iterable[str] | None = None,
+        in_: PathName | Iterable[PathName] | None = None,
+        since: Day | None = None,
+        until: Day | None = None,
+        min_score: float | None = None,
+        sort: Literal["score", "date"] = "score",
+        sheet: PathName | None = None,
+    ) -> Hits:
+        """The `top` photos that best match all the terms and pass the filters, after the first `offset`.
+
+        `like` is a path, the bytes of an image file or a PIL image; `like_id` is a hit's `id`. A term given
+        as a str can end in a weight, as in "cat::2". `since` and `until` are inclusive: "2024", "2024-06",
+        "2024-06-30" or a date. `sort="date"` puts the same hits newest first. `sheet` names a JPEG or PNG
+        file to draw them in.
+        """
+        from indexer.search import query
+
+        if sort not in ("score", "date"):
+            raise UsageError(f"There is no order called {sort!r}. Sort by score or by date.")
+        terms, page = query.terms(text, add, not_, like, like_id), query.page(top, offset)
+        filters = query.folders(in_), query.period(since, until)
+        floor = query.lowest_score(min_score)
+        if sheet is None:
+            return self._searcher().search(terms, *filters, page, floor, by_date=sort == "date")
+        from indexer.search import sheet as sheets
+
+        path = sheets.checked(query.absolute(sheet, "--sheet"), self.folder, top)
+        if hits := self._searcher().search(terms, *filters, page, floor, by_date=sort == "date"):
+            sheets.write(path, hits, self._searcher().thumbnails(hits, sheets.TILE))
+        return hits
+
+    def browse(
+        self,
+        *,
+        top: int = 10,
+        offset: int = 0,
+        in_: PathName | Iterable[PathName] | None = None,
+        since: Day | None = None,
+        until: Day | None = None,
+    ) -> Hits:
+        """Photos without a query, the latest additions first. Their score is 0."""
+        from indexer.search import query
+
+        return self._searcher().browse(
+            query.folders(in_), query.period(since, until), query.page(top, offset)
+        )
+
+    def thumbnail(self, id: int, *, size: int = 400) -> bytes:
+        """A hit's photo as an upright JPEG whose longest side is at most `size`.
+
+        Raises `PathError` unless `id` is an indexed file that is online and can be read.
+        """
+        from indexer.search import query
+
+        return self._searcher().thumbnail(query.whole_number(id, "id"), query.whole_number(size, "size", 1))
+
+    def folders(self, *, prefix: str = "", top: int = 100) -> list[Path]:
+        """Folders with indexed photos in or below them, outer ones first.
+
+        `prefix` is the start of the path or of any name in it, in either case.
+        """
+        from indexer.search import folders, query
+        from indexer.store import database
+
+        with database.snapshot(self.folder) as db:
+            return folders.matching(db, os.fsdecode(prefix), query.page(top, 0).stop)
+
+    def serve(
+        self, *, port: int = 8765, host: str = "127.0.0.1", ready: Callable[[str], None] | None = None
+    ) -> None:
+        """Serves the search page until it is interrupted. `ready` is given the page's address."""
+        from indexer.web import serve
+
+        serve(self, port=port, host=host, ready=ready)
+
+    def duplicates(self, *, min_score: float | None = None) -> list[DuplicateGroup]:
+        """Exact copies, and resized or recompressed ones that score at least `min_score` (0.8)."""
+        from indexer.search import duplicates, query
+
+        floor = duplicates.MIN_SCORE if min_score is None else query.lowest_score(min_score)
+        return duplicates.find(self.folder, floor)
+
+    def export(
+        self, out: PathName, *, format: Literal["npz", "faiss", "clip-retrieval"] = "npz"
+    ) -> ExportReport:
+        """Writes each indexed or offline file's path and vector. It replaces only an earlier export."""
+        from indexer.search import export, query
+
+        return export.export(self.folder, query.absolute(out, "OUT"), format)
+
     def status(self) -> Status:
         """What is indexed, pending, quarantined and offline, in all and for each root."""
         from indexer.store import database, lock, status
@@ -117,6 +234,13 @@ class Index:
         from indexer.build import upkeep
 
         return upkeep.check(self.folder, repair=repair)
+
+    def _searcher(self) -> "Searcher":
+        """One for each process: a fork inherits neither threads nor children."""
+        from indexer.search.searcher import Searcher
+
+        pid = os.getpid()
+        return self._searchers.get(pid) or self._searchers.setdefault(pid, Searcher(self.folder))
 
 
 def _flatten(names: Iterable[PathName | Iterable[PathName]]) -> list[bytes]:

@@ -1,8 +1,10 @@
 """What the commands return. Each field is also a key of the command's JSON."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, SupportsIndex, overload
 
 Reason = Literal[
     "out-of-memory",
@@ -104,3 +106,61 @@ class CheckReport:
     ok: bool
     problems: tuple[str, ...]
     repaired: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit:
+    """One photo, however many copies of it there are."""
+
+    path: Path
+    score: float  # The cosine between the query and the photo.
+    offline: bool
+    copies: tuple[Path, ...]  # The other files with this content.
+    id: int  # Of the file at `path`, for `thumbnail` and `like_id`.
+    width: int
+    height: int
+    taken: datetime | None  # The camera's local time, if the file gives it.
+
+
+class Hits(list[Hit]):
+    """A list that a notebook shows as thumbnails. `notices` says what may be missing from it, and why."""
+
+    def __init__(
+        self,
+        hits: Iterable[Hit] = (),
+        notices: Iterable[str] = (),
+        _draw: Callable[[Sequence[Hit]], str] | None = None,
+    ) -> None:
+        super().__init__(hits)
+        self.notices = tuple(notices)
+        self._draw = _draw
+
+    @overload
+    def __getitem__(self, place: SupportsIndex) -> Hit: ...
+    @overload
+    def __getitem__(self, place: slice) -> "Hits": ...
+    def __getitem__(self, place: SupportsIndex | slice) -> "Hit | Hits":
+        if isinstance(place, slice):
+            return Hits(super().__getitem__(place), self.notices, self._draw)
+        return super().__getitem__(place)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Hits, (list(self), self.notices)  # Drawing needs processes, which cannot be copied.
+
+    def _repr_html_(self) -> str | None:
+        return self._draw(self) if self._draw and self else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DuplicateGroup:
+    paths: tuple[Path, ...]  # The best copy first.
+    exact: bool  # All hold the same bytes.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportReport:
+    format: str
+    files: tuple[Path, ...]
+    rows: int
+    dimensions: int
+    model: str | None

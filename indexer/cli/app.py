@@ -6,19 +6,34 @@ import sys
 from typing import Annotated, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 import indexer
-from indexer.cli import build, output, quarantine, upkeep
+from indexer.cli import build, duplicates, export, output, quarantine, search, serve, upkeep
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: object) -> list[str]:
+        """Typer puts groups last, and `quarantine` belongs beside `status`."""
+        names = [name for name in self.commands if name != "quarantine"]
+        names.insert(names.index("status") + 1, "quarantine")
+        return names
+
 
 app = typer.Typer(
     name="indexer",
+    cls=_Commands,
     help="Photo search by meaning, from a build that nothing can stop.",
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(build.build)
+app.command()(search.search)
+app.command()(serve.serve)
 app.command()(upkeep.status)
 app.add_typer(quarantine.app, name="quarantine")
+app.command()(duplicates.duplicates)
+app.command()(export.export)
 app.command()(upkeep.check)
 app.command()(upkeep.forget)
 

@@ -1,0 +1,28 @@
+"""indexer export"""
+
+from typing import Annotated, Literal
+
+import typer
+
+import indexer
+from indexer.cli import output
+from indexer.cli.options import AsJson, IndexFolder
+from indexer.units import count_of
+
+
+def export(
+    out: Annotated[
+        str, typer.Argument(metavar="OUT", help="The file to write; a folder for clip-retrieval.")
+    ],
+    format: Annotated[
+        Literal["npz", "faiss", "clip-retrieval"], typer.Option(help="Which tool is to read it.")
+    ] = "npz",
+    index: IndexFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write every photo's path and vector, for other tools."""
+    report = indexer.Index(index).export(out, format=format)
+    if as_json:
+        output.show_json(report)
+    else:
+        output.line(f"Wrote {count_of(report.rows, 'row')} to {' and '.join(map(str, report.files))}")

@@ -1,0 +1,65 @@
+"""Where a sheet or an export may be written: over nothing but an earlier one."""
+
+import contextlib
+import glob
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from indexer.errors import PathError, StorageError
+from indexer.files import TEMPORARY_SUFFIX
+from indexer.store.database import DATABASE_NAME
+from indexer.workers import system
+
+
+def checked(name: str | Path, index: Path, kind: str, is_earlier: Callable[[Path], bool]) -> Path:
+    """The real path behind `name`, if it is free, an empty file, or holds an earlier one of its `kind`."""
+    path, index = Path(os.path.realpath(name)), Path(os.path.realpath(index))
+    if path.is_relative_to(index):
+        top = next(iter(path.relative_to(index).parts), None)
+        if top in (None, "lock", "segments") or str(top).startswith(DATABASE_NAME):
+            raise PathError(f"{name} belongs to the index, and was left alone. Choose another place.")
+    with explained(path):
+        if not path.parent.is_dir():
+            raise PathError(f"There is no folder {path.parent}. Make it, or choose another place.")
+        if not os.path.lexists(path):
+            return path
+        status = path.stat()
+        is_file = stat.S_ISREG(status.st_mode)
+        if (is_file and not status.st_size) or ((is_file or path.is_dir()) and is_earlier(path)):
+            return path
+    raise PathError(f"{name} exists and is not an earlier {kind}, so it was left alone. Choose another name.")
+
+
+def head(path: Path, count: int) -> bytes:
+    """Nothing, for a folder."""
+    if path.is_dir():
+        return b""
+    with path.open("rb") as file:
+        return file.read(count)
+
+
+def staging_path(path: Path) -> Path:
+    return path.with_name(f".{path.name[:50]}.{os.getpid()}{TEMPORARY_SUFFIX}")
+
+
+def remove_leftovers(path: Path) -> None:
+    """Of runs that were killed while they wrote to `path`."""
+    for leftover in path.parent.glob(f".{glob.escape(path.name[:50])}.*{TEMPORARY_SUFFIX}"):
+        pid = leftover.stem.rpartition(".")[2]
+        if pid.isdecimal() and len(pid) < 10 and not system.is_alive(int(pid)):
+            with contextlib.suppress(OSError):
+                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+
+
+@contextlib.contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise StorageError(
+            f"Cannot write {path} ({cause}). Free some space, or choose another place."
+        ) from error

@@ -1,0 +1,105 @@
+"""The folder that clip-retrieval writes and autofaiss reads."""
+
+import contextlib
+import ctypes
+import math
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from indexer.errors import PathError
+from indexer.files import atomic_write, sync_folder
+from indexer.search import destination
+from indexer.search.export.rows import CHUNK, Rows, write_array
+
+SHARD_CHUNKS = 50
+_MARK = {b"written_by": b"indexer"}  # Tells an earlier export from clip-retrieval's own work.
+_SCHEMA = pa.schema(
+    [("image_path", pa.string()), ("offline", pa.bool_()), ("image_path_bytes", pa.binary())], _MARK
+)
+_OURS = re.compile(r"img_emb(/img_emb_\d+\.npy)?|metadata(/metadata_\d+\.parquet)?|(.*/)?\.DS_Store")
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def is_earlier(path: Path) -> bool:
+    """An empty folder will do too."""
+    if not path.is_dir() or not all(_OURS.fullmatch(p.relative_to(path).as_posix()) for p in path.rglob("*")):
+        return False
+    tables = list(path.glob("metadata/*.parquet"))
+    return len(tables) == len(list(path.glob("img_emb/*.npy"))) and all(map(_is_marked, tables))
+
+
+def _is_marked(table: Path) -> bool:
+    with table.open("rb") as file, contextlib.suppress(pa.ArrowException):
+        return bool(pq.read_schema(file).metadata == _MARK)
+    return False
+
+
+def write(path: Path, rows: Rows, _index: Path) -> list[Path]:
+    if path.is_file() or os.path.ismount(path) or (path.exists() and Path.cwd().is_relative_to(path)):
+        raise PathError(f"This format is a folder of its own, and cannot replace {path}. Name a new folder.")
+    staging = destination.staging_path(path)
+    try:
+        for name in ("img_emb", "metadata"):
+            (staging / name).mkdir(parents=True)
+        _write_shards(staging, rows)
+        sync_folder(staging)
+        if path.exists() and not is_earlier(path):
+            raise PathError(f"{path} changed during the export, and was left alone. Choose another name.")
+        _swap(staging, path)
+        sync_folder(path.parent)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    return [path]
+
+
+def _write_shards(folder: Path, rows: Rows) -> None:
+    shard_rows = SHARD_CHUNKS * CHUNK
+    count = max(1, math.ceil(rows.count / shard_rows))
+    files, vectors = rows.files(), rows.vectors()
+    for shard in range(count):
+        number = f"{shard:0{len(str(count - 1))}}"  # Readers sort the names as text.
+        shape = min(shard_rows, rows.count - shard * shard_rows), rows.dimensions
+        with atomic_write(folder / "img_emb" / f"img_emb_{number}.npy") as file:
+            write_array(file, "<f2", shape, islice(vectors, SHARD_CHUNKS))
+        with (
+            atomic_write(folder / "metadata" / f"metadata_{number}.parquet") as file,
+            pq.ParquetWriter(file, _SCHEMA) as table,
+        ):
+            for chunk in islice(files, SHARD_CHUNKS):
+                table.write_table(pa.Table.from_pylist(list(_records(chunk)), _SCHEMA))
+
+
+def _records(files: list[tuple[str, bool]]) -> Iterator[dict[str, object]]:
+    for path, offline in files:
+        exact = os.fsencode(path)
+        text = exact.decode(errors="backslashreplace")  # Parquet's strings must be UTF-8.
+        yield {"image_path": text, "offline": offline, "image_path_bytes": None if text == path else exact}
+
+
+def _swap(staging: Path, path: Path) -> None:
+    """Leaves the new folder at `path`, and any earlier one at `staging`."""
+    if not path.exists():
+        staging.rename(path)
+    elif not _exchange(staging, path):
+        aside = staging.with_stem(f"{staging.stem}.{os.getpid()}")
+        path.rename(aside)
+        try:
+            staging.rename(path)
+        except BaseException:
+            aside.rename(path)
+            raise
+        aside.rename(staging)
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """In one step, where the system can."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    return rename is not None and not rename(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE)

@@ -1,0 +1,47 @@
+"""A flat inner-product index for `faiss.read_index`, and beside it a JSON list of each row's path."""
+
+import json
+import os
+from pathlib import Path
+
+from indexer.errors import NoIndexError
+from indexer.files import atomic_write
+from indexer.search import destination
+from indexer.search.export.rows import Rows
+from indexer.store.faiss_layout import flat_header
+
+
+def is_earlier(path: Path) -> bool:
+    return destination.head(path, 4) == b"IxFI" and _beside(path).is_file()
+
+
+def write(path: Path, rows: Rows, index: Path) -> list[Path]:
+    if not rows.dimensions:
+        raise NoIndexError("The index has no model yet, and a FAISS file needs one. Run: indexer build")
+    beside = destination.checked(_beside(path), index, "list of paths", _is_list_of_paths)
+    destination.remove_leftovers(beside)
+    with atomic_write(path) as vectors:
+        vectors.write(flat_header(rows.dimensions, rows.count))
+        for chunk in rows.vectors():
+            vectors.write(chunk.tobytes())
+        vectors.flush()
+        os.fsync(vectors.fileno())
+        with atomic_write(beside) as names:
+            names.write(b"[")
+            for number, files in enumerate(rows.files()):
+                lines = ",".join(f"\n{json.dumps(name)}" for name, _ in files)
+                names.write(f"{',' if number else ''}{lines}".encode())
+            names.write(b"\n]\n")
+            names.flush()
+            os.fsync(names.fileno())
+            # Two files cannot be renamed as one. Both are safe on disk, and old vectors never meet new paths.
+            path.unlink(missing_ok=True)
+    return [path, beside]
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f"{path.name}.paths.json")
+
+
+def _is_list_of_paths(path: Path) -> bool:
+    return destination.head(path, 3) in (b'[\n"', b"[\n]")

@@ -1,0 +1,64 @@
+"""Folders as filters: the index's own spelling of one, and those that it can offer."""
+
+import os
+import sqlite3
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from indexer.errors import PathError, UsageError
+from indexer.paths import SEPARATOR, folder_key
+from indexer.store import photos, roots
+
+MOST_FOLDERS = 1000
+
+
+def resolve(db: sqlite3.Connection, names: Sequence[str]) -> tuple[tuple[bytes, ...], list[str]]:
+    """The folders to search in, and a notice for each that no build has seen."""
+    if len(names) > MOST_FOLDERS:
+        raise UsageError(f"--in was given {len(names):,} folders. Give at most {MOST_FOLDERS:,}.")
+    keys, notices = set(), []
+    for name in names:
+        key = next((key for key in _spellings(name) if photos.knows_folder(db, key)), None)
+        if key is None:
+            if not os.path.isdir(name):
+                raise PathError(f"{name} is not a folder, here or in the index. Check the path after --in.")
+            notices.append(f"The index has no photos in {name}. Add them with: indexer build FOLDER")
+        keys.add(key or folder_key(name))
+    outermost: list[bytes] = []
+    for key in sorted(keys):
+        if not (outermost and key.startswith(outermost[-1])):
+            outermost.append(key)
+    return tuple(outermost), notices
+
+
+def _spellings(name: str) -> Iterator[bytes]:
+    """Links are resolved down to a root and kept below it. The first spelling touches no dead mount."""
+    parts = Path(name).parts
+    for resolved in range(1, len(parts) + 1):
+        yield os.path.join(folder_key(Path(*parts[:resolved])), *map(os.fsencode, parts[resolved:]), b"")
+
+
+def matching(db: sqlite3.Connection, prefix: str, top: int) -> list[Path]:
+    """Outer folders first."""
+    wanted = _folded(os.path.expanduser(prefix))
+    wanted = wanted if os.path.isabs(wanted) else os.sep + wanted
+    found = [path for path in _with_parents(db) if wanted in _folded(os.fsdecode(path))]
+    found.sort(key=lambda path: (path.count(SEPARATOR), path))
+    useful = (path for path in found if photos.has_photos_below(db, path))
+    return [Path(os.fsdecode(path)) for path in islice(useful, top)]
+
+
+def _with_parents(db: sqlite3.Connection) -> set[bytes]:
+    """Every folder from a root down to one that the index lists."""
+    known = {root.path for root in roots.listed(db)}
+    for path in photos.folder_paths(db):
+        while path and path not in known:
+            known.add(path)
+            path = path[: path.rfind(SEPARATOR, 0, -1) + 1]
+    return known
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()

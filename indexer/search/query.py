@@ -1,0 +1,177 @@
+"""What the caller asked for, checked before anything is loaded."""
+
+import io
+import math
+import numbers
+import os
+import re
+from collections.abc import Iterable
+from datetime import date, datetime
+from typing import Any, Literal, NamedTuple
+
+from indexer.errors import UsageError
+from indexer.store.scope import Period
+
+MOST_TERMS = 1000
+LONGEST_TEXT = 10_000
+_MOST_HITS = 1 << 40
+_WEIGHTED = re.compile(r"(.*)::\s*([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))\s*", re.DOTALL)
+_DATE = re.compile(r"([0-9]{4})(?:-([0-9]{1,2})(?:-([0-9]{1,2}))?)?")
+_EARLIEST_NS, _LATEST_NS = -(1 << 63), (1 << 63) - 1
+
+
+class Term(NamedTuple):
+    """`value` is a text; a picture's absolute path or its file's bytes; or an indexed file's id."""
+
+    kind: Literal["text", "picture", "id"]
+    value: Any
+    weight: float = 1.0
+
+
+def terms(text: object, add: object, not_: object, like: object, like_id: object) -> list[Term]:
+    found = [
+        *(_text(value, 1) for value in (*several(text), *several(add))),
+        *(_text(value, -1) for value in several(not_)),
+        *(_picture(value) for value in several(like)),
+        *(Term("id", whole_number(value, "like_id")) for value in several(like_id)),
+    ]
+    if not found:
+        raise UsageError("There is nothing to search for. Give some text, or a picture with --like.")
+    if len(found) > MOST_TERMS:
+        raise UsageError(f"The query has {len(found):,} terms. Use at most {MOST_TERMS:,}.")
+    return found
+
+
+def several(value: object) -> list[Any]:
+    """Takes None, one value or an iterable of them."""
+    if value is None:
+        return []
+    is_one = isinstance(value, str | bytes | bytearray | memoryview | io.IOBase)
+    return list(value) if isinstance(value, Iterable) and not is_one else [value]
+
+
+def split_weight(term: str) -> tuple[str, float]:
+    """`cat::2` is cat, twice. `std::vector` is just text."""
+    if not (match := _WEIGHTED.fullmatch(term)):
+        return term, 1.0
+    if abs(weight := float(match[2])) > 1e6:
+        raise UsageError(f"The weight of {match[1]!r} is too large. Use at most a million.")
+    return match[1], weight
+
+
+def _text(value: object, sign: int) -> Term:
+    if not isinstance(value, str):
+        raise UsageError(f"A text must be a str, not {type(value).__name__}. Give pictures as like=.")
+    if len(value) > LONGEST_TEXT:
+        raise UsageError(f"The text is over {LONGEST_TEXT:,} characters long. Use a sentence or two.")
+    text, weight = split_weight(value)
+    if not text.strip():
+        raise UsageError('The query is empty. Say what to look for, such as "a dog on a beach".')
+    return Term("text", re.sub("[\ud800-\udfff]", "\ufffd", text), sign * weight)
+
+
+def _picture(value: object) -> Term:
+    if isinstance(value, bytes | bytearray | memoryview):
+        return Term("picture", bytes(value))
+    if isinstance(value, str):
+        name, weight = split_weight(value)
+        if name != value and os.path.lexists(value):  # A file whose own name looks weighted.
+            name, weight = value, 1.0
+        return Term("picture", absolute(name, "--like"), weight)
+    if isinstance(value, os.PathLike):
+        return Term("picture", absolute(value, "--like"))
+    return Term("picture", _file_of_image(value))
+
+
+def _file_of_image(image: object) -> bytes:
+    """As a file, so that transparency, depth and colour profile are treated as they are in a build."""
+    from PIL import Image, ImageOps
+
+    if not isinstance(image, Image.Image):
+        raise UsageError(f"like= takes a path, a file's bytes or a PIL image, not {type(image).__name__}.")
+    file = io.BytesIO()
+    try:
+        upright = ImageOps.exif_transpose(image)
+        if upright.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I", "F", "CMYK", "LAB"):
+            upright = upright.convert("RGBA")
+        if upright.mode in ("I", "F", "CMYK", "LAB"):
+            upright.save(file, "TIFF")
+        else:
+            upright.save(file, "PNG", compress_level=0)
+    except (OSError, ValueError, SystemError) as error:
+        raise UsageError(f"The PIL image cannot be read ({error}). Give one that is loaded.") from error
+    return file.getvalue()
+
+
+def absolute(path: object, option: str) -> str:
+    name = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else ""
+    try:
+        if not name or b"\0" in os.fsencode(name):
+            raise ValueError(name)
+    except ValueError:
+        raise UsageError(f"{option} needs a path, and {path!r} is not one.") from None
+    name = os.path.expanduser(name)
+    # Not normalised: after a link, ".." leads elsewhere than it seems to.
+    return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+
+
+def folders(value: object) -> list[str]:
+    return [absolute(name, "--in") for name in several(value)]
+
+
+def whole_number(value: object, option: str, least: int | None = None) -> int:
+    if not isinstance(value, numbers.Integral) or (least is not None and int(value) < least):
+        wanted = "a whole number" + ("" if least is None else f" of at least {least}")
+        raise UsageError(f"{option} must be {wanted}, not {value!r}.")
+    return int(value)
+
+
+def page(top: object, offset: object) -> slice:
+    start = min(whole_number(offset, "offset", 0), _MOST_HITS)
+    return slice(start, start + min(whole_number(top, "--top", 1), _MOST_HITS))
+
+
+def lowest_score(value: object) -> float:
+    if value is None:
+        return -math.inf
+    if not isinstance(value, numbers.Real) or not -1 <= float(value) <= 1:
+        raise UsageError(f"--min-score is a cosine, so it must lie between -1 and 1, not at {value!r}.")
+    return float(value)
+
+
+def period(since: object, until: object) -> Period | None:
+    if since is None and until is None:
+        return None
+    first = date.min if since is None else _days(since, "--since")[0]
+    last = date.max if until is None else _days(until, "--until")[1]
+    if first > last:
+        raise UsageError(f"--since {since} is after --until {until}, so nothing can match. Swap them.")
+    return Period(
+        first.isoformat(),
+        last.isoformat(),
+        _local_ns(datetime(first.year, first.month, first.day), 0),
+        _local_ns(datetime(last.year, last.month, last.day, 23, 59, 59, fold=1), 999_999_999),
+    )
+
+
+def _days(value: object, option: str) -> tuple[date, date]:
+    """The first and the last day of a year, a month or a day."""
+    from calendar import monthrange
+
+    text = value.isoformat()[:10] if isinstance(value, date) else str(value).strip()
+    try:
+        if not (match := _DATE.fullmatch(text)):
+            raise ValueError(text)
+        year, month, day = match.groups()
+        first = date(int(year), int(month or 1), int(day or 1))
+    except ValueError:
+        raise UsageError(f"{option} {text!r} is not a date. Write 2024, 2024-06 or 2024-06-30.") from None
+    last_month = int(month or 12)
+    return first, date(first.year, last_month, int(day or monthrange(first.year, last_month)[1]))
+
+
+def _local_ns(moment: datetime, fraction: int) -> int:
+    try:
+        return max(_EARLIEST_NS, min(int(moment.timestamp()) * 10**9 + fraction, _LATEST_NS))
+    except (OverflowError, ValueError, OSError):
+        return _EARLIEST_NS if moment.year <= 1970 else _LATEST_NS

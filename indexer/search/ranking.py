@@ -1,0 +1,71 @@
+"""The best contents that pass the filters, exactly.
+
+Segments know nothing of files, so there are two ways. Testing the best vectors one by one is quick when
+many pass; listing all that pass and ranking only those is quick when few do. Testing goes on for as long
+as it has cost less than listing would.
+"""
+
+import sqlite3
+from typing import NamedTuple
+
+from indexer.store import nearest
+from indexer.store.blocks import Floats
+from indexer.store.models import StoredModel
+from indexer.store.nearest import Nearest, Ranking
+from indexer.store.scope import Filters, Scope
+from indexer.store.segments import Segment
+
+SCORE_DIGITS = 6
+_SPARE_CANDIDATES = 1000  # From each segment.
+# Listing one file costs about as much as scoring 16 vectors, and a quarter of testing one candidate.
+_SCORED_PER_LISTED = 16
+_LISTED_PER_TESTED = 4
+
+
+class Best(NamedTuple):
+    scores: dict[int, float]  # By content, best first.
+    unreadable: list[Segment]
+
+
+def best(
+    db: sqlite3.Connection,
+    vectors: Nearest,
+    model: StoredModel,
+    query: Floats,
+    filters: Filters,
+    count: int,
+    min_score: float,
+    *,
+    spare: int = _SPARE_CANDIDATES,
+) -> Best:
+    scope = Scope(db, model.id, filters)
+    if not scope.has_fewer_files_than(nearest.highest_id(db, model) // _SCORED_PER_LISTED + 1):
+        ranking = vectors.rank(db, model, query, count + spare)
+        scores, is_final = _test(ranking, scope, count, min_score, may_give_up=not ranking.is_complete)
+        if is_final:
+            return Best(scores, ranking.unreadable)
+    # With some to spare, so that equal scores come in the same order on every page.
+    ranking = vectors.rank(db, model, query, count + spare // 10, scope.listed())
+    return Best(_test(ranking, scope, count, min_score, may_give_up=False)[0], ranking.unreadable)
+
+
+def _test(
+    ranking: Ranking, scope: Scope, count: int, min_score: float, *, may_give_up: bool
+) -> tuple[dict[int, float], bool]:
+    """The candidates that pass, and whether no further one could be among the best."""
+    found: dict[int, float] = {}
+    start, end = 0, count
+    while start < len(ranking.ids):
+        ids, scores = ranking.ids[start:end].tolist(), ranking.scores[start:end].tolist()
+        contents = scope.passing(ids)
+        for vector_id, product in zip(ids, scores, strict=True):
+            if (score := round(max(-1.0, min(product, 1.0)), SCORE_DIGITS)) < min_score:
+                return found, True
+            if vector_id in contents:
+                found.setdefault(contents[vector_id], score)
+                if len(found) == count:
+                    return found, True
+        start, end = end, 4 * end
+        if may_give_up and scope.has_fewer_files_than(end * _LISTED_PER_TESTED):
+            return found, False
+    return found, ranking.is_complete

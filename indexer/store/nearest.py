@@ -1,0 +1,130 @@
+"""Exact search over a model's segments and its tail. It knows nothing of files: see `scope` for that."""
+
+import os
+import sqlite3
+import sys
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from indexer.store import blocks, segments
+from indexer.store.blocks import ArrayBlock, FaissBlock, Floats, Ids, Matches
+from indexer.store.models import StoredModel
+from indexer.store.segments import Segment
+from indexer.workers.machine import usable_cores
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+# Below this many bytes of segments, numpy has finished before FAISS would have loaded.
+FAISS_FROM_BYTES = 64 << 20
+_MOST_THREADS = 8
+
+
+class Ranking(NamedTuple):
+    """The best vectors in order, with none left out between them. Some may have no file any more."""
+
+    ids: Ids
+    scores: Floats
+    is_complete: bool
+    unreadable: list[Segment]
+
+
+class Nearest:
+    """Keeps segments mapped between searches. Safe to share between threads."""
+
+    def __init__(self, folder: Path, *, faiss_from_bytes: int = FAISS_FROM_BYTES) -> None:
+        self._folder = folder
+        # On macOS, FAISS and torch abort a process that uses both, and the caller may load torch at any time.
+        self._faiss_from_bytes = sys.maxsize if sys.platform == "darwin" else faiss_from_bytes
+        self._mapped: dict[Segment, tuple[tuple[int, int], FaissBlock]] = {}
+        self._threads: Executor | None = None
+        self._lock = threading.Lock()
+
+    def preload(self, listed: list[Segment], dimensions: int) -> None:
+        """Starts to load what a search of these segments needs, while the caller encodes its query."""
+        if not self._mapped and (threads := self._faiss_threads(listed)):
+            for segment in listed:
+                threads.submit(self._open, segment, dimensions, with_faiss=True)
+
+    def rank(
+        self, db: sqlite3.Connection, model: StoredModel, query: Floats, count: int, among: Ids | None = None
+    ) -> Ranking:
+        """At least the `count` best of all vectors, or of those in `among`."""
+        listed = segments.listed(db, model.id)
+        highest = highest_id(db, model)
+        in_segments = listed[-1].last_id if listed else 0
+        mask = None if among is None else blocks.mask_of(among, max(highest, in_segments))
+        threads = self._faiss_threads(listed)
+        with self._lock:
+            for merged_away in self._mapped.keys() - listed:
+                del self._mapped[merged_away]
+
+        def search(segment: Segment) -> Matches | None:
+            block = self._open(segment, model.dimensions, with_faiss=threads is not None)
+            return None if block is None else block.best(query, count, mask)
+
+        def search_rows(first_id: int, last_id: int) -> Iterable[Matches]:
+            return (
+                rows.best(query, count, mask) for rows in blocks.from_database(db, model, first_id, last_id)
+            )
+
+        pending = threads.map(search, listed) if threads else map(search, listed)
+        found = list(search_rows(in_segments + 1, highest))
+        unreadable = []
+        for segment, matches in zip(listed, pending, strict=True):
+            if matches is None:
+                unreadable.append(segment)
+                found += search_rows(segment.first_id, segment.last_id)
+            else:
+                found.append(matches)
+        return Ranking(*_merge(found, count), unreadable)
+
+    def _faiss_threads(self, listed: list[Segment]) -> "Executor | None":
+        if sum(segment.size for segment in listed) < self._faiss_from_bytes:
+            return None
+        from concurrent.futures import ThreadPoolExecutor
+
+        with self._lock:
+            if self._threads is None:
+                self._threads = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS), "indexer-search")
+            return self._threads
+
+    def _open(self, segment: Segment, dimensions: int, *, with_faiss: bool) -> ArrayBlock | FaissBlock | None:
+        """Looks at the file every time: reading the map of one that was cut short would kill the process."""
+        path = segments.path_of(self._folder, segment.name)
+        try:
+            with path.open("rb", buffering=0) as file:
+                blocks.require_sound(file, dimensions, segment.vector_count)
+                if not with_faiss:
+                    return blocks.mapped(file, dimensions, segment.vector_count)
+                status = os.fstat(file.fileno())
+                identity = status.st_ino, status.st_ctime_ns
+                if (known := self._mapped.get(segment)) and known[0] == identity:
+                    return known[1]
+                block = FaissBlock(path, file)
+        except (OSError, ValueError, RuntimeError):
+            return None
+        with self._lock:
+            self._mapped[segment] = identity, block
+        return block
+
+
+def highest_id(db: sqlite3.Connection, model: StoredModel) -> int:
+    """0 if the model has no vectors."""
+    return db.execute("SELECT max(id) FROM vectors WHERE model_id = ?", (model.id,)).fetchone()[0] or 0
+
+
+def _merge(found: list[Matches], count: int) -> tuple[Ids, Floats, bool]:
+    """A block that gave `count` may have more, none above its worst. Down to there, nothing is missing."""
+    ids = np.concatenate([np.empty(0, np.int64), *(matches.ids for matches in found)])
+    scores = np.concatenate([np.empty(0, np.float32), *(matches.scores for matches in found)])
+    floors = [matches.scores.min() for matches in found if len(matches.ids) >= count]
+    if floors:
+        certain = scores >= max(floors)
+        ids, scores = ids[certain], scores[certain]
+    order = np.lexsort((ids, -scores))
+    return ids[order], scores[order], not floors
