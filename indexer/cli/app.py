@@ -54,6 +54,9 @@ def _options(
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())
         raise typer.Exit(2)
+    if context.invoked_subcommand in ("search", "serve"):
+        # BLAS threads spin while they wait for each other: beside a build, a query would take a second.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _stop(number: int, _frame: object) -> NoReturn:

@@ -8,7 +8,6 @@ from indexer.frame import Frame
 from indexer.search.helper import Helper, HelperLostError
 from indexer.units import GB, MB, format_size
 from indexer.workers import machine
-from indexer.workers.worker import ONE_THREAD
 
 if TYPE_CHECKING:
     from indexer.search.decoder_process import Answer, Want
@@ -75,6 +74,6 @@ class Decoders:
             try:
                 decoder = self._idle.pop()
             except IndexError:
-                return Helper("indexer.search.decoder_process", ONE_THREAD)
+                return Helper("indexer.search.decoder_process")
             if decoder.is_alive():  # One that was killed while idle is no file's fault.
                 return decoder

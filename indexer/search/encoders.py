@@ -1,20 +1,19 @@
 """The towers of an index's model, each loaded when a query first needs it."""
 
-import sys
 import threading
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from indexer.encode import Model, find_model
-from indexer.errors import IndexerError, ModelError
 from indexer.store.blocks import Floats
 from indexer.store.models import StoredModel
 
 if TYPE_CHECKING:
+    from indexer.encode.query_image import QueryImageEncoder
     from indexer.encode.text import TextEncoder
-    from indexer.search.helper import Helper
 
 _REMEMBERED_TEXTS = 256  # Paging and changing a filter repeat the same query.
-_ENCODER_SECONDS = 300
 
 
 class Encoders:
@@ -23,7 +22,7 @@ class Encoders:
     def __init__(self, stored: StoredModel) -> None:
         self.model = _ready(stored)
         self._text: TextEncoder | None = None
-        self._image: Helper | None = None
+        self._image: QueryImageEncoder | None = None
         self._text_lock, self._image_lock = threading.Lock(), threading.Lock()
         self._remembered: dict[str, Floats] = {}
 
@@ -39,22 +38,13 @@ class Encoders:
             return self._remembered[text]
 
     def picture(self, pixels: bytes) -> Floats:
-        from indexer.search.helper import Helper, HelperLostError
+        from indexer.encode.query_image import QueryImageEncoder
 
         with self._image_lock:
-            if self._image is None or not self._image.is_alive():
-                self._image = Helper("indexer.search.encoder_process")
-            try:
-                answer: Floats | IndexerError = self._image.ask(
-                    (self.model, pixels), seconds=_ENCODER_SECONDS, memory=sys.maxsize
-                )
-            except HelperLostError as error:
-                raise ModelError(
-                    f"The image encoder of {self.model.name} {error}. Free some memory and try again."
-                ) from None
-        if isinstance(answer, IndexerError):
-            raise answer
-        return answer
+            self._image = self._image or QueryImageEncoder(self.model)
+        shape = 1, self.model.frame.height, self.model.frame.width, 3
+        vector: Floats = self._image.encode(np.frombuffer(bytearray(pixels), np.uint8).reshape(shape))[0]
+        return vector
 
 
 def _ready(stored: StoredModel) -> Model:

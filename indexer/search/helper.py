@@ -8,7 +8,7 @@ from indexer.errors import ResourceError
 from indexer.units import format_size
 from indexer.workers import system
 from indexer.workers.loop import Loop
-from indexer.workers.worker import Death, Worker
+from indexer.workers.worker import ONE_THREAD, Death, Worker
 
 
 class HelperLostError(Exception):
@@ -18,11 +18,11 @@ class HelperLostError(Exception):
 class Helper:
     """Ends with its last reference."""
 
-    def __init__(self, module: str, environment: dict[str, str] | None = None) -> None:
+    def __init__(self, module: str) -> None:
         self._inbox: list[Any] = []
         try:
             self._loop = Loop()
-            self._worker = Worker(module, environment=environment)
+            self._worker = Worker(module, environment=ONE_THREAD)
         except OSError as error:
             raise ResourceError(
                 f"Cannot start a process to read pictures ({error.strerror}). Free some memory and try again."
