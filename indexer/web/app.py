@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import partial
 from importlib import resources
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self, cast
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from indexer.errors import IndexerError, PathError, UsageError
-from indexer.results import Hit
+from indexer.results import Hits
 from indexer.web.access import Access, Guard
 from indexer.web.lanes import Lane
 from indexer.web.parameters import LARGEST_ID, Parameters
@@ -78,7 +78,7 @@ class Site:
         text, add, not_ = given.text("q"), given.texts("add"), given.texts("not")
         like_id, upload = given.whole("like", 0, LARGEST_ID), given.text("upload")
         folder, since, until = given.path("in"), given.text("since"), given.text("until")
-        work: partial[list[Hit]]
+        work: partial[Hits]
         if text or add or not_ or upload or like_id is not None:
             work = partial(
                 self._index.search,
@@ -88,7 +88,7 @@ class Site:
                 add=add,
                 not_=not_,
                 min_score=given.number("min_score"),
-                sort=given.text("sort") or "score",
+                sort=cast(Literal["score", "date"], given.text("sort") or "score"),  # The index checks it.
             )
         else:
             work = partial(self._index.browse)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -23,8 +23,9 @@ class Lane:
         """Work that is still waiting is dropped when its client scrolls past, or types another letter."""
         result = asyncio.wrap_future(self.start(work))
         left = asyncio.ensure_future(_until_disconnected(request))
+        either: list[asyncio.Future[Any]] = [result, left]
         try:
-            await asyncio.wait([result, left], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not result.done() or result.cancelled():
                 raise ClientDisconnect
             return result.result()

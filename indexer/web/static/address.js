@@ -38,7 +38,12 @@ export function current() {
 const listeners = [];
 export const onChange = (listener) => listeners.push(listener);
 export const announce = () => listeners.forEach((listener) => listener(current()));
-addEventListener("popstate", announce);
+
+let isGoingBack = false;
+addEventListener("popstate", () => {
+  isGoingBack = false;
+  announce();
+});
 
 const addressWith = (changes) => `/${queryString({ ...current(), ...changes }, KEYS)}`;
 
@@ -56,7 +61,11 @@ export function go(changes, step = null) {
 }
 
 // Closing what a step opened is the same as going back, unless the page was opened on it.
-export const leave = (step) => (history.state?.step === step ? history.back() : replace({ [step]: null }));
+export function leave(step) {
+  if (history.state?.step !== step) return replace({ [step]: null });
+  if (!isGoingBack) history.back(); // Going back takes a moment, and a double click must not go twice.
+  isGoingBack = true;
+}
 
 export const without = (keys) => Object.fromEntries(keys.map((key) => [key, null]));
 export const isSearch = (query) => ["q", "like", "upload", "add", "not"].some((key) => query[key]?.trim());

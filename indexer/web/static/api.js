@@ -2,6 +2,10 @@
 
 import { queryString } from "./address.js";
 
+// The server's messages name the command line's options.
+const PAGE_WORDS = { "--since": "From", "--until": "Until", "the given bytes": "that file" };
+const reworded = (message) => Object.entries(PAGE_WORDS).reduce((text, pair) => text.replace(...pair), message);
+
 async function send(address, options) {
   let response;
   try {
@@ -12,7 +16,7 @@ async function send(address, options) {
   }
   if (response.ok) return response;
   const isJson = response.headers.get("content-type") === "application/json";
-  throw new Error(isJson ? (await response.json()).message : await response.text());
+  throw new Error(isJson ? reworded((await response.json()).message) : await response.text());
 }
 
 export async function get(name, values = {}, signal = null) {
@@ -31,16 +35,16 @@ export function sizeFor(cssPixels) {
   return SIZES.find((size) => size >= wanted) ?? SIZES.at(-1);
 }
 
+const unused = new FinalizationRegistry(URL.revokeObjectURL);
+
+// Fetched, not linked: that can be called off, and a failure says why.
 export async function picture(id, size, signal) {
   const response = await send(`/photos/${id}?size=${size}`, { signal });
   const image = new Image();
   image.alt = "";
   image.draggable = false;
   image.src = URL.createObjectURL(await response.blob());
-  try {
-    await image.decode();
-  } finally {
-    URL.revokeObjectURL(image.src);
-  }
+  unused.register(image, image.src);
+  await image.decode();
   return image;
 }

@@ -2,7 +2,7 @@
 
 import { current, go, without } from "./address.js";
 import { get } from "./api.js";
-import { $, debounced, element, folderOf, nameOf, number, shown } from "./dom.js";
+import { $, debounced, element, folderOf, nameOf, shown } from "./dom.js";
 
 export const FILTER_KEYS = ["in", "since", "until", "add", "not", "sort", "min_score"];
 const WHOLE_DATE = /^(\d{4}(-\d\d){0,2})?$/;
@@ -50,10 +50,9 @@ function choice(className, changes, ...children) {
   return element("button", { className, onclick }, ...children);
 }
 
-function folderChoice({ path, count }) {
-  const name = element("b", {}, shown(nameOf(path)));
-  const button = choice("folder", { in: path }, name, element("i", {}, number(count)));
-  button.append(element("small", {}, shown(folderOf(path))));
+function folderChoice(path) {
+  const [name, place] = [nameOf(path), folderOf(path)].map(shown);
+  const button = choice("folder", { in: path }, element("b", {}, name), element("small", {}, place));
   button.classList.toggle("chosen", path === current().in);
   return button;
 }
@@ -107,7 +106,7 @@ $("#folder-filter .menu").onkeydown = async (event) => {
   }
 };
 
-const years = Array.from({ length: 5 }, (_, back) => String(new Date().getFullYear() - back));
+const years = Array.from({ length: 8 }, (_, back) => String(new Date().getFullYear() - back));
 $("#years").append(
   choice("pill", without(["since", "until"]), "Any date"),
   ...years.map((year) => choice("pill", { since: year, until: year }, year)),

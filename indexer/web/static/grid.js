@@ -2,7 +2,7 @@
 
 import { SEARCH_KEYS, go, isSearch, queryString, searchLike } from "./address.js";
 import { get } from "./api.js";
-import { $, element, icon, nameOf, shown } from "./dom.js";
+import { $, element, nameOf, shown } from "./dom.js";
 import { release, showMissing, watch } from "./thumbnails.js";
 
 const PAGE = 60;
@@ -26,8 +26,7 @@ function cellFor(hit) {
   tile.dataset.id = hit.id;
   tile.setAttribute("aria-label", name);
   tile.onclick = () => go({ photo: hit.id }, "photo");
-  const similar = element("button", { className: "round similar", title: "More like this", tabIndex: -1 });
-  similar.append(icon("similar"));
+  const similar = element("button", { className: "similar", tabIndex: -1 }, "More like this");
   similar.onclick = () => searchLike({ like: hit.id });
   if (hit.offline) showMissing(tile, "Offline", "Its drive or folder is not there now.");
   else watch(tile);
