@@ -14,13 +14,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from indexer import environment
+from indexer.encode.failures import summary
 from indexer.encode.names import canonical_name
 from indexer.errors import ModelError
 from indexer.files import atomic_write
 from indexer.frame import Frame
 
-FORMAT = 1  # Raise this when a conversion's files change.
+FORMAT = 2  # Raise this when a conversion's files change.
 MANIFEST = "manifest.json"
+IMAGE_WEIGHTS, IMAGE_GRAPH = "image.safetensors", "image.xml"
+TEXT_WEIGHTS, TEXT_GRAPH = "text.safetensors", "text.xml"
 
 # plain: the standard CLIP transformer, which we run from its weights.
 # traced: any other tower, as OpenVINO converted it. torch: one that did not convert.
@@ -41,7 +44,7 @@ class Model:
 
     def manifest(self) -> dict[str, Any]:
         try:
-            return dict(json.loads((self.folder / MANIFEST).read_bytes()))
+            return read_manifest(self.folder)
         except (OSError, ValueError) as error:
             raise self.damaged(error) from error
 
@@ -52,10 +55,8 @@ class Model:
         )
 
 
-def summary(error: BaseException) -> str:
-    """A library's complaint, short enough for the middle of a sentence."""
-    words = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-    return words if len(words) <= 200 else f"{words[:200]}…"
+def read_manifest(folder: Path) -> dict[str, Any]:
+    return dict(json.loads((folder / MANIFEST).read_bytes()))
 
 
 def find_model(name: str) -> Model | None:
@@ -73,7 +74,7 @@ def find_model(name: str) -> Model | None:
 def find_conversion(name: str, fingerprint: str) -> Model | None:
     folder = conversion_folder(fingerprint)
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest = read_manifest(folder)
         if any((folder / file).stat().st_size != size for file, size in manifest["files"].items()):
             return None
         image = manifest["image"]
@@ -91,16 +92,23 @@ def find_conversion(name: str, fingerprint: str) -> Model | None:
         return None
 
 
-def register(name: str, fingerprint: str, stamps: Stamps) -> Path | None:
-    """Points a name at a conversion. Returns the conversion that no name needs any more, if any."""
+def register(name: str, fingerprint: str, stamps: Stamps) -> None:
     path = _entry_path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
-    previous = _fingerprint_in(path)
     with atomic_write(path) as file:
         file.write(json.dumps({"name": name, "fingerprint": fingerprint, "stamps": stamps}).encode())
-    if previous is None or previous in map(_fingerprint_in, path.parent.glob("*.json")):
-        return None
-    return conversion_folder(previous)
+
+
+def superseded_conversion(name: str, fingerprint: str) -> Path | None:
+    """The conversion that nothing will need once the name stands for this fingerprint."""
+    path = _entry_path(name)
+    needed = {
+        None,
+        fingerprint,
+        *(_fingerprint_in(other) for other in path.parent.glob("*.json") if other != path),
+    }
+    previous = _fingerprint_in(path)
+    return None if previous in needed else conversion_folder(str(previous))
 
 
 def stamps_of(paths: list[Path]) -> Stamps:

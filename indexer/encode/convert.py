@@ -1,10 +1,13 @@
 """Writes a conversion: both towers and the tokenizer, in forms that run without torch.
 
-Each tower takes the first form that gives open_clip's own vectors for a probe: plain, traced, torch.
+A tower takes the first form that gives open_clip's own vectors on a probe: plain, traced, or else torch.
 """
 
+import contextlib
+import importlib.util
 import json
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,58 +15,226 @@ import numpy as np
 import open_clip
 import torch
 
-from indexer.encode.catalog import MANIFEST
+from indexer.encode import catalog
+from indexer.encode.failures import is_memory_failure, is_storage_failure, summary
 from indexer.encode.source import CONFIG_FILE, Source
-from indexer.encode.text import TEXT_WEIGHTS
-from indexer.encode.tokenizer import MERGES_FILE
-from indexer.encode.weights import write_weights
+from indexer.encode.text import open_text_tower
+from indexer.encode.tokenizer import HUB_TOKENIZER_FILE, MERGES_FILE, open_tokenizer
+from indexer.encode.torch_towers import PixelTower, TokenTower, create_empty_model, load_weights
+from indexer.encode.transformer import Shape, encode_pixels
+from indexer.encode.weights import Array, Weights, write_weights
+from indexer.errors import ModelError, StorageError
 from indexer.frame import Frame
+
+Settings = dict[str, Any]
+
+_PROBE_TEXTS = ["A dog's café &amp; 2 cats_on a beach 🐶", "red", "a long walk by the sea, " * 40]
+_TOLERANCE = 1e-3  # Of a vector's length. Rounding gives 1e-5, a layer that we overlooked far more.
+_NEEDS_TRANSFORMERS = (
+    "This model's text side needs the transformers package. Run `pip install transformers` and try again."
+)
 
 
 def convert(source: Source, folder: Path, notify: Callable[[str], None]) -> None:
     (folder / CONFIG_FILE).write_text(json.dumps({"model_cfg": source.architecture}))
-    model = open_clip.create_model(f"local-dir:{folder}", load_weights=False, pretrained_text=False).eval()
-    open_clip.load_checkpoint(model, str(source.weights))
-    state = {name: value.numpy() for name, value in model.state_dict().items()}
-    image = {
-        name.removeprefix("visual."): value for name, value in state.items() if name.startswith("visual.")
-    }
-    write_weights(folder / "image.safetensors", image)
-    write_weights(
-        folder / TEXT_WEIGHTS,
-        {name: value for name, value in state.items() if not name.startswith("visual.")},
+    for path in source.tokenizer_files:
+        shutil.copyfile(path, folder / path.name)
+    model = _load(source, folder)
+    frame = _frame(model.visual.image_size, source.preprocessing)
+    with torch.no_grad():
+        image, dimensions = _convert_image(model.visual, frame, source.preprocessing, folder, notify)
+        text = _convert_text(model, source.architecture.get("text_cfg", {}), folder, notify)
+    files = {path.name: path.stat().st_size for path in folder.iterdir()}
+    manifest = {"dimensions": dimensions, "frame": frame, "image": image, "text": text, "files": files}
+    (folder / catalog.MANIFEST).write_text(json.dumps(manifest, indent=1))
+
+
+def _load(source: Source, folder: Path) -> Any:
+    if "vision_cfg" not in source.architecture:
+        raise ModelError("This model has no image tower. Choose another --model.")
+    if source.architecture.get("text_cfg", {}).get("hf_model_name") and not _has_transformers():
+        raise ModelError(_NEEDS_TRANSFORMERS)
+    model = create_empty_model(folder)
+    try:
+        try:
+            load_weights(model, Weights(source.weights))
+        except (ValueError, KeyError, RuntimeError):  # Another format or older names: twice the memory.
+            open_clip.load_checkpoint(model, str(source.weights))
+    except Exception as error:
+        if is_memory_failure(error):
+            raise
+        raise ModelError(
+            f"{source.weights} is damaged, or belongs to another architecture ({summary(error)}). "
+            + (f"Get {source.folder} again." if source.folder else "Delete it to download it again.")
+        ) from error
+    return model
+
+
+def _frame(size: int | tuple[int, int], preprocessing: Settings) -> Frame:
+    height, width = (size, size) if isinstance(size, int) else size
+    mode, fill = preprocessing["resize_mode"], preprocessing["fill_color"]
+    if mode not in ("shortest", "squash", "longest"):
+        raise ModelError(f"This model's resize_mode, {mode!r}, is unknown. Choose another --model.")
+    return Frame(
+        width, height, mode, "bilinear" if preprocessing["interpolation"] == "bilinear" else "bicubic", fill
     )
-    tokenizer = open_clip.get_tokenizer(f"local-dir:{folder}")
-    (folder / MERGES_FILE).write_bytes("\n".join(map(" ".join, tokenizer.bpe_ranks)).encode())
-    height, width = model.visual.image_size
-    preprocessing = source.preprocessing
 
-    def shape(tower: Any) -> list[Any]:
-        blocks = tower.transformer.resblocks
-        return [len(blocks), blocks[0].attn.num_heads, not isinstance(blocks[0].mlp.gelu, torch.nn.GELU)]
 
-    manifest = {
-        "dimensions": image["proj"].shape[1],
-        "frame": Frame(
-            width,
-            height,
-            preprocessing["resize_mode"],
-            preprocessing["interpolation"],
-            preprocessing["fill_color"],
-        ),
-        "image": {
-            "kind": "plain",
-            "shape": shape(model.visual),
-            "mean": preprocessing["mean"],
-            "std": preprocessing["std"],
-            "weight_bytes": sum(value.nbytes for value in image.values()),
-            "activation_bytes": int(np.prod(image["positional_embedding"].shape)) * 16,
-        },
-        "text": {
-            "kind": "plain",
-            "shape": shape(model),
-            "tokenizer": {"kind": "clip", "length": tokenizer.context_length, "clean": "lower", "padding": 0},
-        },
-        "files": {path.name: path.stat().st_size for path in folder.iterdir()},
+def _convert_image(
+    visual: Any, frame: Frame, preprocessing: Settings, folder: Path, notify: Callable[[str], None]
+) -> tuple[Settings, int]:
+    state = {name: value.numpy() for name, value in visual.state_dict().items()}
+    write_weights(folder / catalog.IMAGE_WEIGHTS, state)
+    mean, std = (np.broadcast_to(preprocessing[key], 3).tolist() for key in ("mean", "std"))
+    tower = PixelTower(visual, mean, std).eval()
+    probe = np.random.default_rng(0).integers(0, 256, (3, frame.height, frame.width, 3), np.uint8)
+    with _largest_output(visual) as sizes:
+        expected = tower(torch.tensor(probe)).numpy()
+    if not np.isfinite(expected).all():
+        raise ModelError("This model's weights give numbers that are not finite. Get the model again.")
+    settings = {
+        "mean": mean,
+        "std": std,
+        "weight_bytes": sum(value.nbytes for value in state.values()),
+        "activation_bytes": max(sizes) // len(probe),
     }
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
+
+    def plain() -> Settings:
+        shape = _shape(visual)
+        _verify(encode_pixels(state, shape, probe, mean, std), expected)
+        return {"kind": "plain", "shape": shape}
+
+    def traced() -> Settings:
+        from indexer.encode.openvino_graph import CompiledGraph
+
+        _trace(tower, probe[:2], folder / catalog.IMAGE_GRAPH)
+        _verify(CompiledGraph(folder / catalog.IMAGE_GRAPH, "f32")(probe), expected)
+        return {"kind": "traced"}
+
+    if (form := _attempt(plain) or _attempt(traced)) is None:
+        _remove_graph(folder / catalog.IMAGE_GRAPH)
+        notify("The image tower did not convert to OpenVINO, so on a CPU it runs on torch, which is slower.")
+    return settings | (form or {"kind": "torch"}), expected.shape[1]
+
+
+def _convert_text(model: Any, config: Settings, folder: Path, notify: Callable[[str], None]) -> Settings:
+    state = {
+        name: value.numpy() for name, value in model.state_dict().items() if not name.startswith("visual.")
+    }
+    write_weights(folder / catalog.TEXT_WEIGHTS, state)
+    original = None
+    if _has_transformers() or not config.get("hf_tokenizer_name"):
+        original = open_clip.get_tokenizer(f"local-dir:{folder}")
+    if tokenizer := _attempt(lambda: _convert_tokenizer(original, config, folder)):
+        tower = TokenTower(model).eval()
+        tokens = np.array(list(map(open_tokenizer(folder, tokenizer), _PROBE_TEXTS)), np.int64)
+        expected = tower(torch.tensor(tokens)).numpy()
+
+        def verified(settings: Settings) -> Settings:
+            encode = open_text_tower(folder, settings)
+            _verify(np.array([encode(text) for text in _PROBE_TEXTS]), expected)
+            return settings
+
+        def plain() -> Settings:
+            return verified({"kind": "plain", "tokenizer": tokenizer, "shape": _shape(model)})
+
+        def traced() -> Settings:
+            _trace(tower, tokens[:1], folder / catalog.TEXT_GRAPH)
+            settings = verified({"kind": "traced", "tokenizer": tokenizer})
+            (folder / catalog.TEXT_WEIGHTS).unlink()
+            return settings
+
+        if form := _attempt(plain) or _attempt(traced):
+            return form
+        _remove_graph(folder / catalog.TEXT_GRAPH)
+    if original is None:
+        raise ModelError(_NEEDS_TRANSFORMERS)
+    notify("The text tower did not convert, so each search starts torch and takes several seconds.")
+    return {"kind": "torch"}
+
+
+def _convert_tokenizer(original: Any, config: Settings, folder: Path) -> Settings:
+    options = dict(config.get("tokenizer_kwargs") or {})
+    settings: Settings = {"length": config.get("context_length", 77)}
+    if config.get("hf_tokenizer_name"):
+        settings |= {
+            "kind": "hub",
+            "clean": options.pop("clean", "whitespace"),
+            "padding": _padding_token(folder),
+        }
+    else:
+        (folder / MERGES_FILE).write_bytes("\n".join(map(" ".join, original.bpe_ranks)).encode())
+        settings |= {"kind": "clip", "clean": options.pop("clean", "lower"), "padding": 0}
+    if any(options.values()) or config.get("tokenizer_mode"):
+        raise ValueError("The tokenizer has options that only open_clip knows.")
+    tokens = list(map(open_tokenizer(folder, settings), _PROBE_TEXTS))
+    if original is not None and tokens != original(_PROBE_TEXTS).tolist():
+        raise ValueError("The tokens differ from open_clip's.")
+    return settings
+
+
+def _padding_token(folder: Path) -> int:
+    declared: Settings = {}
+    for name in ("special_tokens_map.json", "tokenizer_config.json"):
+        with contextlib.suppress(FileNotFoundError):
+            declared |= json.loads((folder / name).read_bytes())
+    token = declared.get("pad_token")
+    names = [token["content"] if isinstance(token, dict) else token] if token else ["<pad>", "[PAD]"]
+    added = json.loads((folder / HUB_TOKENIZER_FILE).read_bytes())["added_tokens"]
+    return next(int(entry["id"]) for entry in added if entry["content"] in names)
+
+
+def _shape(tower: Any) -> Shape:
+    blocks = tower.transformer.resblocks
+    return Shape(len(blocks), blocks[0].attn.num_heads, not isinstance(blocks[0].mlp.gelu, torch.nn.GELU))
+
+
+def _trace(tower: torch.nn.Module, example: Array, path: Path) -> None:
+    import openvino
+    from openvino.tools.ovc import convert_model
+
+    torch.backends.mha.set_fastpath_enabled(False)  # The fused kernel cannot be traced.
+    graph = convert_model(tower, example_input=torch.tensor(example), input=[[-1, *example.shape[1:]]])
+    try:
+        openvino.save_model(graph, path, compress_to_fp16=False)
+    except RuntimeError as error:
+        raise StorageError(
+            f"The converted model cannot be saved in {path.parent.parent}. "
+            "Make room there, or set INDEXER_CACHE to another folder."
+        ) from error
+
+
+def _remove_graph(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    path.with_suffix(".bin").unlink(missing_ok=True)
+
+
+def _attempt(form: Callable[[], Settings]) -> Settings | None:
+    """None if the form does not suit the model. A full disk or memory says nothing about that."""
+    try:
+        return form()
+    except Exception as error:
+        if isinstance(error, StorageError) or is_storage_failure(error) or is_memory_failure(error):
+            raise
+        return None
+
+
+def _verify(vectors: Array, expected: Array) -> None:
+    errors = np.linalg.norm(vectors - expected, axis=1)
+    if not (errors <= _TOLERANCE * np.linalg.norm(expected, axis=1)).all():
+        raise ValueError("The vectors differ from open_clip's.")
+
+
+@contextlib.contextmanager
+def _largest_output(tower: torch.nn.Module) -> Iterator[list[int]]:
+    sizes: list[int] = []
+    with contextlib.ExitStack() as hooks:
+        for module in tower.modules():
+            hooks.enter_context(
+                module.register_forward_hook(lambda _, __, output: sizes.append(getattr(output, "nbytes", 0)))
+            )
+        yield sizes
+
+
+def _has_transformers() -> bool:
+    return importlib.util.find_spec("transformers") is not None

@@ -1,28 +1,131 @@
-"""Pixels to vectors."""
+"""Pixels to vectors for a build: in fp32 at first, then in the quickest precision that passes the check."""
+
+import contextlib
+import importlib.util
+import os
+import threading
+import time
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from indexer.encode.catalog import Model
-from indexer.encode.transformer import Shape, encode_pixels, unit_length
-from indexer.encode.weights import Weights
+from indexer.encode.failures import plain_memory_errors
+from indexer.encode.memory import return_freed_memory
+from indexer.encode.precision import FULL, Run, Runtime, Samples, choose, measure_full, precision_of
+from indexer.encode.transformer import unit_length
+from indexer.encode.verdicts import Verdict, Verdicts
+from indexer.encode.weights import Array
+from indexer.units import MB
+
+_SMALLEST_WORTH_REDUCING = 4 * MB  # Below this, a call's overhead outweighs the arithmetic.
+_SECONDS_BETWEEN_ATTEMPTS = 30
+
+
+def open_image_encoder(model: Model, device: str, *, full_quality: bool, threads: int) -> "ImageEncoder":
+    """`device` is one of `resolve_devices`, and `threads` is how many cores a CPU encoder may keep busy."""
+    runtime: Runtime
+    if device.startswith("cpu") and model.image_kind != "torch" and importlib.util.find_spec("openvino"):
+        from indexer.encode.openvino_runtime import OpenVinoRuntime
+
+        runtime = OpenVinoRuntime(model, threads)
+    else:
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # An idle thread leaves its core to the decoders.
+        from indexer.encode.torch_runtime import TorchRuntime
+
+        runtime = TorchRuntime(model, device, threads)
+    is_tiny = model.image_weight_bytes < _SMALLEST_WORTH_REDUCING
+    return ImageEncoder(model, runtime, may_reduce=bool(runtime.ladders) and not full_quality and not is_tiny)
 
 
 class ImageEncoder:
-    runtime = "numpy"
-    precision = "fp32"
+    """`streams` threads can encode at once. The call that completes the samples also runs the check."""
 
-    def __init__(self, model: Model, streams: int) -> None:
-        self.streams = streams
-        self._settings = model.manifest()["image"]
-        self._weights = Weights(model.folder / "image.safetensors")
+    def __init__(self, model: Model, runtime: Runtime, *, may_reduce: bool) -> None:
+        self.streams = runtime.streams
+        self.runtime = runtime.name
+        self.precision = FULL
+        self._model, self._runtime = model, runtime
+        self._run: Run | None = None
+        self._exact: Run | None = None
+        self._lanes = threading.Semaphore(self.streams)
+        self._loading, self._checking = threading.Lock(), threading.Lock()
+        self._samples: Samples | None = None  # None once no check is to come.
+        self._next_attempt = 0.0
+        if may_reduce:
+            self._verdicts = Verdicts(model, runtime.machine)
+            if not self._adopt(self._verdicts.read()):
+                self._samples = self._verdicts.read_samples()
+        self._loaded(exact=False)
+        return_freed_memory()
 
     def encode(self, pixels: NDArray[np.uint8], *, exact: bool = False) -> NDArray[np.float32]:
-        mean, std = (np.array(self._settings[key], np.float32) * 255 for key in ("mean", "std"))
-        return unit_length(
-            encode_pixels(self._weights, Shape(*self._settings["shape"]), (pixels - mean) / std)
-        )
+        """A row of unit length for each picture, or one that is not finite where the model failed on it.
 
+        `exact` computes in fp32 whatever the precision. After a `MemoryError` the encoder still works.
+        """
+        if not len(pixels):
+            return np.empty((0, self._model.dimensions), np.float32)
+        with self._lanes, plain_memory_errors():
+            vectors = unit_length(self._loaded(exact=exact)(pixels))
+        if self._samples is not None and not exact:
+            with self._checking:
+                self._learn_from(pixels, vectors)
+        return vectors
 
-def open_image_encoder(model: Model, device: str, *, full_quality: bool, threads: int) -> ImageEncoder:
-    return ImageEncoder(model, threads)
+    def _loaded(self, *, exact: bool) -> Run:
+        with self._loading:
+            try:
+                with plain_memory_errors():
+                    if exact and self.precision != FULL:
+                        self._exact = self._exact or self._runtime.load_exact()
+                        return self._exact
+                    self._run = self._run or self._runtime.load(FULL)
+                    return self._run
+            except (OSError, ValueError, KeyError, RuntimeError) as error:
+                raise self._model.damaged(error) from error
+
+    def _learn_from(self, pixels: Array, vectors: Array) -> None:
+        if self._samples is None:
+            return
+        samples = self._samples.extended(pixels, vectors)
+        if samples is not self._samples:
+            self._samples = samples
+            self._verdicts.write_samples(samples)
+        if not samples.complete or time.monotonic() < self._next_attempt:
+            return
+        with self._alone(), contextlib.suppress(MemoryError), plain_memory_errors():
+            self._next_attempt = time.monotonic() + _SECONDS_BETWEEN_ATTEMPTS
+            # Another encoder may have reached the verdict meanwhile.
+            if not self._adopt(self._verdicts.read()) and self._verdicts.begin_attempt():
+                self._check(samples)
+        return_freed_memory()
+
+    def _check(self, samples: Samples) -> None:
+        full = measure_full(self._loaded(exact=False), samples)
+        self._run = None  # Makes room for the candidates. If none passes, the next call loads it again.
+        return_freed_memory()
+        choice = choose(self._runtime, samples, full)
+        self._run, self.precision, self._samples = choice.run, precision_of(choice.recipe), None
+        self._verdicts.write(choice, self._runtime.export(choice.recipe, choice.run) if choice.run else None)
+
+    def _adopt(self, verdict: Verdict | None) -> bool:
+        if verdict is None:
+            return False
+        if verdict.recipe != FULL:
+            self._run = None
+            try:
+                with plain_memory_errors():
+                    self._run = self._runtime.load(verdict.recipe, exported=verdict.exported)
+            except (OSError, ValueError, KeyError, RuntimeError):
+                return False  # A new check replaces it.
+        self.precision, self._samples = precision_of(verdict.recipe), None
+        return True
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        with contextlib.ExitStack() as lanes:
+            for _ in range(self.streams):
+                lanes.enter_context(self._lanes)
+            yield

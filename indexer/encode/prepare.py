@@ -1,4 +1,4 @@
-"""From a name to a converted model, with every failure turned into one sentence."""
+"""From a name to a converted model, with every failure turned into a cause and a remedy."""
 
 import contextlib
 import logging
@@ -6,19 +6,62 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from indexer import environment
 from indexer.encode import catalog
-from indexer.encode.catalog import Model, summary
-from indexer.encode.names import LOCAL_PREFIX
+from indexer.encode.catalog import Model
+from indexer.encode.failures import is_memory_failure, is_storage_failure, summary
+from indexer.encode.names import BASIC_MODEL, DEFAULT_MODEL, LOCAL_PREFIX
 from indexer.encode.publish import discard_folder, sole_writer, staged_folder
 from indexer.encode.source import Source, local_source
-from indexer.errors import IndexerError, ModelError, StorageError
+from indexer.errors import IndexerError, ModelError, ResourceError, StorageError
+
+_CLASSIFIER = ("google/vit-base-patch16-224", "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3")
+_SENTENCES = ("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9")
+_BASIC_PARTS = (
+    (*_CLASSIFIER, "model.safetensors"),
+    (*_SENTENCES, "onnx/model.onnx"),
+    (*_SENTENCES, "tokenizer.json"),
+)
 
 
 def prepare(name: str, *, may_fall_back: bool, notify: Callable[[str], None]) -> Model:
     if model := catalog.find_model(name):
         return model
-    with _quiet_libraries(), _plain_errors(name):
-        return _convert(name, local_source(Path(name.removeprefix(LOCAL_PREFIX))), notify)
+    with _quiet_libraries(), _plain_errors(name, environment.cache_folder(), "INDEXER_CACHE"):
+        if name == BASIC_MODEL:
+            return _convert(name, _basic_source(notify), notify)
+        if name.startswith(LOCAL_PREFIX):
+            return _convert(name, local_source(Path(name.removeprefix(LOCAL_PREFIX))), notify)
+        from indexer.encode.download import download_source
+        from indexer.encode.hub import RefusedError
+
+        try:
+            return _convert(name, download_source(name, notify), notify)
+        except RefusedError:
+            if not (may_fall_back and name == DEFAULT_MODEL):
+                raise
+    notify(
+        f"The model hub refuses {DEFAULT_MODEL}, so this index uses the {BASIC_MODEL} model, "
+        "which finds objects and scenes, but not text, styles or relations."
+    )
+    return prepare(BASIC_MODEL, may_fall_back=False, notify=notify)
+
+
+def _basic_source(notify: Callable[[str], None]) -> Source:
+    """Kept with the data: assembled again it may differ in its last digits, and so in its fingerprint."""
+    folder = environment.data_folder() / "models" / BASIC_MODEL
+    if not folder.is_dir():
+        with _plain_errors(BASIC_MODEL, folder.parent, "XDG_DATA_HOME"), sole_writer(folder.parent, notify):
+            if not folder.is_dir():
+                from indexer.encode.hub import fetch
+
+                parts = [fetch(repo, [file], notify, revision) for repo, revision, file in _BASIC_PARTS]
+                notify(f"Assembling the {BASIC_MODEL} model. This happens once, and takes a minute or two.")
+                from indexer.encode.basic import assemble
+
+                with staged_folder(folder) as staging:
+                    assemble(staging, *parts)
+    return local_source(folder)
 
 
 def _convert(name: str, source: Source, notify: Callable[[str], None]) -> Model:
@@ -33,8 +76,9 @@ def _convert(name: str, source: Source, notify: Callable[[str], None]) -> Model:
                 convert(source, folder, notify)
                 if catalog.stamps_of(source.watched_files()) != stamps:
                     raise ModelError(f"The files of {name} changed while they were read. Try again.")
-        if unused := catalog.register(name, fingerprint, stamps):
-            discard_folder(unused)
+        if superseded := catalog.superseded_conversion(name, fingerprint):
+            discard_folder(superseded)
+        catalog.register(name, fingerprint, stamps)
         model = catalog.find_conversion(name, fingerprint)
     if model is None:
         raise StorageError(f"{catalog.models_folder()} was emptied while {name} was converted. Try again.")
@@ -53,10 +97,20 @@ def _quiet_libraries() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _plain_errors(name: str) -> Iterator[None]:
+def _plain_errors(name: str, folder: Path, variable: str) -> Iterator[None]:
+    """`folder` is being written to, and `variable` moves it."""
     try:
         yield
     except IndexerError:
         raise
     except Exception as error:
+        if is_memory_failure(error):
+            raise ResourceError(
+                f"Memory ran out while {name} was prepared. Free some, or raise --memory."
+            ) from error
+        if is_storage_failure(error):
+            raise StorageError(
+                f"{name} cannot be saved in {folder} ({summary(error)}). "
+                f"Make room there, or set {variable} to another folder."
+            ) from error
         raise ModelError(f"{name} cannot be loaded ({summary(error)}). Choose another --model.") from error

@@ -7,7 +7,7 @@ from typing import Any
 
 from blake3 import blake3
 
-from indexer.encode.catalog import summary
+from indexer.encode.failures import summary
 from indexer.errors import ModelError
 
 CONFIG_FILE = "open_clip_config.json"
@@ -21,7 +21,14 @@ WEIGHTS_FILES = (  # In open_clip's order of preference.
     "pytorch_model.pth",
     "model.pth",
 )
-CLIP_PREPROCESSING = {
+TOKENIZER_FILES: tuple[str, ...] = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "config.json",
+)
+TOKENIZER_FILES += ("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model")
+CLIP_PREPROCESSING: dict[str, Any] = {
     "mean": (0.48145466, 0.4578275, 0.40821073),
     "std": (0.26862954, 0.26130258, 0.27577711),
     "interpolation": "bicubic",
@@ -35,17 +42,27 @@ class Source:
     weights: Path
     architecture: dict[str, Any]  # open_clip's `model_cfg`.
     preprocessing: dict[str, Any]
+    tokenizer_files: tuple[Path, ...]  # Only for a tokenizer from the transformers family.
     folder: Path | None = None  # A local model's folder, whose files may change.
 
     def watched_files(self) -> list[Path]:
-        return [self.weights, self.folder / CONFIG_FILE] if self.folder else []
+        return [self.weights, self.folder / CONFIG_FILE, *self.tokenizer_files] if self.folder else []
 
     def fingerprint(self) -> str:
         digest = blake3(json.dumps([self.architecture, self.preprocessing], sort_keys=True).encode())
-        with self.weights.open("rb") as file:
-            while chunk := file.read(1 << 20):
-                digest.update(chunk)
+        for path in (self.weights, *self.tokenizer_files):
+            try:
+                hash_file(digest, path)
+            except OSError as error:
+                raise ModelError(f"{path} cannot be read ({summary(error)}). Check the file.") from error
         return digest.hexdigest(16)
+
+
+def hash_file(digest: blake3, path: Path) -> blake3:
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest
 
 
 def preprocessing_from(settings: dict[str, Any]) -> dict[str, Any]:
@@ -78,4 +95,7 @@ def local_source(folder: Path) -> Source:
     weights = next((path for path in candidates if path.is_file()), None)
     if weights is None:
         raise ModelError(f"{folder} holds no weights. Put the model's {WEIGHTS_FILES[0]} there.")
-    return Source(weights, *read_config(folder / CONFIG_FILE), folder)
+    architecture, preprocessing = read_config(folder / CONFIG_FILE)
+    names = TOKENIZER_FILES if architecture.get("text_cfg", {}).get("hf_tokenizer_name") else ()
+    tokenizer = tuple(folder / name for name in names if (folder / name).is_file())
+    return Source(weights, architecture, preprocessing, tokenizer, folder)

@@ -8,13 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from indexer.encode.catalog import Model
+from indexer.encode.catalog import TEXT_GRAPH, TEXT_WEIGHTS, Model
 from indexer.encode.tokenizer import open_tokenizer
 from indexer.encode.transformer import Shape, encode_tokens, unit_length
 from indexer.encode.weights import Array, Weights
-
-TEXT_WEIGHTS = "text.safetensors"
-TEXT_GRAPH = "text.xml"
 
 
 class TextEncoder:
@@ -37,14 +34,14 @@ class TextEncoder:
 
 def open_text_tower(folder: Path, settings: dict[str, Any]) -> Callable[[str], Array]:
     if settings["kind"] == "torch":
-        from indexer.encode.torch_text import TextProcess
+        from indexer.encode.torch_process import TorchProcess
 
-        return TextProcess(folder).encode
+        return TorchProcess(folder, "text")
     tokenize = open_tokenizer(folder, settings["tokenizer"])
     if settings["kind"] == "plain":
         weights, shape = Weights(folder / TEXT_WEIGHTS), Shape(*settings["shape"])
         return lambda text: encode_tokens(weights, shape, tokenize(text))
-    from indexer.encode.openvino_runtime import compile_graph
+    from indexer.encode.openvino_graph import CompiledGraph
 
-    run = compile_graph(folder / TEXT_GRAPH, "f32")
+    run = CompiledGraph(folder / TEXT_GRAPH, "f32")
     return lambda text: run(np.array([tokenize(text)], np.int64))[0]

@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
-MERGES_FILE = "merges.txt"
+MERGES_FILE = "clip-merges.txt"
 HUB_TOKENIZER_FILE = "tokenizer.json"
 
 Tokenizer = Callable[[str], list[int]]
@@ -25,7 +25,7 @@ def open_tokenizer(folder: Path, settings: dict[str, Any]) -> Tokenizer:
     if settings["kind"] == "clip":
         split = _BytePairs(folder / MERGES_FILE, length).tokens
     else:
-        split = _hub_tokenizer(folder / HUB_TOKENIZER_FILE)
+        split = hub_tokenizer(folder / HUB_TOKENIZER_FILE, length)
 
     def tokenize(text: str) -> list[int]:
         tokens = split(_clean(text, style))
@@ -98,8 +98,15 @@ def _words(text: str) -> Iterator[str]:
     return (match[0] for match in regex.finditer(_ANY_WORDS, text, regex.IGNORECASE))
 
 
-def _hub_tokenizer(path: Path) -> Tokenizer:
+def hub_tokenizer(path: Path, length: int) -> Tokenizer:
+    """Reads a `tokenizer.json`. Its tokens are cut to `length`, and not padded."""
     import tokenizers
 
-    compiled = tokenizers.Tokenizer.from_file(str(path)).compile()
-    return lambda text: list(compiled.encode(text).ids)
+    tokenizer = tokenizers.Tokenizer.from_file(str(path))
+    if hasattr(tokenizer, "compile"):
+        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(max_length=length)
+        tokenizer = tokenizer.compile()
+    else:  # Before 1.0, which transformers still asks for.
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(length)
+    return lambda text: list(tokenizer.encode(text).ids)

@@ -12,7 +12,6 @@ from indexer.encode.weights import Array
 
 EPSILON = 1e-5
 QUICK_GELU_SLOPE = 1.702
-LINEAR_LAYERS = ("attn.in_proj_", "attn.out_proj.", "mlp.c_fc.", "mlp.c_proj.")
 
 Observer = Callable[[str, Array], None]
 
@@ -37,9 +36,15 @@ def encode_tokens(weights: Mapping[str, Array], shape: Shape, tokens: Sequence[i
 
 
 def encode_pixels(
-    weights: Mapping[str, Array], shape: Shape, normalised: Array, observe: Observer | None = None
+    weights: Mapping[str, Array],
+    shape: Shape,
+    pixels: Array,
+    mean: Sequence[float],
+    std: Sequence[float],
+    observe: Observer | None = None,
 ) -> Array:
     """`observe` is shown the name and the input of each linear layer."""
+    normalised = (pixels / np.float32(255) - np.array(mean, np.float32)) / np.array(std, np.float32)
     kernel = weights["conv1.weight"]
     width, _, patch_height, patch_width = kernel.shape
     count, rows, columns = (

@@ -1,9 +1,11 @@
 """Weights in the safetensors layout, mapped instead of loaded: opening costs nothing, and pages can be
 given back. The safetensors library would copy each tensor, on reading and on writing."""
 
+import contextlib
 import json
 import math
 import mmap
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,8 @@ class Weights(Mapping[str, Array]):
             # A private map, since the runtimes refuse to share read-only arrays. Nothing writes to it.
             self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
         self._start = 8 + int.from_bytes(self._map[:8], "little")
+        if self._start > len(self._map):
+            raise ValueError(f"{path} is not a safetensors file")
         self._header: dict[str, Any] = json.loads(self._map[8 : self._start])
         self._header.pop("__metadata__", None)
 
@@ -49,10 +53,28 @@ class Weights(Mapping[str, Array]):
     def __len__(self) -> int:
         return len(self._header)
 
-    def release(self) -> None:
-        """Takes the pages read so far out of this process's memory. Arrays stay valid."""
-        if hasattr(mmap, "MADV_DONTNEED"):
-            self._map.madvise(mmap.MADV_DONTNEED)
+    @contextlib.contextmanager
+    def streamed(self) -> Iterator[None]:
+        """Keeps giving back the pages that were read, while a library makes its own copy of the weights.
+
+        Arrays stay valid. Without this, both copies would count against the memory budget.
+        """
+        done = threading.Event()
+
+        def release() -> None:
+            while hasattr(mmap, "MADV_DONTNEED"):
+                is_last = done.wait(0.02)
+                self._map.madvise(mmap.MADV_DONTNEED)
+                if is_last:
+                    return
+
+        releaser = threading.Thread(target=release, daemon=True)
+        releaser.start()
+        try:
+            yield
+        finally:
+            done.set()
+            releaser.join()
 
 
 def write_weights(path: Path, tensors: Mapping[str, Array]) -> None:

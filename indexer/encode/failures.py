@@ -1,0 +1,38 @@
+"""Reading the libraries' errors, most of which are a `RuntimeError` with a text."""
+
+import contextlib
+import errno
+import re
+from collections.abc import Iterator
+
+_STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR)
+_NO_STORAGE = re.compile("no space left on device|disk quota exceeded|file too large", re.IGNORECASE)
+_NO_MEMORY = re.compile(
+    "out of memory|bad.alloc|alloc_failed|allocation_failed|(failed to|cannot|can't|could not) allocate",
+    re.IGNORECASE,
+)
+
+
+def summary(error: BaseException) -> str:
+    """A library's complaint, short enough for the middle of a sentence."""
+    words = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    words = " ".join(words.split()).rstrip(".") or type(error).__name__
+    return words if len(words) <= 200 else f"{words[:200]}…"
+
+
+def is_storage_failure(error: BaseException) -> bool:
+    return getattr(error, "errno", None) in _STORAGE_ERRORS or bool(_NO_STORAGE.search(str(error)))
+
+
+def is_memory_failure(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
+
+
+@contextlib.contextmanager
+def plain_memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_memory_failure(error):
+            raise
+        raise MemoryError(summary(error)) from None

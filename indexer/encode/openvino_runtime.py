@@ -1,0 +1,85 @@
+"""The image tower on a CPU, through OpenVINO."""
+
+import contextlib
+import os
+import platform
+from pathlib import Path
+
+import numpy as np
+
+from indexer.encode.catalog import IMAGE_GRAPH, IMAGE_WEIGHTS, Model
+from indexer.encode.memory import cpu_streams, return_freed_memory
+from indexer.encode.openvino_graph import CompiledGraph
+from indexer.encode.precision import FULL, Run
+from indexer.encode.quantize import quantize_tower, without_worst
+from indexer.encode.query_image import open_exact_tower
+from indexer.encode.vit_graph import build_graph, has_quick_int8_matmul, openvino
+from indexer.encode.weights import Array, Weights
+
+_FLOAT_TYPES = {FULL: "f32", "bf16": "bf16", "fp16": "f16"}
+# The share of the layers that stays in floating point, the most sensitive first.
+_INT8_RECIPES = {"int8": 0.0, "int8.three-quarters": 0.25, "int8.half": 0.5}
+_ISA_CAPS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "OV_CPU_MAX_ISA")
+
+
+class OpenVinoRuntime:
+    name = "OpenVINO"
+    compares_speed = True
+
+    def __init__(self, model: Model, threads: int) -> None:
+        self._model, self._threads = model, threads
+        self.streams = cpu_streams(threads)
+        core = openvino.Core()
+        abilities = core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        caps = [os.environ.get(name, "") for name in _ISA_CAPS]
+        cpu = [
+            platform.machine(),
+            core.get_property("CPU", "FULL_DEVICE_NAME"),
+            _cpu_features(),
+            *abilities,
+            *caps,
+        ]
+        self.machine = f"OpenVINO {openvino.__version__} on {' '.join(cpu)}"
+        self.ladders = [[recipe] for recipe in ("bf16", "fp16") if recipe.upper() in abilities][:1]
+        if model.image_kind == "plain":
+            self.ladders.append(list(_INT8_RECIPES))
+
+    def load(self, recipe: str, calibration: Array | None = None, exported: Path | None = None) -> Run:
+        if exported:
+            return self._compile(exported, recipe)
+        if self._model.image_kind == "traced":
+            return self._compile(self._model.folder / IMAGE_GRAPH, recipe)
+        weights, settings = Weights(self._model.folder / IMAGE_WEIGHTS), self._model.manifest()["image"]
+        with weights.streamed():
+            int8 = {}
+            if recipe in _INT8_RECIPES:
+                assert calibration is not None
+                int8 = without_worst(quantize_tower(weights, settings, calibration), _INT8_RECIPES[recipe])
+                return_freed_memory()
+            convolve = not has_quick_int8_matmul()
+            run = self._compile(
+                build_graph(weights, settings, self._model.frame, int8, convolve=convolve), recipe
+            )
+            if not convolve:  # With a free batch size, the weights are not read until the first call.
+                run(np.zeros((1, self._model.frame.height, self._model.frame.width, 3), np.uint8))
+        return run
+
+    def load_exact(self) -> Run:
+        return open_exact_tower(self._model)
+
+    def export(self, recipe: str, run: Run) -> memoryview | None:
+        assert isinstance(run, CompiledGraph)
+        return run.export() if recipe in _INT8_RECIPES else None
+
+    def _compile(self, graph: object, recipe: str) -> CompiledGraph:
+        return CompiledGraph(graph, _FLOAT_TYPES.get(recipe, "f32"), self._threads, self.streams)
+
+
+def _cpu_features() -> str:
+    """A virtual machine's CPU may have the same name on hosts with other instructions."""
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        flags = next((line.split() for line in lines if line.startswith(("flags", "Features"))), [])
+        return " ".join(
+            sorted(flag for flag in flags if flag.startswith(("avx", "amx", "asimd", "sve", "i8mm")))
+        )
+    return ""

@@ -1,0 +1,131 @@
+"""The check that a reduced precision must pass: the user's own photos, against fp32, on this machine."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from indexer.encode.failures import is_memory_failure
+from indexer.encode.transformer import unit_length
+from indexer.encode.weights import Array
+
+FULL = "fp32"
+SAMPLE_COUNT = 20
+CALIBRATION_COUNT = 4  # These samples tune int8, and only the others judge it.
+LEAST_MEAN_COSINE = 0.996
+LEAST_COSINE = 0.97
+_WORTHWHILE = 0.9  # A candidate may take this share of the time of the best before it.
+_SAME_PICTURE = 0.97
+_TIMED_BATCH = 4
+
+Run = Callable[[Array], Array]  # From pixels to vectors of any length.
+
+
+class Runtime(Protocol):
+    """A recipe is a way to run the tower. Its name is a precision, then perhaps a dot and a variant."""
+
+    name: str
+    machine: str  # All that a verdict depends on, apart from the model.
+    streams: int
+    ladders: list[list[str]]  # Down each ladder, recipes get slower and more faithful.
+    compares_speed: bool
+
+    def load(self, recipe: str, calibration: Array | None = None, exported: Path | None = None) -> Run:
+        """A recipe that is tuned on photos needs either those, or what `export` made of it."""
+
+    def load_exact(self) -> Run:
+        """fp32 for a few images, beside another recipe."""
+
+    def export(self, recipe: str, run: Run) -> memoryview | None:
+        """None where the recipe's name is enough to load it again."""
+
+
+class Samples(NamedTuple):
+    pixels: Array
+    vectors: Array  # In fp32.
+
+    @property
+    def complete(self) -> bool:
+        return len(self.pixels) >= SAMPLE_COUNT
+
+    def extended(self, pixels: Array, vectors: Array) -> "Samples":
+        """With those of these pictures that can tell us something: detailed, and new."""
+        samples = self
+        for picture, vector in zip(pixels, vectors, strict=True):
+            if samples.complete:
+                break
+            is_new = np.isfinite(vector).all() and (samples.vectors @ vector < _SAME_PICTURE).all()
+            if is_new and looks_like_a_photo(picture):
+                samples = Samples(
+                    np.concatenate([samples.pixels, [picture]]), np.vstack([samples.vectors, vector])
+                )
+        return samples
+
+
+class Trial(NamedTuple):
+    recipe: str
+    mean_cosine: float
+    least_cosine: float
+    seconds: float  # Of CPU time an image.
+
+    @property
+    def passed(self) -> bool:
+        return self.mean_cosine >= LEAST_MEAN_COSINE and self.least_cosine >= LEAST_COSINE  # False for NaN.
+
+
+class Choice(NamedTuple):
+    recipe: str
+    run: Run | None  # None for fp32.
+    trials: list[Trial]
+
+
+def precision_of(recipe: str) -> str:
+    return recipe.partition(".")[0]
+
+
+def looks_like_a_photo(picture: Array) -> bool:
+    """Neither blank nor noise, which would pass or fail for reasons that no photo shares."""
+    rows = picture[::4, :, 1].astype(np.float32)
+    contrast, detail = rows.std(), np.abs(np.diff(rows)).mean()
+    return bool(contrast >= 15 and 1 <= detail <= 0.8 * contrast)
+
+
+def measure(recipe: str, run: Run, pixels: Array, expected: Array) -> Trial:
+    """In CPU time, which busy decoders do not stretch. The quickest batch counts: the first one warms up."""
+    vectors, seconds = [], []
+    for start in range(0, len(pixels), _TIMED_BATCH):
+        batch, began = pixels[start : start + _TIMED_BATCH], time.process_time()
+        vectors.append(run(batch))
+        seconds.append((time.process_time() - began) / len(batch))
+    cosines = (unit_length(np.concatenate(vectors)) * expected).sum(1)
+    return Trial(recipe, float(cosines.mean()), float(cosines.min()), min(seconds))
+
+
+def measure_full(run: Run, samples: Samples) -> Trial:
+    return measure(FULL, run, samples.pixels[: 2 * _TIMED_BATCH], samples.vectors[: 2 * _TIMED_BATCH])
+
+
+def choose(runtime: Runtime, samples: Samples, full: Trial) -> Choice:
+    """The quickest recipe that passes."""
+    calibration = samples.pixels[:CALIBRATION_COUNT]
+    judges = samples.pixels[CALIBRATION_COUNT:], samples.vectors[CALIBRATION_COUNT:]
+    best, best_run, trials = full, None, [full]
+    for ladder in runtime.ladders:
+        for recipe in ladder:
+            run = None  # The last candidate's memory is free before the next one loads.
+            try:
+                run = runtime.load(recipe, calibration)
+                trial = measure(recipe, run, *judges)
+            except RuntimeError as error:
+                if is_memory_failure(error):
+                    raise
+                continue  # This machine cannot run it.
+            trials.append(trial)
+            if runtime.compares_speed and trial.seconds > _WORTHWHILE * best.seconds:
+                break
+            if trial.passed:
+                best, best_run = trial, run
+                break
+    return Choice(best.recipe, best_run, trials)

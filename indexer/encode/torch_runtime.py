@@ -1,0 +1,85 @@
+"""The image tower on torch: CUDA, MPS, and the CPU for a model that did not convert."""
+
+import contextlib
+import queue
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from indexer.encode.catalog import Model
+from indexer.encode.failures import is_memory_failure
+from indexer.encode.precision import FULL, Run
+from indexer.encode.torch_towers import PixelTower, load_pixel_tower
+from indexer.encode.weights import Array
+
+_TYPES = {FULL: torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+class TorchRuntime:
+    name = "torch"
+    compares_speed = (
+        False  # On a GPU half precision is always quicker, though a few photos would not show it.
+    )
+
+    def __init__(self, model: Model, device: str, threads: int) -> None:
+        self._model = model
+        self._device = torch.device("cpu" if device.startswith("cpu") else device)
+        self.streams = 1  # MPS is not safe to share between threads, and the CPU has threads of its own.
+        self.machine = f"torch {torch.__version__} on {self._device.type}"
+        self.ladders = [] if self._device.type == "cpu" else [["fp16", "bf16"]]
+        torch.set_num_threads(threads if self._device.type == "cpu" else 1)
+        if self._device.type == "cuda":
+            torch.cuda.set_device(self._device)
+            torch.backends.cudnn.allow_tf32 = False  # fp32 is the reference, and must be fp32.
+            self.streams = 2  # One uploads while the other computes.
+            self.machine += f" {torch.cuda.get_device_name(self._device)}"
+            self._idle_streams: queue.SimpleQueue[torch.cuda.Stream] = queue.SimpleQueue()
+            for _ in range(self.streams):
+                self._idle_streams.put(torch.cuda.Stream(self._device))  # type: ignore[no-untyped-call]
+
+    def load(self, recipe: str, calibration: Array | None = None, exported: Path | None = None) -> Run:
+        on_cuda = self._device.type == "cuda"
+        # Made on the GPU, the random weights that we replace cost neither time nor host memory.
+        with self._device if on_cuda else contextlib.nullcontext():
+            tower = load_pixel_tower(self._model.folder, self._model.manifest()["image"])
+        tower.to(self._device, _TYPES[recipe])
+        if on_cuda:
+            torch.cuda.synchronize(self._device)
+            torch.cuda.empty_cache()
+        return lambda pixels: self._encode(tower, pixels)
+
+    def load_exact(self) -> Run:
+        return self.load(FULL)
+
+    def export(self, recipe: str, run: Run) -> memoryview | None:
+        return None
+
+    def _encode(self, tower: PixelTower, pixels: Array) -> Array:
+        try:
+            with torch.inference_mode():
+                if self._device.type == "cuda":
+                    return self._encode_on_cuda(tower, pixels)
+                vectors: Array = tower(torch.tensor(pixels).to(self._device)).cpu().numpy()
+                return vectors
+        except RuntimeError as error:
+            if not is_memory_failure(error):
+                raise
+            cause = str(error)
+        # Only here is the failed call's traceback gone, and with it the tensors that it held.
+        if self._device.type != "cpu":
+            getattr(torch, self._device.type).empty_cache()
+        raise MemoryError(cause)
+
+    def _encode_on_cuda(self, tower: PixelTower, pixels: Array) -> Array:
+        stream = self._idle_streams.get()
+        try:
+            with torch.cuda.device(self._device), torch.cuda.stream(stream):
+                pinned = torch.empty(pixels.shape, dtype=torch.uint8, pin_memory=True)
+                np.copyto(pinned.numpy(), pixels)
+                vectors = tower(pinned.to(self._device, non_blocking=True)).to("cpu", non_blocking=True)
+                # A blocking event sleeps. The default wait spins, on a core that a decoder needs.
+                stream.record_event(torch.cuda.Event(blocking=True)).synchronize()  # type: ignore[no-untyped-call]
+                return np.array(vectors.numpy())
+        finally:
+            self._idle_streams.put(stream)
