@@ -90,6 +90,13 @@ CREATE TABLE verdicts (
     recipe   INTEGER   -- the version of the decoders that reached it
 );
 
+-- Paths quarantined by hand. A file gets its 'manual' verdict whenever a scan finds it at one.
+CREATE TABLE kept_out (
+    folder BLOB NOT NULL,
+    name   BLOB NOT NULL,
+    PRIMARY KEY (folder, name)
+) WITHOUT ROWID;
+
 -- The active model answers searches. A target is being built, and takes over when it is complete.
 CREATE TABLE models (
     id          INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -20,6 +20,10 @@ FORMAT_VERSION = 1  # The number of migrations.
 BUSY_SECONDS = 30
 
 
+class DamagedError(StorageError):
+    """`check` reports this as a problem; every other command stops at it."""
+
+
 def exists(folder: Path) -> bool:
     return os.path.lexists(folder / DATABASE_NAME)
 
@@ -75,8 +79,8 @@ def structural_problems(db: sqlite3.Connection, *, thorough: bool = False) -> li
     return [" ".join(text.split()) for (text,) in rows if text != "ok"]
 
 
-def damaged(folder: Path, cause: object) -> StorageError:
-    return StorageError(
+def damaged(folder: Path, cause: object) -> DamagedError:
+    return DamagedError(
         f"The database {folder / DATABASE_NAME} is damaged ({cause}), and was left as it is. Restore it "
         "from a backup, or move the index folder away and build again; the photos are not affected."
     )

@@ -34,7 +34,8 @@ def choose(db: sqlite3.Connection, name: str, fingerprint: str, dimensions: int,
     db.execute("DELETE FROM models WHERE role = 'target' AND fingerprint != ?", (fingerprint,))
     db.execute(
         """INSERT INTO models (role, name, fingerprint, dimensions, is_fallback) VALUES (?, ?, ?, ?, ?)
-           ON CONFLICT (fingerprint) DO UPDATE SET name = excluded.name, is_fallback = excluded.is_fallback""",
+           ON CONFLICT (fingerprint)
+           DO UPDATE SET name = excluded.name, is_fallback = excluded.is_fallback""",
         ("target" if before else "active", name, fingerprint, dimensions, is_fallback),
     )
     return before is not None and before.fingerprint != fingerprint

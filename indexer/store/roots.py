@@ -51,9 +51,17 @@ def register(
         db.execute("UPDATE roots SET include_hidden = ? WHERE path = ?", (include_hidden, path))
 
 
+def knows(db: sqlite3.Connection, folder: bytes) -> bool:
+    """Whether the index has a root or files at or below this folder."""
+    return any(
+        db.execute(f"SELECT 1 FROM {table} WHERE path >= ? AND path < ?", span(folder)).fetchone()
+        for table in ("roots", "folders")
+    )
+
+
 def mounts_below(db: sqlite3.Connection, folder: bytes) -> dict[bytes, bool]:
     """Each recorded mount point, and whether it is a link."""
-    return dict(db.execute("SELECT path, is_link FROM mounts WHERE path > ? AND path < ?", span(folder)))
+    return dict(db.execute("SELECT path, is_link FROM mounts WHERE path >= ? AND path < ?", span(folder)))
 
 
 def record_mount(db: sqlite3.Connection, path: bytes, is_link: bool) -> None:

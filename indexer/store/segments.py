@@ -68,7 +68,8 @@ def plan_tail(db: sqlite3.Connection, model_id: int, dimensions: int, *, at_leas
     after = existing[-1].last_id if existing else 0
     limit = capacity(dimensions)
     count, last_id = db.execute(
-        "SELECT count(*), max(id) FROM (SELECT id FROM vectors WHERE model_id = ? AND id > ? ORDER BY id LIMIT ?)",
+        """SELECT count(*), max(id)
+           FROM (SELECT id FROM vectors WHERE model_id = ? AND id > ? ORDER BY id LIMIT ?)""",
         (model_id, after, limit),
     ).fetchone()
     if count < min(at_least, limit):
@@ -87,7 +88,7 @@ def live_count(db: sqlite3.Connection, segment: Segment) -> int:
 
 
 def write(folder: Path, db: sqlite3.Connection, plan: Checkpoint) -> Segment | None:
-    """Writes the range from SQLite, never from other segments, so damage cannot spread. None if it is empty."""
+    """Writes the range from SQLite, so that a damaged segment cannot spread. None if it is empty."""
     import faiss
     import numpy as np
 

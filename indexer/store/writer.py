@@ -5,8 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-
-from sqlite_utils import Database, Migrations
+from typing import NamedTuple
 
 from indexer.errors import StorageError
 from indexer.files import TEMPORARY_SUFFIX, sync_folder
@@ -14,24 +13,12 @@ from indexer.store import database, segments
 from indexer.store.lock import WriterLock
 
 
-class Writer:
-    def __init__(self, folder: Path, db: Database, last_writer_died: bool) -> None:
-        self.folder = folder
-        self.db = db
-        self.last_writer_died = last_writer_died
+class Writer(NamedTuple):
+    """`db` begins a transaction at the first change. What is not committed is rolled back at the end."""
 
-    @contextlib.contextmanager
-    def transaction(self) -> Iterator[Database]:
-        self.db.conn.execute("BEGIN IMMEDIATE")  # A deferred one fails at once when it finds SQLite busy.
-        try:
-            yield self.db
-            self.db.conn.commit()
-        except BaseException:
-            self.db.conn.rollback()
-            raise
-
-    def give_back_space(self) -> None:
-        self.db.conn.executescript("PRAGMA incremental_vacuum")
+    folder: Path
+    db: sqlite3.Connection
+    last_writer_died: bool
 
 
 @contextlib.contextmanager
@@ -52,7 +39,7 @@ def open_writer(folder: Path, *, create: bool = False, owner: int | None = None)
                 _verify(folder)
             with contextlib.closing(_connect(path)) as db:
                 _migrate(db)
-                segments.remove_strays(folder, db.conn)
+                segments.remove_strays(folder, db)
                 try:
                     is_sound = True
                     yield Writer(folder, db, lock.last_writer_died)
@@ -86,18 +73,20 @@ def _verify(folder: Path) -> None:
             raise database.damaged(folder, problems[0])
 
 
-def _connect(path: Path) -> Database:
-    connection = sqlite3.connect(path, timeout=database.BUSY_SECONDS)
-    connection.executescript(
+def _connect(path: Path) -> sqlite3.Connection:
+    # IMMEDIATE: a deferred transaction fails at once when it finds SQLite busy.
+    db = sqlite3.connect(path, timeout=database.BUSY_SECONDS, isolation_level="IMMEDIATE")
+    db.executescript(
         """
         PRAGMA synchronous = FULL;
         PRAGMA foreign_keys = ON;
         PRAGMA cache_size = -8192;
+        PRAGMA temp_store = MEMORY;
         PRAGMA wal_autocheckpoint = 4096;
         PRAGMA journal_size_limit = 67108864;
         """
     )
-    return Database(connection, execute_plugins=False)
+    return db
 
 
 def _create(path: Path) -> None:
@@ -105,7 +94,7 @@ def _create(path: Path) -> None:
     temporary = path.with_name(path.name + TEMPORARY_SUFFIX)
     for stale in (*path.parent.glob(f"{temporary.name}*"), *path.parent.glob(f"{path.name}-*")):
         stale.unlink()
-    with contextlib.closing(Database(temporary, execute_plugins=False)) as db:
+    with contextlib.closing(sqlite3.connect(temporary)) as db:
         db.executescript(
             f"""
             PRAGMA page_size = 8192;
@@ -114,31 +103,19 @@ def _create(path: Path) -> None:
             """
         )
         _migrate(db)
-        db.enable_wal()
+        db.execute("PRAGMA journal_mode = WAL").fetchall()
     temporary.replace(path)
     sync_folder(path.parent)
 
 
-def _migrate(db: Database) -> None:
-    if db.execute("PRAGMA user_version").fetchone()[0] == database.FORMAT_VERSION:
-        return
-    migrations = Migrations("indexer")
-    for version, script in enumerate(migration_scripts(), start=1):
+def _migrate(db: sqlite3.Connection) -> None:
+    if db.execute("PRAGMA user_version").fetchone()[0] < database.FORMAT_VERSION:
+        from indexer.store import schema  # sqlite-utils loads numpy, which most builds never need.
 
-        def step(db: Database, script: Path = script, version: int = version) -> None:
-            db.executescript(script.read_text(encoding="utf-8"))
-            db.execute(f"PRAGMA user_version = {version}")
-
-        migrations(name=script.stem)(step)
-    migrations.apply(db)
+        schema.migrate(db)
 
 
-def migration_scripts() -> list[Path]:
-    package = Path(__file__).parents[1]
-    installed = package / "migrations"  # In a checkout they lie beside the package.
-    return sorted((installed if installed.is_dir() else package.parent / "migrations").glob("*.sql"))
-
-
-def _empty_wal(db: Database) -> None:
+def _empty_wal(db: sqlite3.Connection) -> None:
     with contextlib.suppress(sqlite3.Error):  # A reader or a full disk may prevent it, and nothing is lost.
-        db.conn.executescript("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")
+        db.rollback()
+        db.executescript("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")

@@ -45,7 +45,7 @@ class Loop:
         self.listen(worker.channel, on_message, lambda: on_death(self.end(worker, patience=0.5)))
 
     def end(self, worker: Worker, *, patience: float = 0.0) -> Death:
-        """Ends an adopted worker. Its callbacks are not called again."""
+        """Ends an adopted worker, if it has not ended yet. Its callbacks are not called again."""
         self.forget(worker.channel)
         self._workers.discard(worker)
         return worker.end(patience=patience)

@@ -11,6 +11,7 @@ import sysconfig
 import threading
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
+from indexer.errors import ResourceError
 from indexer.workers import system
 from indexer.workers.channel import Channel
 
@@ -64,6 +65,7 @@ class Worker:
             on_failure.pop_all()
         self.channel = Channel(ours)
         self.pid = self._process.pid
+        self._death: Death | None = None
 
     def trim_log(self) -> None:
         """A library that warns about every file must not fill memory."""
@@ -76,6 +78,8 @@ class Worker:
 
     def end(self, *, patience: float = 0.0) -> Death:
         """Kills the process unless it exits within `patience` seconds, and frees all that it held."""
+        if self._death:
+            return self._death
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(patience)
         self._process.kill()
@@ -84,7 +88,15 @@ class Worker:
         self.channel.socket.close()
         with self._log:
             self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_LIMIT))
-            return Death(self._process.returncode, self._log.read().decode(errors="replace"))
+            self._death = Death(self._process.returncode, self._log.read().decode(errors="replace"))
+        return self._death
+
+
+def cannot_start(what: str, cause: object) -> ResourceError:
+    return ResourceError(
+        f"Cannot start {what}: {cause}. Check free memory, the limits on processes and open files "
+        "(ulimit -u, ulimit -n) and the installation, then run the command again."
+    )
 
 
 def _environment() -> dict[str, str]:

@@ -1,0 +1,171 @@
+"""Turns a site's events into rows. A result and the end of its job are always in one transaction."""
+
+import os
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+from indexer.build import recovery
+from indexer.build.caller import Caller
+from indexer.build.feed import Feed
+from indexer.decode import RECIPE
+from indexer.paths import Stamp
+from indexer.pipeline import blame, events
+from indexer.pipeline.events import Site, Verdict
+from indexer.pipeline.options import Options
+from indexer.store import files, jobs, models, quarantine, vectors
+from indexer.units import format_size
+
+_FRESH_NS = 2 * 10**9
+
+
+class Committer:
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        model_id: int,
+        options: Options,
+        feed: Feed,
+        caller: Caller,
+        commit: Callable[[], None],
+    ) -> None:
+        self._db, self._model_id, self._options = db, model_id, options
+        self._feed, self._caller, self._tally, self._commit = feed, caller, caller.tally, commit
+        self.quarantined_before: set[int] = set()  # Their verdicts lapsed, so a new one is no news.
+        self.needs_scan = False  # Files have vanished, or are still arriving.
+        self.errors_are_final = False  # A scan has found the storage there, so an I/O error is the file's.
+        self._precision = ""
+        # While one file is decoded, its copies wait for its vector.
+        self._digest_of: dict[int, bytes] = {}
+        self._decoding: set[bytes] = set()
+        self._copies: defaultdict[bytes, list[tuple[int, Stamp]]] = defaultdict(list)
+
+    def handle(self, event: events.Event, site: Site) -> None:
+        match event:
+            case events.Hashed():
+                site.answer(event.ticket, self._is_wanted(event))
+            case events.Trying(ticket, job_id, begins):
+                if job_id in self._feed.in_hand:
+                    (recovery.begin_attempt if begins else jobs.end_attempt)(self._db, job_id)
+                    self._commit()
+                site.answer(ticket, True)
+            case events.Notice(text):
+                self._caller.notify(text)
+            case events.Lost(job_ids):
+                self._lost([job_id for job_id in job_ids if job_id in self._feed.in_hand])
+            case _ if event.job_id not in self._feed.in_hand:
+                pass  # Late or repeated.
+            case events.Encoded() if blame.is_sound(event.vector):
+                self._encoded(event)
+            case events.Encoded():
+                self._failed(event.job_id, blame.encode_failed("gave a vector that is not finite"), None)
+            case events.Failed(job_id, verdict, stamp):
+                self._failed(job_id, verdict, stamp)
+            case events.Deferred(job_id, "io-error", detail) if self.errors_are_final:
+                self._failed(job_id, blame.unreadable(detail), None)
+            case events.Deferred(job_id, why):
+                self.needs_scan |= why != "changing"
+                jobs.put_back(self._db, [job_id])
+                self._end(job_id)
+
+    def _is_wanted(self, event: events.Hashed) -> bool:
+        job_id, digest = event.job_id, event.digest
+        if job_id not in self._feed.in_hand:
+            return False
+        if self._digest_of.get(job_id) == digest:  # Another attempt at the same file.
+            return True
+        self._let_copies_go(job_id)
+        self.needs_scan |= abs(time.time_ns() - event.stamp.ctime_ns) < _FRESH_NS
+        known = vectors.content_with_vector(
+            self._db, digest, self._model_id, full_quality=self._options.full_quality
+        )
+        if known is None and digest not in self._decoding:
+            self._decoding.add(digest)
+            self._digest_of[job_id] = digest
+            return True
+        self._tally.seconds["read"] += event.read_seconds
+        if known is None:
+            self._copies[digest].append((job_id, event.stamp))
+        else:
+            self._reuse(job_id, known, event.stamp)
+        return False
+
+    def _reuse(self, job_id: int, content_id: int, stamp: Stamp) -> None:
+        if jobs.finish(self._db, job_id):
+            vectors.attach(self._db, job_id, content_id, stamp)
+            self._tally.reused += 1
+        self._done(job_id, "reused")
+
+    def _encoded(self, event: events.Encoded) -> None:
+        db, tally, photo, costs = self._db, self._tally, event.photo, event.costs
+        if jobs.finish(db, event.job_id):
+            content_id = vectors.add_content(db, photo.digest, photo.width, photo.height, photo.taken)
+            vectors.store(
+                db,
+                content_id,
+                self._model_id,
+                vector=event.vector,
+                sketch=photo.sketch,
+                recipe=RECIPE,
+                full_quality=self._options.full_quality,
+            )
+            vectors.attach(db, event.job_id, content_id, photo.stamp)
+            tally.encoded += 1
+            for copy_id, stamp in self._copies.pop(photo.digest, ()):
+                if copy_id in self._feed.in_hand:
+                    self._reuse(copy_id, content_id, stamp)
+        if event.precision != self._precision:
+            self._precision = event.precision
+            models.note_precision(db, self._model_id, event.precision)
+        tally.seconds["read"] += costs.read
+        tally.seconds["decode"] += costs.decode
+        tally.seconds["encode"] += costs.encode
+        how = f"{(costs.read + costs.decode) * 1000:.0f} ms, peak {format_size(costs.peak_memory)}"
+        self._done(event.job_id, how)
+
+    def _failed(self, job_id: int, verdict: Verdict, stamp: Stamp | None) -> None:
+        path = self._feed.in_hand[job_id].path
+        if jobs.finish(self._db, job_id):
+            if stamp:
+                files.restamp(self._db, job_id, stamp)
+            quarantine.record(self._db, job_id, verdict, RECIPE)
+            if job_id in self.quarantined_before:
+                self._tally.quarantined_before += 1
+            else:
+                self._tally.newly_quarantined += 1
+            self._caller.notify(f"Quarantined {os.fsdecode(path)} ({verdict.reason}): {verdict.detail}")
+        self._done(job_id, None)
+
+    def _lost(self, job_ids: list[int]) -> None:
+        for job_id in job_ids:
+            self._let_copies_go(job_id)
+        jobs.bereave(self._db, job_ids)
+        lost = set(job_ids)
+        suspects = [claim for claim in jobs.suspects(self._db) if claim.id in lost]
+        for job_id in lost.difference(claim.id for claim in suspects):  # Deleted or offline by now.
+            self._end(job_id)
+        for claim in suspects:
+            if claim.deaths >= blame.OWN_DEATHS:
+                self._failed(
+                    claim.id, blame.took_runs_down(claim.deaths, oom_kill_seen=False, budget=None), None
+                )
+        self._feed.take_suspects(claim for claim in suspects if claim.deaths < blame.OWN_DEATHS)
+
+    def _done(self, job_id: int, how: str | None) -> None:
+        job = self._end(job_id)
+        self._tally.done += 1
+        if how and self._options.verbose:
+            self._caller.notify(f"{how:>20}  {os.fsdecode(job.path)}")
+
+    def _end(self, job_id: int) -> events.Job:
+        self._let_copies_go(job_id)
+        return self._feed.end(job_id)
+
+    def _let_copies_go(self, job_id: int) -> None:
+        """If this job will not give them a vector, each of its copies is tried for itself."""
+        if digest := self._digest_of.pop(job_id, None):
+            self._decoding.remove(digest)
+            for copy_id, _ in self._copies.pop(digest, ()):
+                if copy_id in self._feed.in_hand:
+                    self._feed.offer_again(copy_id)

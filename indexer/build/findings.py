@@ -1,0 +1,66 @@
+"""What the scanner is told, and what it reports: only differences from the index."""
+
+from typing import NamedTuple
+
+from indexer.paths import Stamp
+
+
+class ScanOrder(NamedTuple):
+    index: str
+    root_ids: list[int]
+    unresponsive: list[bytes]  # Roots and mounts that hung an earlier scanner.
+    prune: bool  # An empty folder is then just empty, and not offline.
+
+
+class Scanning(NamedTuple):
+    """A sign of life, with the root or mount to call offline should no other follow."""
+
+    anchor: bytes
+
+
+class Found(NamedTuple):
+    root_id: int
+    folder: bytes
+    new: list[tuple[bytes, *tuple[int, ...]]]  # Name and stamp.
+    changed: list[tuple[int, Stamp]]
+
+
+class FilesGone(NamedTuple):
+    file_ids: list[int]
+
+
+class FolderGone(NamedTuple):
+    folder_id: int
+
+
+class Online(NamedTuple):
+    root_id: int
+
+
+class Offline(NamedTuple):
+    root_id: int
+    folder: bytes
+
+
+class Mount(NamedTuple):
+    path: bytes
+    is_link: bool
+
+
+class NoLongerMount(NamedTuple):
+    path: bytes
+
+
+class Unreadable(NamedTuple):
+    folder: bytes
+    cause: str
+
+
+class Dangling(NamedTuple):
+    path: bytes
+
+
+class Finished(NamedTuple):
+    skipped_files: dict[str, int]
+    skipped_folders: dict[str, int]
+    seconds: float

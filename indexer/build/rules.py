@@ -1,0 +1,83 @@
+"""Which names a scan leaves out, and why."""
+
+import os
+import re
+from fnmatch import translate
+
+from indexer.decode import EXTENSIONS
+from indexer.paths import SEPARATOR
+
+# What NAS boxes and operating systems leave among photos; most of it holds thumbnails or deleted files.
+_LITTER = frozenset(
+    name.lower().encode()
+    for name in (
+        *("@eaDir", "#recycle", "#snapshot", "@Recycle", "@Recently-Snapshot", ".@__thumb", ".AppleDouble"),
+        *("$RECYCLE.BIN", "RECYCLER", "System Volume Information", "lost+found", "__MACOSX", "node_modules"),
+    )
+)
+HIDDEN, SYSTEM, EXCLUDED, NOT_A_PHOTO = "hidden", "system litter", "excluded", "of other types"
+
+
+class Rules:
+    """A glob with no slash matches any name. One with a slash matches the path from `base`, or from `/`."""
+
+    def __init__(
+        self, excludes: tuple[str, ...] = (), base: bytes = b"", include_hidden: bool = False
+    ) -> None:
+        self._include_hidden = include_hidden
+        self._base = base
+        globs = [os.path.expanduser(glob).replace(os.sep, "/").removeprefix("./") for glob in excludes]
+        names = [glob for glob in globs if "/" not in glob.rstrip("/")]
+        paths = [glob for glob in globs if glob not in names]
+        self._names = _matcher(names)
+        self._paths = _matcher([*paths, *(glob.replace("**/", "") for glob in paths)])
+
+    def against_file(self, folder: bytes, name: bytes) -> str | None:
+        if name[0] == 0x2E:  # A dot.
+            if name.startswith(b"._"):
+                return SYSTEM
+            if not self._include_hidden:
+                return HIDDEN
+        if name[name.rfind(b".") :].lower() not in EXTENSIONS:
+            return NOT_A_PHOTO
+        return EXCLUDED if (self._names or self._paths) and self._excludes(folder, name, ("",)) else None
+
+    def against_folder(self, folder: bytes, name: bytes) -> str | None:
+        if name.lower() in _LITTER:
+            return SYSTEM
+        if name.startswith(b".") and not self._include_hidden:
+            return HIDDEN
+        return EXCLUDED if self._excludes(folder, name, ("", "/")) else None
+
+    def reach(self, start: bytes, folder: bytes) -> bool:
+        """Whether a scan from `start` gets to `folder`."""
+        for name in folder[len(start) :].split(SEPARATOR)[:-1]:
+            if self.against_folder(start, name):
+                return False
+            start += name + SEPARATOR
+        return True
+
+    def _excludes(self, folder: bytes, name: bytes, endings: tuple[str, ...]) -> bool:
+        path = folder + name
+        candidates = ((self._names, name), (self._paths, path.removeprefix(self._base)), (self._paths, path))
+        return any(
+            matcher and matcher.match(_comparable(os.fsdecode(text).replace(os.sep, "/")) + ending)
+            for matcher, text in candidates
+            for ending in endings
+        )
+
+
+def _matcher(globs: list[str]) -> re.Pattern[str] | None:
+    """A glob also matches itself, so that `Holiday [2019]` needs no escaping."""
+    texts = [_comparable(glob) for glob in globs]
+    patterns = [*map(translate, texts), *(re.escape(text) + r"\Z" for text in texts)]
+    return re.compile("|".join(patterns), re.IGNORECASE) if patterns else None
+
+
+def _comparable(text: str) -> str:
+    """macOS spells é in two code points, and keyboards in one."""
+    if text.isascii():
+        return text
+    from unicodedata import normalize
+
+    return normalize("NFC", text)

@@ -1,0 +1,42 @@
+"""The options of a build that a pipeline acts on."""
+
+from typing import NamedTuple
+
+from indexer.encode import resolve_devices
+from indexer.pipeline import budget
+from indexer.workers import machine
+
+DEFAULT_FILE_TIMEOUT = 60.0
+
+
+class Options(NamedTuple):
+    """As the user gave them. None leaves the choice to each machine."""
+
+    device: str = "auto"
+    workers: int | None = None
+    batch_size: int | None = None
+    memory: int | None = None
+    file_timeout: float | None = None
+    full_quality: bool = False
+    verbose: bool = False
+
+
+class Settings(NamedTuple):
+    """The options, settled for this machine."""
+
+    options: Options
+    devices: list[str]
+    cores: int
+    memory: int
+    file_timeout: float
+
+
+def settle(options: Options, *, cores: int | None = None, available: int | None = None) -> Settings:
+    """`cores` and `available` memory narrow the machine to a part of it."""
+    devices = resolve_devices(options.device)
+    cores = min(cores or 1 << 16, machine.usable_cores())
+    gpus = sum(not device.startswith("cpu") for device in devices)
+    memory = options.memory or budget.default_budget(
+        min(available or 1 << 62, machine.available_memory()), cores, gpus
+    )
+    return Settings(options, devices, cores, memory, options.file_timeout or DEFAULT_FILE_TIMEOUT)

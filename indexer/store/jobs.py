@@ -1,0 +1,111 @@
+"""The job table. pending → claimed → done; after a whole run's death, claimed → suspect ⇄ trying."""
+
+import sqlite3
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+_WITH_PATHS = "CROSS JOIN files ON files.id = file_id CROSS JOIN folders ON folders.id = folder_id"
+
+
+class Claim(NamedTuple):
+    id: int
+    path: bytes
+    root: int
+    deaths: int
+
+
+def _within(root_ids: Collection[int]) -> str:
+    return f"NOT offline AND root_id IN ({','.join(str(int(root_id)) for root_id in root_ids)})"
+
+
+def queue(db: sqlite3.Connection, file_id: int) -> bool:
+    """True if it had no job yet."""
+    return bool(db.execute("INSERT OR IGNORE INTO jobs (file_id) VALUES (?)", (file_id,)).rowcount)
+
+
+def queue_unencoded(
+    db: sqlite3.Connection, model_id: int, root_ids: Collection[int], *, full_quality: bool
+) -> None:
+    """Queues the files whose content lacks this model's vector, or one of full quality."""
+    db.execute(
+        f"""INSERT OR IGNORE INTO jobs (file_id)
+            SELECT files.id FROM files JOIN folders ON folders.id = folder_id
+            WHERE content_id IS NOT NULL AND root_id IN ({",".join("?" * len(root_ids))}) AND NOT EXISTS (
+                SELECT 1 FROM vectors
+                WHERE content_id = files.content_id AND model_id = ? AND full_quality >= ?
+            )""",
+        (*root_ids, model_id, full_quality),
+    )
+
+
+def count(db: sqlite3.Connection, root_ids: Collection[int]) -> int:
+    return int(db.execute(f"SELECT count(*) FROM jobs {_WITH_PATHS} WHERE {_within(root_ids)}").fetchone()[0])
+
+
+def claim(db: sqlite3.Connection, root_ids: Collection[int], after_id: int, limit: int) -> list[Claim]:
+    """The next pending jobs. The caller commits before it hands any to a worker."""
+    rows = db.execute(
+        f"""SELECT file_id, path, name, root_id FROM jobs INDEXED BY jobs_pending {_WITH_PATHS}
+            WHERE state = 'pending' AND file_id > ? AND {_within(root_ids)} ORDER BY file_id LIMIT ?""",
+        (after_id, limit),
+    ).fetchall()
+    db.executemany("UPDATE jobs SET state = 'claimed' WHERE file_id = ?", [row[:1] for row in rows])
+    return [Claim(file_id, folder + name, root_id, 0) for file_id, folder, name, root_id in rows]
+
+
+def suspects(db: sqlite3.Connection) -> list[Claim]:
+    """The likeliest first. Offline ones wait."""
+    rows = db.execute(
+        f"""SELECT file_id, path, name, root_id, deaths FROM jobs INDEXED BY jobs_in_hand {_WITH_PATHS}
+            WHERE state != 'pending' AND state = 'suspect' AND NOT offline ORDER BY deaths DESC, file_id"""
+    )
+    return [Claim(file_id, folder + name, root_id, deaths) for file_id, folder, name, root_id, deaths in rows]
+
+
+def in_hand(db: sqlite3.Connection) -> list[int]:
+    return [
+        row[0]
+        for row in db.execute("SELECT file_id FROM jobs INDEXED BY jobs_in_hand WHERE state != 'pending'")
+    ]
+
+
+def begin_attempt(db: sqlite3.Connection, file_id: int) -> None:
+    db.execute("UPDATE jobs SET state = 'trying' WHERE file_id = ?", (file_id,))
+
+
+def end_attempt(db: sqlite3.Connection, file_id: int) -> None:
+    """The run survived it, which clears it."""
+    db.execute("UPDATE jobs SET state = 'claimed', deaths = 0 WHERE file_id = ?", (file_id,))
+
+
+def bereave(db: sqlite3.Connection, file_ids: Iterable[int]) -> None:
+    """The run that held these jobs died. Only one that was being tried alone is charged with it."""
+    db.executemany(
+        """UPDATE jobs SET deaths = deaths + (state = 'trying'), state = 'suspect'
+           WHERE file_id = ? AND state != 'pending'""",
+        [(file_id,) for file_id in file_ids],
+    )
+
+
+def put_back(db: sqlite3.Connection, file_ids: Iterable[int]) -> None:
+    """An orderly end: nothing new is suspected, and nothing is cleared."""
+    db.executemany(
+        "UPDATE jobs SET state = CASE state WHEN 'claimed' THEN 'pending' ELSE 'suspect' END"
+        " WHERE file_id = ? AND state IN ('claimed', 'trying')",
+        [(file_id,) for file_id in file_ids],
+    )
+
+
+def finish(db: sqlite3.Connection, file_id: int) -> bool:
+    """False if the file has meanwhile left the index."""
+    return bool(db.execute("DELETE FROM jobs WHERE file_id = ?", (file_id,)).rowcount)
+
+
+def note(db: sqlite3.Connection, name: str) -> int | None:
+    row = db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
+    return int(row[0]) if row else None
+
+
+def leave_note(db: sqlite3.Connection, name: str, value: int) -> None:
+    if note(db, name) != value:
+        db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, value))

@@ -1,0 +1,135 @@
+"""Verdicts: recording, listing, releasing, and letting them lapse."""
+
+import os
+import sqlite3
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import get_args
+
+from indexer.errors import UsageError
+from indexer.paths import span
+from indexer.results import QuarantinedFile, Reason
+from indexer.store import jobs
+
+_BY_HAND = "Kept out by hand. To index it again: indexer quarantine release PATH"
+_WITH_PATHS = "verdicts CROSS JOIN files ON files.id = file_id CROSS JOIN folders ON folders.id = folder_id"
+
+
+def check_reason(reason: str | None) -> None:
+    if reason is not None and reason not in get_args(Reason):
+        raise UsageError(f"There is no reason called {reason!r}. Use one of: {', '.join(get_args(Reason))}.")
+
+
+def record(
+    db: sqlite3.Connection,
+    file_id: int,
+    verdict: tuple[str, str, int, int | None, float | None],
+    recipe: int | None,
+) -> None:
+    """`verdict` is reason, detail, attempts, memory and timeout."""
+    reason, detail, attempts, memory, timeout = verdict
+    storable = detail.encode(errors="backslashreplace").decode()  # It may quote a name that is not UTF-8.
+    jobs.finish(db, file_id)
+    db.execute("UPDATE files SET content_id = NULL WHERE id = ?", (file_id,))
+    db.execute(
+        "INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (file_id, reason, storable, attempts, memory and min(memory, 1 << 62), timeout, recipe),
+    )
+
+
+def count(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM verdicts").fetchone()[0])
+
+
+def listed(db: sqlite3.Connection, reason: str | None) -> list[QuarantinedFile]:
+    rows = db.execute(
+        f"""SELECT * FROM (
+                SELECT path, name, reason, detail, attempts FROM {_WITH_PATHS}
+                WHERE NOT offline AND reason != 'manual'
+                UNION ALL SELECT folder, name, 'manual', ?, 0 FROM kept_out
+            ) WHERE reason = coalesce(?, reason) ORDER BY 1, 2""",
+        (_BY_HAND, reason),
+    )
+    return [
+        QuarantinedFile(path=Path(os.fsdecode(folder + name)), reason=why, detail=detail, attempts=attempts)
+        for folder, name, why, detail, attempts in rows
+    ]
+
+
+def keep_out(db: sqlite3.Connection, folder: bytes, name: bytes) -> bool:
+    """True if the path was not kept out before."""
+    added = db.execute("INSERT OR IGNORE INTO kept_out VALUES (?, ?)", (folder, name)).rowcount
+    apply_kept_out(db, folder, after_id=0)
+    return bool(added)
+
+
+def apply_kept_out(db: sqlite3.Connection, folder: bytes, *, after_id: int) -> int:
+    rows = db.execute(
+        """SELECT files.id FROM kept_out CROSS JOIN folders ON path = folder
+           CROSS JOIN files ON folder_id = folders.id AND files.name = kept_out.name
+           WHERE folder = ? AND +files.id > ?""",
+        (folder, after_id),
+    ).fetchall()
+    for (file_id,) in rows:
+        record(db, file_id, ("manual", _BY_HAND, 0, None, None), None)
+    return len(rows)
+
+
+def _release(db: sqlite3.Connection, condition: str, values: Sequence[object]) -> list[int]:
+    file_ids = [row[0] for row in db.execute(f"SELECT file_id FROM {_WITH_PATHS} WHERE {condition}", values)]
+    for file_id in file_ids:
+        db.execute("DELETE FROM verdicts WHERE file_id = ?", (file_id,))
+        jobs.queue(db, file_id)
+    return file_ids
+
+
+def release_all(db: sqlite3.Connection, reason: str | None) -> int:
+    return len(_release(db, "reason != 'manual' AND reason = coalesce(?, reason)", (reason,)))
+
+
+def release_path(db: sqlite3.Connection, folder: bytes, name: bytes, reason: str | None) -> int:
+    """Releases the file at this path, or all below it if it is a folder."""
+    where = "({0} = ? AND name = ? OR {0} >= ? AND {0} < ?)"
+    values = (folder, name, *span(os.path.join(folder + name, b"")))
+    released = 0
+    if reason in (None, "manual"):
+        _release(db, f"reason = 'manual' AND {where.format('path')}", values)
+        released = db.execute(f"DELETE FROM kept_out WHERE {where.format('folder')}", values).rowcount
+    return released + len(
+        _release(db, f"reason = coalesce(?, reason) AND {where.format('path')}", (reason, *values))
+    )
+
+
+def forget_kept_out(db: sqlite3.Connection, folder: bytes) -> None:
+    db.execute("DELETE FROM kept_out WHERE folder >= ? AND folder < ?", span(folder))
+
+
+def lapse_changed(db: sqlite3.Connection, file_id: int) -> bool:
+    """Queues a file that has changed, unless it is kept out by hand. True if that made a new job."""
+    db.execute("DELETE FROM verdicts WHERE file_id = ? AND reason != 'manual'", (file_id,))
+    kept_out = db.execute("SELECT 1 FROM verdicts WHERE file_id = ?", (file_id,)).fetchone()
+    return not kept_out and jobs.queue(db, file_id)
+
+
+def lapse_outgrown(
+    db: sqlite3.Connection,
+    root_ids: Collection[int],
+    *,
+    recipe: int,
+    budget: int,
+    budget_was_given: bool,
+    timeout: float | None,
+) -> list[int]:
+    """Queues the files that deserve another try under this build's limits.
+
+    The default budget moves with free RAM, so it can lapse only `too-large`, which is checked
+    from the header and cannot hurt.
+    """
+    return _release(
+        db,
+        f"""root_id IN ({",".join("?" * len(root_ids))}) AND (
+                reason = 'unreadable' OR recipe < ? OR timeout < ?
+                OR memory <= ? AND (? OR reason = 'too-large')
+            )""",
+        (*root_ids, recipe, timeout, budget, budget_was_given),
+    )

@@ -1,0 +1,25 @@
+"""Applies `migrations/`, which is append-only and the one place where the schema lives."""
+
+import sqlite3
+from pathlib import Path
+
+from sqlite_utils import Database, Migrations
+
+
+def scripts() -> list[Path]:
+    package = Path(__file__).parents[1]
+    installed = package / "migrations"  # In a checkout they lie beside the package.
+    return sorted((installed if installed.is_dir() else package.parent / "migrations").glob("*.sql"))
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Each script is one transaction, and its number becomes the format version."""
+    migrations = Migrations("indexer")
+    for version, script in enumerate(scripts(), start=1):
+
+        def step(db: Database, script: Path = script, version: int = version) -> None:
+            db.executescript(script.read_text(encoding="utf-8"))
+            db.execute(f"PRAGMA user_version = {version}")
+
+        migrations(name=script.stem)(step)
+    migrations.apply(Database(connection, execute_plugins=False))
