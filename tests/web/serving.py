@@ -1,0 +1,65 @@
+"""Real servers on loopback, and a client that sends exactly what it is told to."""
+
+import contextlib
+import http.client
+import json
+import queue
+import threading
+from urllib.parse import urlencode, urlsplit
+
+from indexer.web import server
+from indexer.web.access import Access
+
+HOSTILE_NAME = "<img src=x onerror=window.attacked=1>.jpg"
+
+
+class Client:
+    def __init__(self, address):
+        self.address = address
+        self.port = urlsplit(address).port
+
+    def connect(self):
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+
+    def request(self, path, *, method="GET", body=None, headers=None, **values):
+        query = urlencode(values, doseq=True, errors="surrogateescape")
+        with contextlib.closing(self.connect()) as connection:
+            connection.request(method, f"{path}?{query}" if query else path, body, headers or {})
+            response = connection.getresponse()
+            response.body = response.read()
+        return response
+
+    def json(self, path, *, expect=200, **options):
+        response = self.request(path, **options)
+        assert response.status == expect, response.body
+        return json.loads(response.body)
+
+    def search(self, **values):
+        return self.json("/api/search", **values)
+
+
+class _FinishedError(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def served(index, host="127.0.0.1"):
+    """Behaves as it would on `host`, but listens on loopback alone."""
+    addresses, finished = queue.Queue(), threading.Event()
+
+    def ready(address):
+        addresses.put(address)
+        finished.wait()
+        raise _FinishedError
+
+    def run():
+        with contextlib.suppress(_FinishedError), server.listen("127.0.0.1", 0) as listener:
+            server.run(index, listener, Access.for_host(host), ready)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield Client(addresses.get(timeout=60))
+    finally:
+        finished.set()
+        thread.join()

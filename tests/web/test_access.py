@@ -1,0 +1,114 @@
+import socket
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from indexer import UsageError
+from indexer.web.access import Access
+from tests.web.serving import served
+
+PATHS = ["/", "/static/main.js", "/api/search", "/api/status", "/api/folders", "/api/quarantine", "/photos/1"]
+NAS = {"Host": "nas.test:8765"}
+
+
+@pytest.fixture(scope="module")
+def shared_site(library):
+    with served(library.index, "nas.test") as client:
+        client.token = parse_qs(urlsplit(client.address).query)["token"][0]
+        yield client
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "LocalHost", "::1", "[::1]"])
+def test_loopback_needs_no_token(host):
+    assert Access.for_host(host).token is None
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "0", "192.0.2.7", "nas.test", "localhost.test"])
+def test_any_other_host_gets_a_fresh_token_in_its_address(host):
+    first, second = Access.for_host(host), Access.for_host(host)
+    assert len(first.token) >= 32
+    assert first.token != second.token
+    assert first.address(80).endswith(f":80/?token={first.token}")
+    assert first.knows_host(urlsplit(first.address(80)).netloc)
+
+
+@pytest.mark.parametrize("host", ["", "nas:80", "http://nas", "two words", "a..b", "x" * 64, "caf\udce9"])
+def test_what_is_not_a_host_is_refused(host):
+    with pytest.raises(UsageError, match="not a host"):
+        Access.for_host(host)
+
+
+@given(st.from_regex(r"[a-z0-9.:@\[\]/#-]{0,8}", fullmatch=True), st.sampled_from(["localhost", "127.0.0.1"]))
+def test_no_foreign_name_passes_for_loopback(filler, decoy):
+    access = Access.for_host("127.0.0.1")
+    assert not access.knows_host(f"{decoy}{filler}evil.test")
+    assert not access.knows_host(f"evil.test{filler}{decoy}")
+
+
+def test_a_shared_page_answers_to_this_machines_names_and_to_addresses():
+    access = Access.for_host("0.0.0.0")
+    for name in (socket.gethostname(), "192.0.2.7:8765", "[2001:db8::1]:8765", "localhost:9000"):
+        assert access.knows_host(name)
+    assert not access.knows_host("evil.test")
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_foreign_host_header_is_refused(site, path):
+    assert site.request(path, headers={"Host": f"evil.test:{site.port}"}).status == 400
+
+
+def test_a_tunnel_may_change_the_port(site):
+    assert site.request("/api/status", headers={"Host": "localhost:9000"}).status == 200
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Origin": "http://evil.test"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+    ],
+)
+def test_another_site_may_link_to_the_page_and_do_nothing_else(site, headers):
+    assert site.request("/", headers=headers).status == 200
+    assert {site.request(path, headers=headers).status for path in PATHS[1:]} == {403}
+    assert site.request("/api/uploads", method="POST", body=b"x", headers=headers).status == 403
+
+
+@pytest.mark.parametrize("path", [*PATHS, "/nothing"])
+def test_every_answer_forbids_framing_sniffing_and_outside_content(site, path):
+    headers = site.request(path).headers
+    policy = headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
+    assert headers["X-Content-Type-Options"] == "nosniff"
+    assert headers["Cross-Origin-Resource-Policy"] == "same-origin"
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_shared_page_shows_nothing_without_its_token(shared_site, path):
+    for token in ("", "wrong", "é", shared_site.token[:-1]):
+        assert shared_site.request(path, headers=NAS, token=token).status == 403
+    assert shared_site.request(path).status == 403  # Not from this machine either.
+
+
+def test_a_script_may_give_the_token_in_the_address_or_a_header(shared_site):
+    token = shared_site.token
+    assert shared_site.request("/", headers=NAS, token=token).status == 200
+    assert shared_site.json("/api/status", headers=NAS, token=token)["indexed"] == 135
+    assert (
+        shared_site.json("/api/status", headers=NAS | {"Authorization": f"Bearer {token}"})["indexed"] == 135
+    )
+    assert shared_site.request("/api/status", headers={"Host": "evil.test"}, token=token).status == 400
+
+
+def test_a_browser_swaps_the_token_for_a_cookie_that_scripts_cannot_read(shared_site):
+    answer = shared_site.request("/", headers=NAS | {"Accept": "text/html"}, token=shared_site.token, q="cat")
+    assert (answer.status, answer.headers["Location"]) == (303, "/?q=cat")
+    cookie, *attributes = answer.headers["Set-Cookie"].split("; ")
+    assert "HttpOnly" in attributes
+    assert shared_site.request("/api/status", headers=NAS | {"Cookie": cookie}).status == 200
+    assert shared_site.request("/api/status", headers=NAS | {"Cookie": cookie + "x"}).status == 403

@@ -1,0 +1,260 @@
+"""The page, in a real browser."""
+
+import fcntl
+import os
+import re
+import signal
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+import indexer
+from tests.support.pictures import write_photo, write_photos
+from tests.web.serving import HOSTILE_NAME, served
+
+
+def names(hits):
+    return [hit.path.name.replace("\udcff\n", r"\xff\x0a") for hit in hits]
+
+
+def shows(page, hits):
+    """Waits until the grid starts with these."""
+    expect(page.locator(f"#grid li:nth-child(-n+{len(hits)}) .name")).to_have_text(names(hits))
+
+
+def shows_only(page, paths):
+    expect(page.locator(".tile")).to_have_count(len(paths))
+    assert set(page.locator(".name").all_text_contents()) == {path.name for path in paths}
+
+
+def test_typing_searches_and_the_address_remembers_it(page, site, library):
+    page.goto(site.address)
+    shows(page, library.index.browse(top=10))
+    expect(page.locator("#summary")).to_have_text("135 photos")
+    page.keyboard.type("a cat & 100%")
+    shows(page, library.index.search("a cat & 100%"))
+    expect(page).to_have_url(f"{site.address}?q=a+cat+%26+100%25")
+    page.reload()
+    expect(page.get_by_role("searchbox")).to_have_value("a cat & 100%")
+    shows(page, library.index.search("a cat & 100%"))
+    expect(page.locator(".tile img").first).to_be_visible()
+    page.go_back()
+    shows(page, library.index.browse(top=10))
+    expect(page.get_by_role("searchbox")).to_have_value("")
+
+
+def test_scrolling_brings_every_photo(page, site):
+    page.goto(site.address)
+    expect(page.locator(".tile")).to_have_count(60)
+    for count in (120, 135):
+        page.locator(".tile").last.scroll_into_view_if_needed()
+        expect(page.locator(".tile")).to_have_count(count)
+
+
+def test_more_like_this_works_from_the_grid_and_the_large_view(page, site, library):
+    first, second = library.index.browse(top=2)
+    page.goto(site.address)
+    page.locator(".tile").first.hover()
+    page.locator(".similar").first.click()
+    shows(page, library.index.search(like_id=first.id))
+    expect(page.locator("#example img")).to_be_visible()
+    page.locator("#example").click()
+    shows(page, [first, second])
+    page.locator(".tile").nth(1).click()
+    page.locator("#viewer").get_by_text("More like this").click()
+    shows(page, library.index.search(like_id=second.id))
+    expect(page.locator("#viewer")).to_be_hidden()
+    page.go_back()
+    expect(page.locator("#viewer[open] h2")).to_have_text(names([second]))
+
+
+def test_a_chosen_or_dropped_picture_is_searched_by(page, site, library):
+    page.goto(site.address)
+    with page.expect_file_chooser() as chooser:
+        page.get_by_label("Search by a picture").click()
+    chooser.value.set_files(library.old[0])
+    expect(page.locator(".name").first).to_have_text(library.old[0].name)
+
+    def drop(content):
+        transfer = page.evaluate_handle(
+            """bytes => {
+                const transfer = new DataTransfer();
+                transfer.items.add(new File([new Uint8Array(bytes)], "dropped.jpg"));
+                return transfer;
+            }""",
+            list(content),
+        )
+        page.dispatch_event("body", "dragenter", {"dataTransfer": transfer})
+        expect(page.locator("#drop")).to_be_visible()
+        page.dispatch_event("body", "drop", {"dataTransfer": transfer})
+        expect(page.locator("#drop")).to_be_hidden()
+
+    drop(b"not a picture")
+    expect(page.get_by_role("alert")).to_be_visible()
+    drop(library.old[2].read_bytes())
+    expect(page.locator(".name").first).to_have_text(library.old[2].name)
+    expect(page.locator("#problem")).to_be_hidden()
+    expect(page.locator("#example img")).to_be_visible()
+
+
+def test_filters_narrow_the_results(page, site, library):
+    page.goto(f"{site.address}?q=cat")
+    page.get_by_text("All folders").click()
+    page.get_by_label("Find a folder").fill("old t")
+    expect(page.locator("#folders b")).to_have_text(["old trip"])
+    page.keyboard.press("Enter")
+    shows_only(page, library.old)
+    page.get_by_text("Clear").click()
+    shows(page, library.index.search("cat"))
+
+    page.locator("#date-filter summary").click()
+    page.get_by_label("Until").fill("2011-06")
+    shows_only(page, library.old)
+    page.get_by_label("Until").fill("2010")
+    expect(page.get_by_text("No photos match")).to_be_visible()
+    page.get_by_label("Until").fill("June")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("June")
+    page.get_by_text("Clear").click()
+
+    page.get_by_text("Refine").click()
+    page.get_by_label("More of").fill("snow::2")
+    page.get_by_label("Less of").fill("people")
+    shows(page, library.index.search("cat", add=["snow::2"], not_=["people"]))
+    page.get_by_label("Order").select_option("date")
+    shows(page, library.index.search("cat", add=["snow::2"], not_=["people"], sort="date", top=120))
+
+
+def test_the_keyboard_reaches_everything(page, site, library):
+    hits = library.index.search("dog", top=30)
+    page.goto(f"{site.address}?q=dog")
+    shows(page, hits)
+    page.get_by_role("searchbox").focus()
+    for key in ("ArrowDown", "ArrowDown", "ArrowUp", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#viewer[open] h2")).to_have_text(names(hits)[1])
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#stage img")).to_have_attribute("alt", names(hits)[2])
+    page.keyboard.press("Escape")
+    expect(page.locator(".tile").nth(2)).to_be_focused()
+    expect(page).to_have_url(f"{site.address}?q=dog")
+    page.keyboard.press("m")
+    shows(page, library.index.search(like_id=hits[2].id))
+    for key, opened in (("?", "#help"), ("q", "#quarantine"), ("f", "#folders")):
+        page.keyboard.press(key)
+        expect(page.locator(opened)).to_be_visible()
+        page.keyboard.press("Escape")
+        expect(page.locator(opened)).to_be_hidden()
+    page.keyboard.press("/")
+    expect(page.get_by_role("searchbox")).to_be_focused()
+
+
+def test_a_link_opens_its_photo_even_from_a_later_page(page, site, library):
+    hits = library.index.search("dog", top=121)
+    page.goto(f"{site.address}?q=dog&photo={hits[119].id}")
+    expect(page.locator("#stage img")).to_have_attribute("alt", names(hits)[119])
+    page.get_by_label("Next photo").click()
+    expect(page.locator("#stage img")).to_have_attribute("alt", names(hits)[120])
+    page.locator("#viewer").get_by_label("Close").click()
+    expect(page).to_have_url(f"{site.address}?q=dog")
+
+
+def test_names_and_queries_stay_text(page, site, library):
+    (hostile,) = [hit for hit in library.index.browse(top=500) if hit.path == library.hostile]
+    page.goto(f"{site.address}?photo={hostile.id}")
+    expect(page.locator("#viewer h2")).to_have_text(HOSTILE_NAME)
+    page.context.grant_permissions(["clipboard-read"])
+    page.get_by_text("Copy path").click()
+    assert page.evaluate("navigator.clipboard.readText()") == str(library.hostile)
+    page.keyboard.press("Escape")
+    expect(page.locator(".name", has_text=HOSTILE_NAME)).to_have_count(1)
+
+    page.goto(f"{site.address}?q={HOSTILE_NAME}&since={HOSTILE_NAME}&view=quarantine")
+    expect(page.locator("#problem")).to_contain_text(HOSTILE_NAME)
+    expect(page.locator("#quarantined b")).to_have_text([f"broken {HOSTILE_NAME}", "private.jpg"])
+    assert page.locator("img[onerror]").count() == 0
+
+
+def test_a_folder_that_is_not_utf8_can_be_chosen_and_reloaded(page, site):
+    page.goto(site.address)
+    page.get_by_text("All folders").click()
+    page.locator("#folders").get_by_text(r"caf\xe9 100%").click()
+    expect(page).to_have_url(re.compile(r"caf%e9\+100%25$"))
+    page.reload()
+    expect(page.locator(".name")).to_have_text([r"\xff\x0a.jpg"])
+    expect(page.locator(".tile img")).to_be_visible()
+
+
+def test_the_quarantine_gives_each_files_reason(page, site, library):
+    page.goto(site.address)
+    page.get_by_role("button", name="2 in quarantine").click()
+    expect(page.locator(".reason")).to_have_text(["corrupt", "manual"])
+    expect(page.locator("#quarantined p")).to_have_text([f.detail for f in library.index.quarantine_list()])
+    page.get_by_role("button", name="manual 1").click()
+    expect(page.locator("#quarantined b")).to_have_text(["private.jpg"])
+
+
+@pytest.mark.skipif(not hasattr(fcntl, "F_SETLEASE"), reason="needs Linux's file leases")
+def test_a_running_build_shows_its_progress_and_its_new_photos(page, run, photos):
+    run("build", photos)
+    with served(indexer.Index(run.index)) as site:
+        page.goto(site.address)
+        expect(page.get_by_text("No photos yet")).to_be_visible()
+        write_photos(photos, 5)
+        with write_photo(photos / "slow.jpg", 99).open() as slow:  # Whoever opens it now waits.
+            fcntl.fcntl(slow, fcntl.F_SETSIG, signal.SIGURG)  # SIGIO would end this process.
+            fcntl.fcntl(slow, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+            build = run.start("build", "--workers", 2)
+            expect(page.locator("#summary")).to_have_text("Indexing: 5 of 6 photos")
+            expect(page.get_by_role("progressbar")).to_be_visible()
+            expect(page.locator(".tile img")).to_have_count(5)
+            page.get_by_role("searchbox").fill("cat")
+            shows(page, indexer.Index(run.index).search("cat"))
+        assert build.wait() == 0
+        expect(page.locator("#summary")).to_have_text("6 photos")
+        expect(page.locator(".tile")).to_have_count(5)  # Results never move by themselves.
+        page.get_by_text("Show new photos").click()
+        expect(page.locator(".tile")).to_have_count(6)
+
+        os.rename(photos, photos.with_name("unplugged"))
+        run("build")
+        page.reload()
+        expect(page.locator(".missing")).to_have_text(["Offline"] * 6)
+    expect(page.locator("#summary")).to_contain_text("The server does not answer")
+
+
+def test_stuck_thumbnails_leave_the_browser_a_connection_for_searching(page, library):
+    begun, freed = threading.Event(), threading.Event()
+
+    class SlowDisk(indexer.Index):
+        def thumbnail(self, *arguments, **options):
+            begun.set()
+            freed.wait()
+            return super().thumbnail(*arguments, **options)
+
+    with served(SlowDisk(library.index.folder)) as site:
+        try:
+            page.goto(site.address)
+            assert begun.wait(60)
+            page.get_by_role("searchbox").fill("cat")
+            shows(page, library.index.search("cat"))
+            assert page.locator(".tile img").count() == 0
+        finally:
+            freed.set()
+        expect(page.locator(".tile").first.locator("img")).to_be_visible()
+
+
+def test_a_phone_with_the_token_gets_a_page_that_fits_and_follows_its_theme(page, library):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    with served(library.index, "nas.test") as site:
+        page.goto(site.address.replace("nas.test", "127.0.0.1") + "&q=cat")
+        expect(page).to_have_url(f"http://127.0.0.1:{site.port}/?q=cat")
+        expect(page.locator(".tile img").first).to_be_visible()
+        page.get_by_text("Refine").click()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        expect(page.locator("html")).to_have_css("color-scheme", "dark")
+        page.get_by_label("Light or dark").click()
+        page.reload()
+        expect(page.locator("html")).to_have_css("color-scheme", "light")

@@ -1,0 +1,55 @@
+import asyncio
+import json
+import os
+import re
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.web.serving import Client
+
+
+@pytest.mark.parametrize(("number", "options"), [(signal.SIGINT, []), (signal.SIGTERM, ["--json"])])
+def test_the_command_prints_its_address_first_and_stops_cleanly(run, library, number, options):
+    process = run.start("serve", "--port", 0, "--index", library.index.folder, *options)
+    line = process.stdout.readline()
+    address = json.loads(line)["address"] if options else line.removesuffix("\n")
+    assert re.fullmatch(r"http://127\.0\.0\.1:\d+/", address)
+    site = Client(address)
+    (hit,) = site.search(q="a cat", top=1)
+    assert site.request(f"/photos/{hit['id']}").status == 200
+    unfinished = site.connect()
+    unfinished.request("POST", "/api/uploads", headers={"Content-Length": "1000"})
+
+    os.killpg(process.pid, number)
+    stdout, stderr = process.communicate()  # Returns only when no decoder is left holding the pipes.
+    unfinished.close()
+    assert (process.returncode, stdout) == (128 + number, "")
+    assert stderr == "Open this address in your browser. Ctrl-C stops the server.\n"
+
+
+def test_no_index_a_port_in_use_and_a_bad_host_each_get_a_sentence(run, library, site):
+    assert run.json("serve", "--port", 0, expect=1)["error"] == "no-index"
+    serve = ("serve", "--index", library.index.folder)
+    assert f"Port {site.port} is in use" in run(*serve, "--port", site.port, expect=1).stderr
+    assert "not a port" in run(*serve, "--port", 70_000, expect=2).stderr
+    assert "not a host" in run(*serve, "--host", "localhost:80", expect=2).stderr
+
+
+def test_serving_works_inside_an_event_loop_and_frees_its_port(library):
+    seen = []
+
+    def ready(address):
+        site = Client(address)
+        seen.append((site.port, site.json("/api/status")["indexed"]))
+        raise InterruptedError
+
+    async def notebook_cell(port):
+        with pytest.raises(InterruptedError):
+            library.index.serve(port=port, ready=ready)
+
+    with ThreadPoolExecutor() as thread:
+        thread.submit(asyncio.run, notebook_cell(0)).result()
+        thread.submit(asyncio.run, notebook_cell(seen[0][0])).result()
+    assert seen == [(seen[0][0], 135)] * 2
