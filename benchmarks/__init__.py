@@ -1,0 +1,1 @@
+"""Speed, memory and endurance, measured from outside. `python -m benchmarks` prints the main table."""

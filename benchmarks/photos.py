@@ -1,0 +1,112 @@
+"""Folders of any size, made from a few real photos.
+
+Each file has bytes of its own, so that no vector is reused, and the camera's own bitstream.
+"""
+
+import hashlib
+import os
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+from PIL import Image
+
+from benchmarks.work import REPOSITORY, BenchmarkError, kept
+
+DEFAULT_SAMPLES = REPOSITORY.parent / "shared" / "data"
+JPEG = (".jpg", ".jpeg")
+_FILES_A_FOLDER = 500
+_TINY = (32, 32)
+
+
+def camera(work: Path, count: int, samples: Path = DEFAULT_SAMPLES) -> Path:
+    return repeated(work, "camera", count, originals(samples / "camera"))
+
+
+def web_size(work: Path, count: int, samples: Path = DEFAULT_SAMPLES) -> Path:
+    return repeated(work, "web", count, originals(samples / "labelled"))
+
+
+def progressive(work: Path, count: int, samples: Path = DEFAULT_SAMPLES) -> Path:
+    return repeated(work, "progressive", count, originals(samples / "progressive"))
+
+
+def mixed(work: Path, count: int, samples: Path = DEFAULT_SAMPLES) -> Path:
+    """Web-size JPEGs, with a camera's for every tenth."""
+    small, large = originals(samples / "labelled"), originals(samples / "camera")
+    sources = [path if place % 10 else large[place // 10 % len(large)] for place, path in enumerate(small)]
+    return repeated(work, "mixed", count, sources)
+
+
+def iphone(work: Path, count: int, samples: Path = DEFAULT_SAMPLES) -> Path:
+    folder = samples / "formats" / "heic"
+    sources = [path for path in originals(folder, (".heic",)) if b"iPhone" in path.read_bytes()]
+    if not sources:
+        raise BenchmarkError(f"No HEIC in {folder} is from an iPhone. Add some.")
+    return repeated(work, "iphone", count, sources)
+
+
+def tiny(work: Path, count: int, samples: Path = DEFAULT_SAMPLES) -> Path:
+    sources = originals(samples / "labelled")
+
+    def shrink(folder: Path) -> None:
+        for source in sources:
+            with Image.open(source) as picture:
+                picture.convert("RGB").resize(_TINY).save(folder / f"{source.stem}.jpg", quality=90)
+
+    shrunk = kept(work / "photos" / f"shrunk-{signature(sources)}", shrink)
+    return repeated(work, "tiny", count, originals(shrunk))
+
+
+def originals(folder: Path, suffixes: Sequence[str] = JPEG) -> list[Path]:
+    if found := sorted(path for path in folder.glob("*") if path.suffix.lower() in suffixes):
+        return found
+    raise BenchmarkError(
+        f"{folder} holds no {suffixes[0]} files, and no photos come with the source. Give --photos a folder "
+        "with JPEGs in camera/, progressive/ and labelled/ (web-size, named like 17_golden_retriever.jpg), "
+        "and iPhone photos in formats/heic/."
+    )
+
+
+def repeated(work: Path, name: str, count: int, sources: Sequence[Path]) -> Path:
+    """A folder of `count` distinct files, which go through the sources in turn."""
+
+    def fill(folder: Path) -> None:
+        for number in range(count):
+            source = sources[number % len(sources)]
+            mark = _comment if source.suffix.lower() in JPEG else _free_box
+            path = folder / f"{number // _FILES_A_FOLDER:04}" / f"{number:07}{source.suffix.lower()}"
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(mark(source.read_bytes(), b"copy %d" % number))
+        os.sync()  # Or the writing would go on during a timed run.
+
+    return kept(work / "photos" / f"{name}-{count}-{signature(sources)}", fill)
+
+
+def signature(sources: Sequence[Path]) -> str:
+    """Changes with the photos, so that what was made from others is not used."""
+    listing = repr([(path.name, path.stat().st_size) for path in sources])
+    return hashlib.sha256(listing.encode()).hexdigest()[:8]
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def read_into_cache(folder: Path) -> int:
+    """Returns the number of files."""
+    paths = files_in(folder)
+    for path in paths:
+        path.read_bytes()
+    return len(paths)
+
+
+def _comment(jpeg: bytes, text: bytes) -> bytes:
+    """It follows the first segment, since JFIF and EXIF each ask to come first."""
+    cut = 4 + int.from_bytes(jpeg[4:6])
+    return jpeg[:cut] + b"\xff\xfe" + struct.pack(">H", 2 + len(text)) + text + jpeg[cut:]
+
+
+def _free_box(heic: bytes, text: bytes) -> bytes:
+    """It comes last, since the other boxes hold offsets into the file."""
+    return heic + struct.pack(">I4s", 8 + len(text), b"free") + text
