@@ -29,6 +29,8 @@ class FileView(io.BufferedIOBase):
 
     def at(self, offset: int, count: int) -> bytes:
         """Up to `count` bytes from `offset`."""
+        if 0 <= offset < offset + count <= len(self._ranges[0]):
+            return self._fetch(self._ranges[0].start + offset, count)
         pieces = []
         for span in self._ranges:
             if count > 0 and 0 <= offset < len(span):

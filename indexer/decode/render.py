@@ -33,9 +33,8 @@ _QUICK_GAP, _PREVIEW_GAP, _EXACT_GAP = 3, 1.5, 64
 def render(image: Image.Image, window: Window, target: Target, profile: bytes | None) -> Image.Image:
     """Draw the window from a picture that is whole in memory."""
     if image.mode in ("RGB", "L") and not image.has_transparency_data and _factors(window, target) == (1, 1):
-        left, top, right, bottom = window.box
-        box = left, top, min(right, image.width), min(bottom, image.height)
-        return finish(image.resize(window.size, _FILTERS[target.frame.interpolation], box), window, profile)
+        resample = _FILTERS[target.frame.interpolation]
+        return finish(image.resize(window.size, resample, window.box), window, profile)
     layers = shrink(lambda box: [scalable(image.crop(box))], image.size, window, target)
     if layers[0].mode == "F":
         layers = colour.to_eight_bits(layers, 65535 if image.mode.startswith("I;16") else None)
@@ -55,7 +54,7 @@ def scalable(image: Image.Image) -> Image.Image:
 
 
 def shrink(fetch: Fetch, stored: Size, window: Window, target: Target) -> list[Image.Image]:
-    """Scale strip by strip, top down. The two passes are Pillow's own, so the result is that of `resize`."""
+    """Scale strip by strip, top down. Across and then down, which is what `resize` does to a whole picture."""
     resample = _FILTERS[target.frame.interpolation]
     factors = _factors(window, target)
     left, top, right, bottom = window.reach(stored)

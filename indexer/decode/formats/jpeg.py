@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageFile
 
-from indexer.decode import render
+from indexer.decode import quick_resize, render
 from indexer.decode.errors import CorruptError, DecodeError
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import jpeg_markers as markers
@@ -96,11 +96,16 @@ def route(file: FileView, header: Header, orientation: int, target: Target) -> R
     """Decode as little of the file as the target needs. Also serves the JPEGs inside other formats."""
     window = target.window(header.size, orientation)
     cut = _plan_cut(header, window, target.shortcuts)
+    quick = target.shortcuts and quick_resize.suits(header.mode, cut.decoded_size)
 
     def draw() -> Image.Image:
         coded = _without_filler(file)
         image, top = (_decode_rows if header.single_scan else _decode_scans)(coded, header, cut)
-        return render.render(image, window.within((0, top), (cut.scale,) * 2), target, header.profile)
+        seen = window.within((0, top), (cut.scale,) * 2)
+        if not quick:
+            return render.render(image, seen, target, header.profile)
+        small = quick_resize.resize(image, seen.size, target.frame.interpolation, seen.box)
+        return render.finish(small, seen, header.profile)
 
     scaled = window.within((0, 0), (cut.scale,) * 2)
     cost = (
@@ -108,10 +113,11 @@ def route(file: FileView, header: Header, orientation: int, target: Target) -> R
         + render.render_cost(cut.decoded_size, scaled, target)
         + (0 if header.single_scan else 130 * header.block_count(cut.size))  # Every coefficient is held.
         + (3 * file.size if header.arithmetic else 0)
+        + (quick_resize.cost(cut.decoded_size) if quick else 0)
         + 200 * cut.size[0]
         + 2 * MB
     )
-    return Route(cost, cut.scale == 1 and render.scales_exactly(scaled, target), draw)
+    return Route(cost, cut.scale == 1 and not quick and render.scales_exactly(scaled, target), draw)
 
 
 def _plan_cut(header: Header, window: Window, shortcuts: bool) -> _Cut:
@@ -160,12 +166,11 @@ def _decode_rows(file: FileView, header: Header, cut: _Cut) -> tuple[Image.Image
     # which leaves black: that tells a missing row from one that really is grey.
     probe = image.width - 1, max(0, math.ceil((header.size[1] * _LEAST_ROWS - cut.top) / cut.scale) - 1)
     if _is_mid_grey(image, probe) and not header.arithmetic:
-        image = stream(markers.next_marker(file, start), _LOOK_AHEAD)
-        _loads(image)
-        if not _is_mid_grey(image, probe):
+        del image
+        stop = markers.next_marker(file, start)
+        if not _is_mid_grey(_as_far_as_it_goes(stream(stop, _LOOK_AHEAD)), probe):
             raise CorruptError("the JPEG file is cut short: more than a quarter of the picture is missing")
-        image = stream(markers.next_marker(file, start), END)
-        image.load()
+        image = _as_far_as_it_goes(stream(stop, END))
     return image, cut.top
 
 
@@ -231,6 +236,11 @@ def _loads(image: _Stream) -> bool:
         image.tile = []
         return False
     return True
+
+
+def _as_far_as_it_goes(image: _Stream) -> _Stream:
+    _loads(image)
+    return image
 
 
 def _is_mid_grey(image: Image.Image, place: Size) -> bool:

@@ -19,7 +19,7 @@ _SIGNATURE = b"\xff\x0a"
 _HEADER_BYTES = 256
 _RATIOS = {1: (1, 1), 2: (12, 10), 3: (4, 3), 4: (3, 2), 5: (16, 9), 6: (5, 4), 7: (2, 1)}
 _SAMPLE_BYTES = 13  # At worst: lossless files are held whole, twice, in 32 bits.
-_RECOMPRESSED_PIXEL_BYTES = 14
+_RECOMPRESSED_PIXEL_BYTES = 24
 
 
 class _Header(NamedTuple):
