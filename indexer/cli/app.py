@@ -54,7 +54,7 @@ def _options(
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())
         raise typer.Exit(2)
-    if context.invoked_subcommand in ("search", "serve"):
+    if context.invoked_subcommand in ("search", "serve", "duplicates"):
         # BLAS threads spin while they wait for each other: beside a build, a query would take a second.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -6,7 +6,8 @@ Each member of a group matches the group's best copy itself, so a slow change ne
 """
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -15,17 +16,19 @@ from indexer.results import DuplicateGroup
 from indexer.search.hits import path_of
 from indexer.search.sketches import Sketches
 from indexer.store import database, library, models
+from indexer.store.blocks import Floats
 from indexer.store.photos import Copy
 
 MIN_SCORE = 0.8
+_BATCH = 64
 
 
 def find(index: Path, min_score: float) -> list[DuplicateGroup]:
     with database.snapshot(index) as db:
         if (model := models.get(db, "active")) is None:
             return []
-        sketches = Sketches.with_neighbours(library.sketches(db, model.id))
-        contents = library.settled_copies_of(db, {*sketches.content_ids, *library.copied_contents(db)})
+        sketches = Sketches(library.sketches(db, model.id))
+        contents = library.settled_copies_of(db, {*sketches.places, *library.copied_contents(db)})
         copies = {content: _distinct_files(files) for content, files in contents.items()}
         groups = list(_groups(db, model.id, sketches, copies, min_score))
     found = [
@@ -44,19 +47,31 @@ def _groups(
     for best in sorted(waiting, key=waiting.__getitem__):
         if waiting.pop(best, None) is None:
             continue
-        alike = [
-            other
-            for other in sketches.neighbours(best)
-            if other in waiting and _same_shot(copies[best][0], copies[other][0])
-        ]
+        alike = list(_matches(sketches, copies, best, waiting))
         if alike:
-            stored = library.vectors_of(db, model_id, [best, *alike])
-            vectors = np.array([np.frombuffer(stored[one], "<f2") for one in (best, *alike)], np.float32)
-            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-            scores = vectors[1:] @ vectors[0]
-            alike = [other for other, score in zip(alike, scores, strict=True) if score >= min_score - 1e-6]
-        alike.sort(key=waiting.pop)
-        yield [best, *alike]
+            alike = list(compress(alike, _scores(db, model_id, best, alike) >= min_score))
+        yield [best, *sorted(alike, key=waiting.pop)]
+
+
+def _matches(
+    sketches: Sketches, copies: dict[int, list[Copy]], best: int, waiting: Container[int]
+) -> Iterator[int]:
+    """Copies are the closest neighbours. Among thousands of look-alikes, it stops at a batch without one."""
+    shot = copies[best][0]
+    candidates = (one for one in map(int, sketches.neighbours(best)) if one in waiting)
+    while batch := list(islice(candidates, _BATCH)):
+        others = [one for one in batch if _same_shot(shot, copies[one][0])]
+        resized = [copies[one][0].width != shot.width for one in others]
+        if not (matched := list(compress(others, sketches.match(best, others, resized)))):
+            return
+        yield from matched
+
+
+def _scores(db: sqlite3.Connection, model_id: int, best: int, others: list[int]) -> Floats:
+    stored = library.vectors_of(db, model_id, [best, *others])
+    vectors = np.array([np.frombuffer(stored[one], "<f2") for one in (best, *others)], np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.asarray(np.round(vectors[1:] @ vectors[0], 5))
 
 
 def _same_shot(best: Copy, other: Copy) -> bool:
