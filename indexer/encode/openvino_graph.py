@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from indexer.encode.memory import CPU_BATCH
-from indexer.encode.weights import Array
+from indexer.encode.weights import Array, MappedFile
 
 _CONVERTER = "openvino.tools.ovc"
 
@@ -41,8 +41,10 @@ class CompiledGraph:
         }
         if isinstance(graph, Path) and graph.suffix == ".blob":
             # OpenVINO reads from this memory for as long as the graph lives, and does not keep it alive.
-            self._blob = openvino.Tensor(np.memmap(graph, np.uint8, "c"), shared_memory=True)
-            self._compiled = openvino.Core().import_model(self._blob, "CPU", options)
+            self._blob = MappedFile(graph)
+            with self._blob.streamed():
+                blob = openvino.Tensor(np.frombuffer(self._blob.bytes, np.uint8), shared_memory=True)
+                self._compiled = openvino.Core().import_model(blob, "CPU", options)
         else:
             self._compiled = openvino.Core().compile_model(graph, "CPU", options)
         batch = self._compiled.inputs[0].partial_shape[0]
@@ -64,7 +66,3 @@ class CompiledGraph:
 
     def export(self) -> memoryview:
         return memoryview(self._compiled.export_model().getbuffer())
-
-    def kernels(self) -> list[str]:
-        nodes = self._compiled.get_runtime_model().get_ops()
-        return [node.get_rt_info()["primitiveType"].astype(str) for node in nodes]

@@ -13,7 +13,7 @@ from indexer.encode.openvino_graph import CompiledGraph
 from indexer.encode.precision import FULL, Run
 from indexer.encode.quantize import quantize_tower, without_worst
 from indexer.encode.query_image import open_exact_tower
-from indexer.encode.vit_graph import build_graph, has_quick_int8_matmul, openvino
+from indexer.encode.vit_graph import build_graph, openvino
 from indexer.encode.weights import Array, Weights
 
 _FLOAT_TYPES = {FULL: "f32", "bf16": "bf16", "fp16": "f16"}
@@ -56,11 +56,8 @@ class OpenVinoRuntime:
                 assert calibration is not None
                 int8 = without_worst(quantize_tower(weights, settings, calibration), _INT8_RECIPES[recipe])
                 return_freed_memory()
-            convolve = not has_quick_int8_matmul()
-            run = self._compile(
-                build_graph(weights, settings, self._model.frame, int8, convolve=convolve), recipe
-            )
-            if not convolve:  # With a free batch size, the weights are not read until the first call.
+            run = self._compile(build_graph(weights, settings, self._model.frame, int8), recipe)
+            if not int8:  # With a free batch size, the weights are not read until the first call.
                 run(np.zeros((1, self._model.frame.height, self._model.frame.width, 3), np.uint8))
         return run
 

@@ -12,8 +12,8 @@ from indexer.encode.transformer import unit_length
 from indexer.encode.weights import Array
 
 FULL = "fp32"
-SAMPLE_COUNT = 20
-CALIBRATION_COUNT = 4  # These samples tune int8, and only the others judge it.
+SAMPLE_COUNT = 24
+CALIBRATION_COUNT = 8  # These samples tune int8, and only the others judge it.
 LEAST_MEAN_COSINE = 0.996
 LEAST_COSINE = 0.97
 _WORTHWHILE = 0.9  # A candidate may take this share of the time of the best before it.

@@ -17,7 +17,7 @@ PATCH_LAYER = "patches."
 GELU_FLOOR = -0.171
 _AFTER_GELU = "mlp.c_proj."
 # Without VNNI the CPU adds each two neighbouring products in 16 bits, which saturate at 128 × 256.
-_PAIR_LIMIT = 180
+_PAIR_LIMIT = 150
 _PIXEL_PAIR_LIMIT = 127  # Pixels are often 255, where activations stay near 128 or lower.
 
 

@@ -22,6 +22,7 @@ _ANY_WORDS = _WHOLE_WORDS + r"|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
 def open_tokenizer(folder: Path, settings: dict[str, Any]) -> Tokenizer:
     """A function from a text to its tokens, cut or padded to the tower's length."""
     length, style, padding = settings["length"], settings["clean"], settings["padding"]
+    split: Tokenizer
     if settings["kind"] == "clip":
         split = _BytePairs(folder / MERGES_FILE, length).tokens
     else:

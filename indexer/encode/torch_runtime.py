@@ -60,7 +60,8 @@ class TorchRuntime:
             with torch.inference_mode():
                 if self._device.type == "cuda":
                     return self._encode_on_cuda(tower, pixels)
-                vectors: Array = tower(torch.tensor(pixels).to(self._device)).cpu().numpy()
+                staged = _stage(pixels, len(pixels) if self._device.type == "cpu" else _padded(len(pixels)))
+                vectors: Array = tower(staged.to(self._device))[: len(pixels)].cpu().numpy()
                 return vectors
         except RuntimeError as error:
             if not is_memory_failure(error):
@@ -75,11 +76,22 @@ class TorchRuntime:
         stream = self._idle_streams.get()
         try:
             with torch.cuda.device(self._device), torch.cuda.stream(stream):
-                pinned = torch.empty(pixels.shape, dtype=torch.uint8, pin_memory=True)
-                np.copyto(pinned.numpy(), pixels)
+                pinned = _stage(pixels, _padded(len(pixels)), pinned=True)
                 vectors = tower(pinned.to(self._device, non_blocking=True)).to("cpu", non_blocking=True)
                 # A blocking event sleeps. The default wait spins, on a core that a decoder needs.
                 stream.record_event(torch.cuda.Event(blocking=True)).synchronize()  # type: ignore[no-untyped-call]
-                return np.array(vectors.numpy())
+                return np.array(vectors[: len(pixels)].numpy())
         finally:
             self._idle_streams.put(stream)
+
+
+def _padded(count: int) -> int:
+    """A GPU's libraries plan anew for each batch size, and keep every plan, so they are shown only a few."""
+    step = 1 << max(0, count.bit_length() - 2)
+    return -(-count // step) * step
+
+
+def _stage(pixels: Array, rows: int, *, pinned: bool = False) -> torch.Tensor:
+    staged = torch.empty((rows, *pixels.shape[1:]), dtype=torch.uint8, pin_memory=pinned)
+    np.copyto(staged.numpy()[: len(pixels)], pixels)
+    return staged

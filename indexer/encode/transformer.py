@@ -102,7 +102,7 @@ def _attend(packed: Array, heads: int, mask: Array | None) -> Array:
 
 
 def _layer_norm(weights: Mapping[str, Array], name: str, x: Array) -> Array:
-    x = x - x.mean(-1, keepdims=True)
+    x = np.subtract(x, x.mean(-1, keepdims=True))
     x /= np.sqrt(np.square(x).mean(-1, keepdims=True) + EPSILON)
     x *= weights[f"{name}weight"]
     x += weights[f"{name}bias"]

@@ -25,7 +25,7 @@ from indexer.encode.source import hash_file
 from indexer.encode.weights import Weights, write_weights
 from indexer.files import TEMPORARY_SUFFIX, atomic_write
 
-RULES = 1  # Raise this when the recipes or the pass marks change.
+RULES = 2  # Raise this when the recipes or the pass marks change.
 _ATTEMPTS_AT_ONCE = 2
 _ATTEMPT_LAPSES = 600  # Seconds.
 

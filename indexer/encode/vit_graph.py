@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from indexer.encode.openvino_graph import CompiledGraph, import_openvino
+from indexer.encode.openvino_graph import import_openvino
 from indexer.encode.quantize import GELU_FLOOR, PATCH_LAYER, Int8Layer, patch_layer, zero_level
 from indexer.encode.transformer import EPSILON, QUICK_GELU_SLOPE, Shape
 from indexer.encode.weights import Array
@@ -17,37 +17,19 @@ Node = Any
 
 
 def build_graph(
-    weights: Mapping[str, Array],
-    settings: dict[str, Any],
-    frame: Frame,
-    int8: Mapping[str, Int8Layer],
-    *,
-    convolve: bool,
+    weights: Mapping[str, Array], settings: dict[str, Any], frame: Frame, int8: Mapping[str, Int8Layer]
 ) -> Any:
-    """Layers that `int8` lacks stay in floating point. For `convolve`, see `has_quick_int8_matmul`."""
-    # Only a fixed shape lets OpenVINO drop the transposes around a convolution.
-    pixels = ops.parameter([1 if convolve else -1, frame.height, frame.width, 3], np.uint8)
-    return openvino.Model([_Builder(weights, settings, int8, convolve).tower(pixels, frame)], [pixels])
-
-
-def has_quick_int8_matmul() -> bool:
-    """On a CPU without VNNI an int8 matrix product is no quicker than fp32, and the same as a 1×1
-    convolution is twice as quick."""
-    rows = ops.parameter([1, 64, 64], np.float32)
-    product = _multiply_bytes(rows, np.ones((64, 64), np.int8), np.ones(64), convolve=False)
-    kernels = CompiledGraph(openvino.Model([product], [rows]), "f32", threads=1).kernels()
-    return not any("jit_gemm" in kernel for kernel in kernels)
+    """Layers that `int8` lacks stay in floating point."""
+    # Only a fixed shape lets OpenVINO drop the transposes around int8 layers, and they gain nothing by batches.
+    pixels = ops.parameter([1 if int8 else -1, frame.height, frame.width, 3], np.uint8)
+    return openvino.Model([_Builder(weights, settings, int8).tower(pixels, frame)], [pixels])
 
 
 class _Builder:
     def __init__(
-        self,
-        weights: Mapping[str, Array],
-        settings: dict[str, Any],
-        int8: Mapping[str, Int8Layer],
-        convolve: bool,
+        self, weights: Mapping[str, Array], settings: dict[str, Any], int8: Mapping[str, Int8Layer]
     ) -> None:
-        self._weights, self._settings, self._int8, self._convolve = weights, settings, int8, convolve
+        self._weights, self._settings, self._int8 = weights, settings, int8
         self._shape = Shape(*settings["shape"])
         self._width = len(weights["class_embedding"])
 
@@ -73,13 +55,12 @@ class _Builder:
         )
         patches = ops.convert(patches, np.float32)
         if layer := self._int8.get(PATCH_LAYER):
-            x, bias = _multiply_bytes(patches, layer.weight, layer.scale, convolve=self._convolve), layer.bias
+            x = _multiply_bytes(patches, layer.weight, layer.scale, layer.bias)
         else:
             weight, bias = patch_layer(self._weights, self._settings)
-            x = ops.matmul(patches, _constant(weight), False, True)
+            x = ops.add(ops.matmul(patches, _constant(weight), False, True), _constant(bias))
         offsets = self._weights["positional_embedding"].copy()
         offsets[0] += self._weights["class_embedding"]
-        x = ops.add(x, _constant(bias))
         return ops.add(ops.pad(x, _integers(0, 1, 0), _integers(0, 0, 0), "constant"), _constant(offsets))
 
     def _block(self, x: Node, block: str, *, is_last: bool) -> Node:
@@ -126,23 +107,23 @@ class _Builder:
         step = ops.maximum(ops.multiply(largest, _constant(1 / (255 - zero))), _constant(least_step))
         levels = ops.add(ops.multiply(x, ops.divide(_constant(1), step)), _constant(zero))
         weight, scale = layer.weight[rows], layer.scale[rows]
-        product = _multiply_bytes(levels, weight, scale, convolve=self._convolve)
-        product = ops.add(product, _constant(-zero * scale * weight.sum(1, dtype=np.int32)))
+        product = _multiply_bytes(levels, weight, scale, -zero * scale * weight.sum(1, dtype=np.int32))
         return ops.add(ops.multiply(product, step), _constant(layer.bias[rows]))
 
 
-def _multiply_bytes(levels: Node, weight: Array, scale: Array, *, convolve: bool) -> Node:
-    """`round(levels) @ (weight × scale).T`, in the form that OpenVINO runs on integer kernels."""
-    if convolve:
-        levels = ops.transpose(ops.unsqueeze(levels, _integers(1)), _integers(0, 3, 1, 2))
-        weight = weight[:, :, None, None]
+def _multiply_bytes(levels: Node, weight: Array, scale: Array, bias: Array) -> Node:
+    """`round(levels) @ (weight × scale).T + bias` on integer kernels.
+
+    It is written as a 1×1 convolution: without VNNI, OpenVINO's int8 matrix product is no quicker than fp32.
+    """
+    levels = ops.transpose(ops.unsqueeze(levels, _integers(1)), _integers(0, 3, 1, 2))
     low, high = _constant(0), _constant(255)
-    rounded = ops.fake_quantize(levels, low, high, low, high, 256)
-    kernel = ops.convert(_constant(weight, np.int8), np.float32)
-    kernel = ops.multiply(kernel, _constant(scale.reshape(-1, *[1] * (weight.ndim - 1))))
-    if not convolve:
-        return ops.matmul(rounded, kernel, False, True)
-    product = ops.convolution(rounded, kernel, [1, 1], [0, 0], [0, 0], [1, 1])
+    kernel = ops.convert(_constant(weight[:, :, None, None], np.int8), np.float32)
+    kernel = ops.multiply(kernel, _constant(scale[:, None, None, None]))
+    product = ops.convolution(
+        ops.fake_quantize(levels, low, high, low, high, 256), kernel, [1, 1], [0, 0], [0, 0], [1, 1]
+    )
+    product = ops.add(product, _constant(bias[None, :, None, None]))
     return ops.squeeze(ops.transpose(product, _integers(0, 2, 3, 1)), _integers(1))
 
 
@@ -156,7 +137,7 @@ def _reshape(x: Node, *sizes: int) -> Node:
 
 
 def _constant(value: Array | float, dtype: type = np.float32) -> Node:
-    array = np.asarray(value, dtype, order="C")
+    array: Array = np.asarray(value, dtype, order="C")
     return ops.constant(array, shared_memory=array.ndim > 0)
 
 

@@ -30,28 +30,11 @@ _TYPES = {
 _ALIGNMENT = 64
 
 
-class Weights(Mapping[str, Array]):
+class MappedFile:
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
             # A private map, since the runtimes refuse to share read-only arrays. Nothing writes to it.
-            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        self._start = 8 + int.from_bytes(self._map[:8], "little")
-        if self._start > len(self._map):
-            raise ValueError(f"{path} is not a safetensors file")
-        self._header: dict[str, Any] = json.loads(self._map[8 : self._start])
-        self._header.pop("__metadata__", None)
-
-    def __getitem__(self, name: str) -> Array:
-        entry = self._header[name]
-        offset = self._start + entry["data_offsets"][0]
-        flat = np.frombuffer(self._map, _TYPES[entry["dtype"]], math.prod(entry["shape"]), offset)
-        return flat.reshape(entry["shape"])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._header)
-
-    def __len__(self) -> int:
-        return len(self._header)
+            self.bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
 
     @contextlib.contextmanager
     def streamed(self) -> Iterator[None]:
@@ -64,7 +47,7 @@ class Weights(Mapping[str, Array]):
         def release() -> None:
             while hasattr(mmap, "MADV_DONTNEED"):
                 is_last = done.wait(0.02)
-                self._map.madvise(mmap.MADV_DONTNEED)
+                self.bytes.madvise(mmap.MADV_DONTNEED)
                 if is_last:
                     return
 
@@ -75,6 +58,28 @@ class Weights(Mapping[str, Array]):
         finally:
             done.set()
             releaser.join()
+
+
+class Weights(MappedFile, Mapping[str, Array]):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._start = 8 + int.from_bytes(self.bytes[:8], "little")
+        if self._start > len(self.bytes):
+            raise ValueError(f"{path} is not a safetensors file")
+        self._header: dict[str, Any] = json.loads(self.bytes[8 : self._start])
+        self._header.pop("__metadata__", None)
+
+    def __getitem__(self, name: str) -> Array:
+        entry = self._header[name]
+        offset = self._start + entry["data_offsets"][0]
+        flat = np.frombuffer(self.bytes, _TYPES[entry["dtype"]], math.prod(entry["shape"]), offset)
+        return flat.reshape(entry["shape"])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._header)
+
+    def __len__(self) -> int:
+        return len(self._header)
 
 
 def write_weights(path: Path, tensors: Mapping[str, Array]) -> None:
