@@ -12,10 +12,10 @@ class BenchmarkError(Exception):
     """A measurement cannot be made, or a run did not do its work. The message gives cause and remedy."""
 
 
-def kept(folder: Path, fill: Callable[[Path], object]) -> Path:
+def kept(folder: Path, fill: Callable[[Path], object], *, anew: bool = False) -> Path:
     """Fills the folder unless an earlier run finished doing so. It is made in place, for what cannot move."""
     finished = folder.with_name(f"{folder.name}.done")
-    if not (finished.exists() and folder.is_dir()):
+    if anew or not (finished.exists() and folder.is_dir()):
         finished.unlink(missing_ok=True)
         fill(emptied(folder))
         finished.touch()

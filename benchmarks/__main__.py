@@ -1,0 +1,125 @@
+"""Prints the table of speed, fidelity, memory and size, and exits with 1 if a row misses its target.
+
+Each row is saved as it ends, so --rows measures some again and shows them among the others.
+"""
+
+import argparse
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks import builds, fidelity, peer, photos, scale, searches, table
+from benchmarks.bench import QUICK, Bench, Sizes
+from benchmarks.processes import positive, say
+from benchmarks.table import Line
+from benchmarks.work import DEFAULT_WORK, BenchmarkError
+from indexer import __version__
+
+ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
+    "camera": builds.camera,
+    "web": builds.web_size,
+    "progressive": builds.progressive,
+    "heic": builds.heic,
+    "tiny": builds.tiny,
+    "memory": builds.memory,
+    "fidelity": fidelity.fidelity,
+    "supervisor": scale.supervisor,
+    "rescan": scale.rescans,
+    "search": searches.small,
+    "search-million": searches.huge,
+    "size": scale.size,
+    "slow-storage": builds.slow_storage,
+    "avx2": builds.avx2,
+}
+METHOD = f"""\
+Times are of the whole process, from an empty index, with the model ready and the page cache warm. The sides
+of a round take turns to go first. A ratio is the median over the rounds; brackets give the range of times.
+Every file has its own bytes, and every run is checked to have indexed them all. rclip {peer.VERSION} has the
+same weights, and ends each build with one search, which it cannot leave out."""
+
+
+def main() -> int:
+    options = _options()
+    work = options.work.resolve()
+    os.environ["INDEXER_CACHE"] = str(work / "cache")  # The user's own precision verdicts stay as they are.
+    results = work / ("results-quick" if options.quick else "results")
+    say("Making the model ready. The first time, this takes a few minutes.")
+    try:
+        sizes, rounds = (QUICK, options.rounds or 1) if options.quick else (Sizes(), options.rounds)
+        bench = Bench(work, options.photos.resolve(), sizes, rounds)
+    except BenchmarkError as error:
+        say(str(error))
+        return 2
+    conditions = (
+        f"indexer {__version__}, model `{bench.product.model}` in {bench.precision}. {table.hardware()}."
+    )
+    for name in options.rows:
+        table.save(results / f"{name}.json", _measure(name, bench), conditions)
+    if options.quick:
+        print("**A quick run: its sizes do not meet the method, so it shows only that the rows work.**\n")
+    return _show(results, options.rows, conditions)
+
+
+def _options() -> argparse.Namespace:
+    def rows(text: str) -> list[str]:
+        if unknown := [name for name in text.split(",") if name not in ROWS]:
+            raise argparse.ArgumentTypeError(f"there is no row {unknown[0]!r}: choose from {', '.join(ROWS)}")
+        return text.split(",")
+
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--rows", type=rows, default=list(ROWS), metavar="NAME,…", help=f"of {', '.join(ROWS)}")
+    add(
+        "--rounds",
+        type=positive,
+        metavar="N",
+        help="for every row (default: 3, 7 for searches, 1 for long rows)",
+    )
+    add("--photos", type=Path, default=photos.DEFAULT_SAMPLES, metavar="DIR", help="the sample photos")
+    add(
+        "--work",
+        type=Path,
+        default=DEFAULT_WORK,
+        metavar="DIR",
+        help="what is kept between runs: about 15 GB",
+    )
+    add("--quick", action="store_true", help="small sizes, to see that it works")
+    return parser.parse_args()
+
+
+def _measure(name: str, bench: Bench) -> list[Line]:
+    """A row that cannot be measured is missed, and the others go on."""
+    say(f"Measuring {name}.")
+    start, lines = time.monotonic(), []
+    try:
+        for line in ROWS[name](bench):
+            lines.append(line)
+    except Exception as error:
+        if not isinstance(error, BenchmarkError):
+            traceback.print_exc()
+        lines.append(Line(name, f"failed: {error}", "", False))
+    for line in lines:
+        say(f"  {' | '.join(table.cells(line))}")
+    say(f"  That took {time.monotonic() - start:.0f} s.")
+    return lines
+
+
+def _show(results: Path, measured: list[str], conditions: str) -> int:
+    saved = {name: table.load(path) for name in ROWS if (path := results / f"{name}.json").exists()}
+    lines = [line for result in saved.values() for line in result.lines]
+    print(table.markdown(["Row", "Measured", "Target", ""], map(table.cells, lines)))
+    print(f"\n{conditions}\n{METHOD}")
+    for name, result in saved.items():
+        if name not in measured:
+            differences = "" if result.conditions == conditions else f" {result.conditions}"
+            print(f"- `{name}` is from {result.at}.{differences}")
+    if absent := [name for name in ROWS if name not in saved]:
+        print(f"- Not measured: {', '.join(absent)}.")
+    return int(any(line.met is False for line in lines))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

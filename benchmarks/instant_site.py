@@ -1,0 +1,69 @@
+"""The supervisor process of a build whose decoders and encoder take no time. All else is the product's."""
+
+import functools
+import os
+
+from blake3 import blake3
+
+from benchmarks import synthetic
+from indexer.build import supervisor
+from indexer.build.request import Request
+from indexer.encode import Model
+from indexer.paths import stamp_of
+from indexer.pipeline.events import Costs, Encoded, Event, Hashed, Job, Photo, Site
+from indexer.workers.loop import Loop
+
+_IN_FLIGHT = 768  # Three batches of a GPU.
+_SKETCH = bytes(range(256))
+
+
+class InstantSite:
+    """Asks about each hash and then delivers a vector, as a real pipeline does."""
+
+    def __init__(self, dimensions: int) -> None:
+        self._dimensions = dimensions
+        self._asked: dict[int, tuple[int, Photo]] = {}
+        self._events: list[Event] = []
+
+    def room(self) -> int:
+        return max(0, _IN_FLIGHT - len(self._events))
+
+    def submit(self, job: Job) -> None:
+        digest, stamp = blake3(job.path).digest(), stamp_of(os.stat(job.path))
+        photo = Photo(digest, stamp, 6000, 4000, "2024-06-30 12:00:00", _SKETCH)
+        self._asked[job.id] = synthetic.number_of(job.path), photo
+        self._events.append(Hashed(job.id, job.id, digest, stamp, 0.0))
+
+    def answer(self, ticket: int, go: bool) -> None:
+        number, photo = self._asked.pop(ticket)
+        if go:
+            folder_number, place = divmod(number, synthetic.FILES_A_FOLDER)
+            vector = _stored_vectors(folder_number, self._dimensions)[place]
+            self._events.append(Encoded(ticket, photo, vector, "none", Costs(0.0, 0.0)))
+
+    def step(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def close(self) -> None:
+        pass
+
+
+@functools.lru_cache(8)
+def _stored_vectors(folder_number: int, dimensions: int) -> list[bytes]:
+    return [row.tobytes() for row in synthetic.vectors_of(folder_number, dimensions).astype("<f2")]
+
+
+class Nowhere:
+    description = "without decoders or an encoder"
+    budget: int | None = None
+
+    def __init__(self, request: Request) -> None:
+        pass
+
+    def open(self, loop: Loop, model: Model, *, halvings: int, expect_new: bool) -> Site:
+        return InstantSite(model.dimensions)
+
+
+if __name__ == "__main__":
+    supervisor.main(Nowhere)

@@ -1,0 +1,75 @@
+"""rclip, the quickest other tool of this kind, installed in the work folder and given our weights."""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+from pathlib import Path
+
+from benchmarks import photos
+from benchmarks.processes import module, run, say
+from benchmarks.product import HITS, QUERY
+from benchmarks.work import BenchmarkError, emptied, kept
+
+VERSION = "4.0.8"
+_PYTHON = "3.12"
+
+
+class Rclip:
+    def __init__(self, work: Path, weights: Path, fingerprint: str) -> None:
+        if chosen := os.environ.get("RCLIP"):
+            self._command = Path(shutil.which(chosen) or chosen).absolute()
+        else:
+            self._command = kept(work / "rclip" / VERSION, _install) / "bin" / "rclip"
+        if VERSION not in (version := run(self._command, "--version").output).split():
+            raise BenchmarkError(f"{self._command} is {version.strip()}, not {VERSION}. Unset RCLIP.")
+        self._weights = kept(work / "rclip" / fingerprint, lambda folder: _export(weights, folder))
+        self._scratch = work / "scratch" / "rclip"
+
+    def build(self, folder: Path, data: Path | None = None) -> float:
+        """From an empty index, with the photos in the page cache. rclip always ends with a search."""
+        data = emptied(data or self._scratch)
+        for path in self._weights.iterdir():
+            (data / path.name).symlink_to(path)
+        count = photos.read_into_cache(folder)
+        seconds, _ = self._run(folder, data)
+        with contextlib.closing(sqlite3.connect(data / "db.sqlite3")) as db:
+            (indexed,) = db.execute("SELECT count(DISTINCT hash) FROM images").fetchone()
+        if indexed != count:
+            raise BenchmarkError(f"rclip indexed {indexed:,} of {count:,} files in {folder}.")
+        return seconds
+
+    def search(self, folder: Path, data: Path) -> float:
+        seconds, output = self._run(folder, data, "-n")
+        if output.count(str(folder)) != HITS:
+            raise BenchmarkError(f"rclip's search did not give {HITS} hits: {output}")
+        return seconds
+
+    def _run(self, folder: Path, data: Path, *options: str) -> tuple[float, str]:
+        environment = {"RCLIP_DATADIR": str(data), "HF_HUB_OFFLINE": "1"}
+        return run(self._command, *options, QUERY, folder=folder, environment=environment)
+
+
+def _export(weights: Path, folder: Path) -> None:
+    say("Exporting the model for rclip. This happens once.")
+    run(*module("benchmarks.peer_weights"), weights, folder)
+
+
+def _install(folder: Path) -> None:
+    say(f"Installing rclip {VERSION} in {folder}. This happens once.")
+    for command in (
+        [f"python{_PYTHON}", "-m", "venv", str(folder)],
+        ["micromamba", "create", "-y", "-p", str(folder), "-c", "conda-forge", f"python={_PYTHON}", "pip"],
+        ["uv", "venv", "--seed", "--python", _PYTHON, str(folder)],
+    ):
+        shutil.rmtree(folder, ignore_errors=True)  # micromamba wants to make it.
+        try:
+            run(*command, environment={"PYENV_VERSION": _PYTHON})  # Without it, pyenv's shim refuses.
+        except BenchmarkError:
+            continue
+        run(folder / "bin" / "python", "-m", "pip", "install", f"rclip=={VERSION}")
+        return
+    raise BenchmarkError(
+        f"rclip {VERSION} needs Python {_PYTHON}, and none of python{_PYTHON}, micromamba and uv gave one. "
+        "Install one of them, or set RCLIP to an rclip that you have."
+    )

@@ -1,0 +1,120 @@
+"""Running a command and timing it whole, alone or in paired rounds."""
+
+import contextlib
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks.work import REPOSITORY, BenchmarkError
+from indexer.environment import opt_out_of_telemetry
+
+Word = str | Path
+Watcher = Callable[[psutil.Process], object]
+_WATCH_SECONDS = 0.05
+
+opt_out_of_telemetry()  # Every child inherits this, rclip too.
+
+
+class Finished(NamedTuple):
+    seconds: float
+    output: str
+
+
+def run(
+    *command: Word,
+    folder: Path = REPOSITORY,
+    environment: Mapping[str, str] | None = None,
+    watch: Watcher | None = None,
+) -> Finished:
+    """`watch` is called again and again while the command runs."""
+    start = time.perf_counter()
+    try:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=os.environ | dict(environment or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            errors="replace",
+        )
+    except OSError as error:
+        raise BenchmarkError(f"{command[0]} cannot be started ({error.strerror}).") from error
+    with process, _watched(process, watch):
+        output, complaints = process.communicate()
+        seconds = time.perf_counter() - start
+    if process.returncode:
+        words = (complaints or output).strip()[-800:]
+        raise BenchmarkError(f"{shlex.join(map(str, command))} exited with {process.returncode}: {words}")
+    return Finished(seconds, output)
+
+
+@contextlib.contextmanager
+def _watched(process: subprocess.Popen[str], watch: Watcher | None) -> Iterator[None]:
+    def keep_watch() -> None:
+        while watch and process.returncode is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                watch(psutil.Process(process.pid))
+            time.sleep(_WATCH_SECONDS)
+
+    with ThreadPoolExecutor(1) as thread:
+        watching = thread.submit(keep_watch)
+        try:
+            yield
+        finally:
+            process.terminate()  # Does nothing once it has ended.
+            process.wait()
+        watching.result()
+
+
+def module(name: str) -> list[Word]:
+    return [sys.executable, "-m", name]
+
+
+def indexer_command() -> list[Word]:
+    """The installed command, where there is one."""
+    installed = Path(sys.executable).with_name("indexer")
+    return [installed] if installed.exists() else module("indexer")
+
+
+def tree_pss(top: psutil.Process) -> int:
+    """The memory of a process and all below it, with shared pages counted once. Linux only."""
+    total = 0
+    for process in (top, *top.children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):  # It has just ended.
+            total += process.memory_full_info().pss
+    return total
+
+
+def paired(rounds: int, *sides: Callable[[], float]) -> list[list[float]]:
+    """Each side's figures. Every round runs them all, in the reverse of the order before."""
+    figures: list[list[float]] = [[] for _ in sides]
+    for number in range(rounds):
+        for side, its_figures in list(zip(sides, figures, strict=True))[:: -1 if number % 2 else 1]:
+            its_figures.append(side())
+    return figures
+
+
+def median_ratio(above: Sequence[float], below: Sequence[float]) -> float:
+    """Taken within each round, because a machine's speed drifts between them."""
+    return statistics.median(a / b for a, b in zip(above, below, strict=True))
+
+
+def positive(text: str) -> int:
+    """For argparse, which words the error."""
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

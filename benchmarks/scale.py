@@ -1,0 +1,109 @@
+"""The rows at a hundred thousand and a million files: the supervisor alone, rescans, and the index's size."""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from benchmarks import photos, rescan, synthetic
+from benchmarks.bench import Bench
+from benchmarks.table import Line
+from benchmarks.work import BenchmarkError, kept
+from indexer.build import launch
+from indexer.build.request import Request
+from indexer.paths import folder_key
+from indexer.pipeline.options import Options
+from indexer.units import MB, count_of
+
+_GROWTH = 0.25  # What still counts as linear, and as flat, at ten times the files.
+
+
+def supervisor(bench: Bench) -> Iterator[Line]:
+    for count in (bench.sizes.large, bench.sizes.huge):
+        rates = [count / _rebuild(bench, count) for _ in range(bench.rounds(1))]
+        yield Line(
+            f"Supervisor, job table and committer alone, with scan and checkpoints "
+            f"({count:,} files, {count_of(len(rates), 'round')})",
+            f"{median(rates):,.0f} files/s",
+            "≥ 5,000 files/s",
+            median(rates) >= 5000,
+        )
+
+
+def rescans(bench: Bench) -> Iterator[Line]:
+    def measure(count: int, rounds: int) -> dict[str, float]:
+        root, index = synthetic.tree(bench.work, count), synthetic_index(bench, count)
+        return rescan.compare(root, index, count, bench.rounds(rounds), dict(os.environ))
+
+    few, many = bench.sizes.large, bench.sizes.huge
+    large, huge = measure(few, 5), measure(many, 1)
+    yield Line(
+        f"Rescan ({few:,} unchanged files, {count_of(bench.rounds(5), 'round')})",
+        f"{large['ratio']:.1f}×: {large['seconds']:.2f} s against {large['find_seconds']:.2f} s",
+        "≤ 5× `find -printf '%s %T@\\n'`",
+        large["ratio"] <= 5,
+    )
+    time_growth = (huge["seconds"] / many) / (large["seconds"] / few) - 1
+    memory_growth = huge["peak_memory"] / large["peak_memory"] - 1
+    yield Line(
+        f"Rescan ({many:,} unchanged files, {count_of(bench.rounds(1), 'round')})",
+        f"{huge['seconds']:.1f} s ({time_growth:+.0%} a file, {huge['ratio']:.1f}× `find`); "
+        f"{huge['peak_memory'] / MB:.0f} MB against {large['peak_memory'] / MB:.0f} MB",
+        f"linear and flat: time a file and peak PSS ≤ {_GROWTH:.0%} more",
+        max(time_growth, memory_growth) <= _GROWTH,
+    )
+
+
+def size(bench: Bench) -> Iterator[Line]:
+    indexes = {
+        bench.sizes.search: real_index(bench),
+        bench.sizes.huge: synthetic_index(bench, bench.sizes.huge),
+    }
+    each = {
+        count: sum(path.stat().st_size for path in photos.files_in(index)) / count
+        for count, index in indexes.items()
+    }
+    measured = ", ".join(f"{amount:,.0f} bytes a photo at {count:,}" for count, amount in each.items())
+    yield Line("Index on disk", measured, "≤ 3.5 KB a photo", max(each.values()) <= 3500)
+
+
+def real_index(bench: Bench) -> Path:
+    folder = photos.web_size(bench.work, bench.sizes.search, bench.samples)
+    return kept(bench.place_for(folder.name), lambda index: bench.product.build(folder, index=index))
+
+
+def synthetic_index(bench: Bench, count: int) -> Path:
+    """The one that the supervisor's row left, where there is one."""
+    return kept(bench.place_for(f"synthetic-{count}"), lambda index: _build(bench, count, index))
+
+
+def _rebuild(bench: Bench, count: int) -> float:
+    took: list[float] = []
+    kept(
+        bench.place_for(f"synthetic-{count}"),
+        lambda index: took.append(_build(bench, count, index)),
+        anew=True,
+    )
+    return took[0]
+
+
+def _build(bench: Bench, count: int, index: Path) -> float:
+    root = synthetic.tree(bench.work, count)
+    request = Request(
+        index=index,
+        folders=[folder_key(root)],
+        model=bench.model.name,
+        options=Options(),
+        excludes=None,
+        include_hidden=None,
+        prune=False,
+        cluster=None,
+        owner=os.getpid(),
+    )
+    start = time.perf_counter()
+    report = launch.run("benchmarks.instant_site", request, None, strict=False)
+    took = time.perf_counter() - start
+    if not count == report.encoded == report.status.indexed:
+        raise BenchmarkError(f"The supervisor committed {report.encoded:,} of {count:,} files.")
+    return took
