@@ -6,7 +6,7 @@ from indexer.paths import Stamp
 
 
 class ScanOrder(NamedTuple):
-    index: str
+    index_folder: str
     root_ids: list[int]
     unresponsive: list[bytes]  # Roots and mounts that hung an earlier scanner.
     prune: bool  # An empty folder is then just empty, and not offline.
@@ -49,6 +49,12 @@ class Mount(NamedTuple):
 
 class NoLongerMount(NamedTuple):
     path: bytes
+
+
+class Alias(NamedTuple):
+    """A folder that is now indexed under its real name."""
+
+    folder: bytes
 
 
 class Unreadable(NamedTuple):

@@ -1,98 +1,100 @@
-"""Reading one folder in bounded memory, and quickly on slow storage too."""
+"""Reading one folder in bounded memory. No file is opened, so a FIFO cannot block it."""
 
 import errno
-import functools
 import itertools
 import os
 import stat
-import time
-from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Container, Iterator
+from typing import NamedTuple
 
-from indexer.build.rules import Rules
-from indexer.paths import SEPARATOR, Stamp, stamp_of
+from indexer.build.latency import Latency
+from indexer.build.rules import NOT_A_PHOTO, Rules
+from indexer.paths import SEPARATOR
 from indexer.store.files import MOST_NAMES
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
 
 Entry = os.DirEntry[bytes]
 DANGLING, SPECIAL = "dangling links", "not regular files"
-_SLOW_STAT_SECONDS = 0.001
-_SAMPLE = 4
+_NOT_THERE = (errno.ENOENT, errno.ELOOP, errno.ENOTDIR)
 
 
 class Chunk(NamedTuple):
-    photos: dict[bytes, Stamp]
+    photos: dict[bytes, os.stat_result]
     folders: list[tuple[bytes, bool]]  # Name, and whether it is a link.
+    skipped: list[str]  # A reason for each file.
     dangling: list[bytes]
-    error: OSError | None  # An entry could not be examined, so the listing is not complete.
+    unexamined: dict[bytes, OSError]  # They are there, and that is all that is known.
 
 
-def list_folder(folder: bytes, rules: Rules, skipped: Counter[str]) -> Iterator[Chunk]:
-    """Opens no file, so a FIFO cannot block it. Raises OSError if the folder cannot be listed."""
-    with os.scandir(folder) as entries:
-        while batch := list(itertools.islice(entries, MOST_NAMES)):
-            yield _examine(folder, batch, rules, skipped)
+def list_folder(
+    folder: bytes, rules: Rules, latency: Latency, folder_links: Container[bytes] = ()
+) -> Iterator[Chunk]:
+    """At least one chunk, or OSError. `folder_links` are not looked behind, where a dead mount may wait."""
+    with latency.map(os.scandir, [folder])[0] as entries:
+        while True:
+            batch = list(itertools.islice(entries, MOST_NAMES))
+            chunk = Chunk({}, [], [], [], {})
+            candidates = _sift(folder, batch, rules, folder_links, chunk)
+            for entry, status in zip(candidates, latency.map(_status, candidates), strict=True):
+                if isinstance(status, OSError) or entry.is_symlink() or not stat.S_ISREG(status.st_mode):
+                    _place_unusual(entry, status, rules.against_file(folder, entry.name), chunk)
+                else:
+                    chunk.photos[entry.name] = status
+            yield chunk
+            if len(batch) < MOST_NAMES:
+                return
 
 
-def _examine(folder: bytes, entries: list[Entry], rules: Rules, skipped: Counter[str]) -> Chunk:
-    photos, folders, dangling, error = {}, [], [], None
+def _sift(
+    folder: bytes, entries: list[Entry], rules: Rules, folder_links: Container[bytes], chunk: Chunk
+) -> list[Entry]:
+    """Files in the chunk what the listing alone can settle, and returns what needs a `stat`."""
     candidates = []
     for entry in entries:
-        if _is_folder(entry):
-            folders.append((entry.name, entry.is_symlink()))
-        elif reason := rules.against_file(folder, entry.name):
-            skipped[reason] += 1
-        else:
-            candidates.append(entry)
-    for entry, status in zip(candidates, _statuses(candidates), strict=True):
-        if not isinstance(status, OSError):
-            if stat.S_ISREG(status.st_mode):
-                photos[entry.name] = stamp_of(status)
+        try:
+            if entry.is_symlink():
+                if entry.path + SEPARATOR in folder_links:
+                    chunk.folders.append((entry.name, True))
+                else:
+                    candidates.append(entry)
+            elif entry.is_dir():
+                chunk.folders.append((entry.name, False))
+            elif reason := rules.against_file(folder, entry.name):
+                chunk.skipped.append(reason)
             else:
-                skipped[SPECIAL] += 1
-        elif status.errno not in (errno.ENOENT, errno.ELOOP, errno.ENOTDIR):
-            error = status
-        elif entry.is_symlink():
-            skipped[DANGLING] += 1
-            dangling.append(entry.name)
-    return Chunk(photos, folders, dangling, error)
-
-
-def _is_folder(entry: Entry) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:
-        return False
+                candidates.append(entry)
+        except OSError as error:  # Some file systems need a `stat` even to tell a file from a folder.
+            chunk.unexamined[entry.name] = error
+    return candidates
 
 
 def _status(entry: Entry) -> os.stat_result | OSError:
     try:
-        return entry.stat()
+        return os.stat(entry.path)
     except OSError as error:
         return error
 
 
-def _statuses(entries: list[Entry]) -> list[os.stat_result | OSError]:
-    """On a network share each `stat` is a round trip, so there they overlap."""
-    start = time.perf_counter()
-    sample = [_status(entry) for entry in entries[:_SAMPLE]]
-    is_slow = time.perf_counter() - start > _SAMPLE * _SLOW_STAT_SECONDS
-    return [*sample, *(_threads().map if is_slow else map)(_status, entries[_SAMPLE:])]
+def _place_unusual(entry: Entry, status: os.stat_result | OSError, reason: str | None, chunk: Chunk) -> None:
+    name = entry.name
+    if not isinstance(status, OSError):
+        if stat.S_ISDIR(status.st_mode):
+            chunk.folders.append((name, entry.is_symlink()))
+        elif reason or not stat.S_ISREG(status.st_mode):
+            chunk.skipped.append(reason or SPECIAL)
+        else:
+            chunk.photos[name] = status
+    elif reason and (reason != NOT_A_PHOTO or b"." in name):  # With no extension, it may mean a folder.
+        chunk.skipped.append(reason)
+    elif status.errno not in _NOT_THERE:
+        chunk.unexamined[name] = status
+    elif entry.is_symlink():
+        chunk.skipped.append(DANGLING)
+        chunk.dangling.append(name)
 
 
-@functools.cache
-def _threads() -> "Executor":
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(32)
-
-
-def sign_of_life(start: bytes) -> bytes | None:
+def sign_of_life(start: bytes, rules: Rules) -> bytes | None:
     """A photo below `start`, or a folder that may hide one. None if there is only litter."""
-    rules, seen, waiting = Rules(), set(), [start]
+    seen, waiting = set(), [start]
     while waiting:
         folder = waiting.pop()
         try:
@@ -102,7 +104,7 @@ def sign_of_life(start: bytes) -> bytes | None:
             seen.add(real)
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    if not _is_folder(entry):
+                    if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):
                         if not rules.against_file(folder, entry.name):
                             return entry.path
                     elif not rules.against_folder(folder, entry.name):

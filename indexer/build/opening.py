@@ -14,6 +14,8 @@ from indexer.pipeline.preparation import obtain_model, require_fingerprint
 from indexer.store import jobs, models, quarantine, roots
 from indexer.units import count_of
 
+_WAS_FULL_QUALITY = "full_quality"
+
 
 class Opening:
     def __init__(
@@ -27,8 +29,10 @@ class Opening:
         self._request, self._db, self._caller = request, db, caller
         self._budget, self._meanwhile = budget, meanwhile
         self._model: Model | None = None
+        self._lapsed: list[int] = []
         if not request.folders and not roots.listed(db):
             raise UsageError("This index has no folders yet. Name one: indexer build FOLDER")
+        self._is_resuming = bool(jobs.count(db, [root.id for root in roots.listed(db)]))
         self.stored = self._choose_model()
         self.root_ids = self._choose_roots()
 
@@ -64,18 +68,22 @@ class Opening:
         jobs.queue_unencoded(
             db, (target or active).id, [root.id for root in roots.listed(db)], full_quality=False
         )
-        if target and models.left_behind(db, active, target):
+        self._lapsed += quarantine.lapse(db, "encode-failed")  # Another model may manage them.
+        if not target:
+            self._caller.notify(f"The switch of models is called off. The index stays with {active.name}.")
+        elif models.left_behind(db, active, target):
             self._caller.notify(
                 f"Switching to {target.name}. Searches use {active.name} until that is complete."
             )
-        elif target:
+        else:
             models.promote_target(db)
 
     def _choose_roots(self) -> list[int]:
         db, request = self._db, self._request
         for folder in request.folders or [root.path for root in roots.listed(db)]:
             roots.register(db, folder, request.excludes, request.include_hidden)
-        everything = not request.folders or models.get(db, "target")  # A switch is of the whole index.
+        # A switch is of the whole index, but pruning must touch only what was named.
+        everything = not request.folders or (models.get(db, "target") and not request.prune)
         return [
             root.id for root in roots.listed(db) if everything or root.path.startswith(tuple(request.folders))
         ]
@@ -85,7 +93,10 @@ class Opening:
         options = self._request.options
         if options.full_quality:
             jobs.queue_unencoded(self._db, self.stored.id, self.root_ids, full_quality=True)
-        return quarantine.lapse_outgrown(
+        elif jobs.note(self._db, _WAS_FULL_QUALITY):  # A reduced decode may fit where a full one did not.
+            self._lapsed += quarantine.lapse(self._db, "too-large")
+        jobs.leave_note(self._db, _WAS_FULL_QUALITY, options.full_quality)
+        return self._lapsed + quarantine.lapse_outgrown(
             self._db,
             self.root_ids,
             recipe=RECIPE,
@@ -101,7 +112,7 @@ class Opening:
         suspects = recovery.try_suspects(db, self._caller, self.root_ids)
         if suspects:  # Should one of them be convicted, this is the budget that it had.
             jobs.leave_note(db, recovery.BUDGET, self._budget or 0)
-        if pending := jobs.count(db, self.root_ids):
+        if (pending := jobs.count(db, self.root_ids)) and self._is_resuming:
             self._caller.notify(f"Resuming with {count_of(pending, 'file')} pending.")
         tally.total = pending
         db.commit()

@@ -4,12 +4,12 @@ import math
 import os
 import stat
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from indexer.encode import canonical_name
 from indexer.errors import PathError, UsageError
-from indexer.paths import folder_key, shown
+from indexer.paths import SEPARATOR, folder_key, shown
 from indexer.pipeline.options import Options
 from indexer.store import database, roots
 from indexer.units import parse_size
@@ -17,7 +17,8 @@ from indexer.units import parse_size
 _MOST = {"--workers": 1024, "--batch-size": 65536}
 
 
-class Request(NamedTuple):
+@dataclass(frozen=True)
+class Request:
     index: Path
     folders: list[bytes]
     model: str | None
@@ -49,24 +50,27 @@ def checked(
     for flag, count in (("--workers", workers), ("--batch-size", batch_size)):
         if count is not None and not (isinstance(count, int) and 1 <= count <= _MOST[flag]):
             raise UsageError(f"{flag} cannot be {count}. Give a whole number from 1 to {_MOST[flag]:,}.")
-    if file_timeout is not None and not 0 < file_timeout < math.inf:
+    if file_timeout is not None and not (
+        isinstance(file_timeout, int | float) and 0 < file_timeout < math.inf
+    ):
         raise UsageError(f"--file-timeout cannot be {file_timeout}. Give a number of seconds above 0.")
     if prune and not folders:
         raise UsageError(
             "--prune drops offline photos, so it needs their folder: indexer build FOLDER --prune"
         )
-    globs = [exclude] if isinstance(exclude, str) else exclude
+    globs = [exclude] if isinstance(exclude, str | os.PathLike) else exclude
     options = Options(device, workers, batch_size, _budget(memory), file_timeout, full_quality, verbose)
     name = None if model is None else canonical_name(model)
     if not folders:
         database.require(index)
+    keys = list(dict.fromkeys(_folder(index, folder, prune) for folder in folders))
     return Request(
         index,
-        list(dict.fromkeys(_folder(index, folder) for folder in folders)),
+        keys,
         name,
         options,
-        None if globs is None else tuple(filter(None, globs)),
-        include_hidden,
+        None if globs is None else tuple(_glob(os.fsdecode(glob), keys) for glob in globs if glob),
+        None if include_hidden is None else bool(include_hidden),
         prune,
         cluster,
         os.getpid(),
@@ -84,7 +88,20 @@ def _budget(memory: str | int | None) -> int | None:
     raise UsageError(f"--memory cannot be {memory!r}. Give a size such as 4G or 1500M.")
 
 
-def _folder(index: Path, name: bytes) -> bytes:
+def _glob(glob: str, folders: list[bytes]) -> str:
+    """The shell completes `photos/raw` from the working folder, and perhaps through a link."""
+    if "\0" in glob:
+        raise UsageError("--exclude cannot hold a NUL character. Give a name or a glob such as '*.png'.")
+    start, rest = os.path.split(os.fsencode(glob).rstrip(SEPARATOR))
+    if not start or any(os.path.isdir(folder + start) for folder in folders if not os.path.isabs(start)):
+        return glob
+    resolved = folder_key(start)
+    if os.path.isdir(resolved) and resolved.startswith(tuple(folders)):
+        return os.fsdecode(resolved + rest) + os.sep * glob.endswith(os.sep)
+    return glob
+
+
+def _folder(index: Path, name: bytes, prune: bool) -> bytes:
     if not name or b"\0" in name:
         raise UsageError("A folder's name is empty or not valid. Name the folder that holds the photos.")
     key = folder_key(name)
@@ -101,6 +118,6 @@ def _folder(index: Path, name: bytes) -> bytes:
         problem = f"cannot be read ({error.strerror}). Check its name and its drive."
     if database.exists(index):
         with database.snapshot(index) as db:
-            if any(root.path == key for root in roots.listed(db)):
+            if any(root.path == key for root in roots.listed(db)) or (prune and roots.knows(db, key)):
                 return key  # The build marks it offline, or prunes it.
     raise PathError(f"{shown(key)} {problem}")

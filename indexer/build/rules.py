@@ -19,18 +19,23 @@ HIDDEN, SYSTEM, EXCLUDED, NOT_A_PHOTO = "hidden", "system litter", "excluded", "
 
 
 class Rules:
-    """A glob with no slash matches any name. One with a slash matches the path from `base`, or from `/`."""
+    """A glob with no slash matches any name. One with a slash matches the path from `base`.
+
+    Only one that starts with a slash is tried on the whole path: `*/tmp/*` is not about what is above a root.
+    """
 
     def __init__(
         self, excludes: tuple[str, ...] = (), base: bytes = b"", include_hidden: bool = False
     ) -> None:
         self._include_hidden = include_hidden
         self._base = base
-        globs = [os.path.expanduser(glob).replace(os.sep, "/").removeprefix("./") for glob in excludes]
+        globs = [re.sub(r"^\./", "/", os.path.expanduser(glob).replace(os.sep, "/")) for glob in excludes]
         names = [glob for glob in globs if "/" not in glob.rstrip("/")]
         paths = [glob for glob in globs if glob not in names]
-        self._names = _matcher(names)
-        self._paths = _matcher([*paths, *(glob.replace("**/", "") for glob in paths)])
+        paths += [glob.replace("**/", "") for glob in paths]
+        self._has_globs = bool(globs)
+        self._names, self._paths = _matcher(names), _matcher(paths)
+        self._whole_paths = _matcher([glob for glob in paths if os.path.isabs(glob)])
 
     def against_file(self, folder: bytes, name: bytes) -> str | None:
         if name[0] == 0x2E:  # A dot.
@@ -40,14 +45,14 @@ class Rules:
                 return HIDDEN
         if name[name.rfind(b".") :].lower() not in EXTENSIONS:
             return NOT_A_PHOTO
-        return EXCLUDED if (self._names or self._paths) and self._excludes(folder, name, ("",)) else None
+        return EXCLUDED if self._has_globs and self._excludes(folder, name, ("",)) else None
 
     def against_folder(self, folder: bytes, name: bytes) -> str | None:
         if name.lower() in _LITTER:
             return SYSTEM
         if name.startswith(b".") and not self._include_hidden:
             return HIDDEN
-        return EXCLUDED if self._excludes(folder, name, ("", "/")) else None
+        return EXCLUDED if self._has_globs and self._excludes(folder, name, ("", "/")) else None
 
     def reach(self, start: bytes, folder: bytes) -> bool:
         """Whether a scan from `start` gets to `folder`."""
@@ -59,7 +64,13 @@ class Rules:
 
     def _excludes(self, folder: bytes, name: bytes, endings: tuple[str, ...]) -> bool:
         path = folder + name
-        candidates = ((self._names, name), (self._paths, path.removeprefix(self._base)), (self._paths, path))
+        below = path.removeprefix(self._base)
+        candidates = (
+            (self._names, name),
+            (self._paths, below),
+            (self._paths, SEPARATOR + below),
+            (self._whole_paths, path),
+        )
         return any(
             matcher and matcher.match(_comparable(os.fsdecode(text).replace(os.sep, "/")) + ending)
             for matcher, text in candidates

@@ -1,5 +1,6 @@
 """The supervisor's side of a scan: it writes what the scanner finds, and outlives a scanner that hangs."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable
 
@@ -87,14 +88,18 @@ class Scan:
                 roots.set_online(db, root_id)
             case findings.Offline(root_id, folder):
                 roots.set_offline(db, root_id, folder)
-                if not self._order.prune:
+                if not (self._order.prune and root_id in self._order.root_ids):
                     self._notice(
-                        finding, f"{shown(folder)} is offline: gone or empty. Its photos stay searchable."
+                        finding,
+                        f"{shown(folder)} is offline, so its photos are kept. If it has moved or is gone "
+                        f"for good: indexer forget {shlex.quote(shown(folder))}",
                     )
             case findings.Mount(path, is_link):
                 roots.record_mount(db, path, is_link)
             case findings.NoLongerMount(path):
                 roots.drop_mount(db, path)
+            case findings.Alias(folder):
+                tally.removed += roots.drop(db, folder)
             case findings.Unreadable(folder, cause):
                 tally.unreadable_folders.add(folder)
                 self._notice(

@@ -36,6 +36,11 @@ def _locate(db: sqlite3.Connection, path: bytes) -> tuple[bytes, bytes]:
     return resolved, name
 
 
+def _known_folder(db: sqlite3.Connection, path: bytes) -> bytes | None:
+    spellings = (os.path.join(b"".join(_locate(db, path)), b""), folder_key(path))
+    return next((folder for folder in spellings if roots.knows(db, folder)), None)
+
+
 def keep_out(index: Path, paths: list[bytes]) -> int:
     """It works before the first build too, for a file that is known to be trouble."""
     if not paths:
@@ -65,9 +70,10 @@ def release(index: Path, paths: list[bytes], reason: str | None, *, everything: 
             return quarantine.release_all(writer.db, reason)
         released = 0
         for path in paths:
-            folder, name = _locate(writer.db, path)
+            known = _known_folder(writer.db, path)
+            folder, name = (known, b"") if known else _locate(writer.db, path)
             count = quarantine.release_path(writer.db, folder, name, reason)
-            if not count and not files.id_of(writer.db, folder, name) and not os.path.lexists(folder + name):
+            if not (count or known or files.id_of(writer.db, folder, name) or os.path.lexists(folder + name)):
                 raise PathError(f"{shown(folder + name)} is not in the index. See: indexer quarantine list")
             released += count
         return released
@@ -76,9 +82,8 @@ def release(index: Path, paths: list[bytes], reason: str | None, *, everything: 
 def forget(index: Path, path: bytes) -> int:
     with _writing(index) as writer, contextlib.closing(Loop()) as loop:
         db = writer.db
-        spellings = (os.path.join(b"".join(_locate(db, path)), b""), folder_key(path))
-        if not (folder := next((folder for folder in spellings if roots.knows(db, folder)), None)):
-            raise PathError(f"{shown(spellings[0])} is not a folder of this index. See: indexer status")
+        if not (folder := _known_folder(db, path)):
+            raise PathError(f"{shown(folder_key(path))} is not a folder of this index. See: indexer status")
         removed = roots.drop(db, folder)
         quarantine.forget_kept_out(db, folder)
         vectors.purge_orphans(db, at_once=True)

@@ -1,8 +1,6 @@
 """indexer build"""
 
 import contextlib
-import shlex
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,10 +10,11 @@ from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder
 from indexer.cli.output import count_of
 from indexer.cli.progress import ProgressDisplay, duration
-from indexer.cli.upkeep import tally
+from indexer.cli.upkeep import index_flag, tally
 
 
 def build(
+    context: typer.Context,
     folders: Annotated[
         list[str] | None, typer.Argument(metavar="[FOLDER]...", help="Default: every folder that is known.")
     ] = None,
@@ -61,7 +60,7 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Index the photos in folders. Run it again to resume, or to catch up with changes."""
-    exit_status = 0
+    refusal = None
     with contextlib.closing(ProgressDisplay()) as display:
         try:
             report = indexer.Index(index).build(
@@ -82,18 +81,20 @@ def build(
                 progress=display,
             )
         except indexer.StrictError as error:
-            report, exit_status = error.report, error.exit_status
+            report, refusal = error.report, error
     if as_json:
         output.show_json(report)
     else:
-        _summarise(report, index)
+        _summarise(report, index_flag(context))
     if verbose:
         stages = ", ".join(f"{stage} {duration(seconds)}" for stage, seconds in report.stage_seconds.items())
         output.notice(f"Where the time went, summed over workers: {stages}.")
-    raise typer.Exit(exit_status)
+    if refusal:
+        output.notice(f"Not passed (--strict): {count_of(report.status.quarantined, 'file')} in quarantine.")
+        raise typer.Exit(refusal.exit_status)
 
 
-def _summarise(report: indexer.BuildReport, index: Path | None) -> None:
+def _summarise(report: indexer.BuildReport, where: str) -> None:
     changes = {
         "encoded": report.encoded,
         "reused": report.reused,
@@ -107,9 +108,12 @@ def _summarise(report: indexer.BuildReport, index: Path | None) -> None:
         output.line(f"Skipped {count_of(report.skipped, 'file')}: {reasons}.")
     if report.unreadable_folders:
         output.line(f"Could not read {count_of(report.unreadable_folders, 'folder')}.")
-    output.line(f"The index holds {tally(report.status)}.")
-    where = f" --index {shlex.quote(str(index))}" if index else ""
-    if report.status.quarantined:
+    status = report.status
+    if status.indexed or status.pending or status.quarantined or status.offline:
+        output.line(f"The index holds {tally(status)}.")
+    else:
+        output.line("No photos were found, so the index is empty.")
+    if status.quarantined:
         output.line(f"See what is in quarantine: indexer quarantine list{where}")
-    if report.status.indexed:
+    if status.indexed or status.offline:
         output.line(f'Search it: indexer search "a dog on a beach"{where}')

@@ -9,6 +9,8 @@ import indexer
 from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder, NullSeparated, OnlyPaths, check_one_format
 from indexer.cli.output import count_of
+from indexer.cli.terminal import dim
+from indexer.cli.upkeep import index_flag
 
 app = typer.Typer(help="See and manage the files that builds leave alone.")
 
@@ -19,6 +21,7 @@ ReasonOption = Annotated[
 
 @app.command("list")
 def list_(
+    context: typer.Context,
     reason: ReasonOption = None,
     only_paths: OnlyPaths = False,
     null_separated: NullSeparated = False,
@@ -34,6 +37,8 @@ def list_(
         output.show_paths((file.path for file in files), null_separated=null_separated)
     elif files:
         _show_table(files)
+        again = f"indexer quarantine release PATH{index_flag(context)}"
+        output.notice(f"{count_of(len(files), 'file')}. To try one again: {again}")
     else:
         output.notice(f"Nothing is in quarantine{f' as {reason}' if reason else ''}.")
 
@@ -50,9 +55,7 @@ def _show_table(files: list[indexer.QuarantinedFile]) -> None:
     for file in files:
         output.line(f"{file.reason:<13}  {file.attempts:>5}  {file.path}")
         for text in textwrap.wrap(output.escape(file.detail), width - len(indent), break_on_hyphens=False):
-            output.write(sys.stdout, indent + (typer.style(text, dim=True) if sys.stdout.isatty() else text))
-            output.line()
-    output.notice(f"{count_of(len(files), 'file')}. To try one again: indexer quarantine release PATH")
+            output.write(sys.stdout, f"{indent}{dim(text)}\n")
 
 
 @app.command()
@@ -64,17 +67,20 @@ def release(
     as_json: AsJson = False,
 ) -> None:
     """Let the next build try files again."""
-    report = indexer.Index(index).quarantine_release(paths or [], reason=reason, all=everything)
+    opened = indexer.Index(index)
+    report = opened.quarantine_release(paths or [], reason=reason, all=everything)
     if as_json:
         output.show_json(report)
     else:
         then = " The next build tries again." if report.released else ""
         output.line(f"Released {count_of(report.released, 'file')}.{then}")
+        if not paths and reason in (None, "manual") and (kept := opened.quarantine_list(reason="manual")):
+            output.notice(f"{count_of(len(kept), 'file')} added by hand can be released only by path.")
 
 
 @app.command()
 def add(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files inside a known folder.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, indexed yet or not.")],
     index: IndexFolder = None,
     as_json: AsJson = False,
 ) -> None:

@@ -1,6 +1,8 @@
 """indexer status, check and forget"""
 
+import os
 import shlex
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,7 +21,14 @@ def tally(counts: indexer.Status | indexer.Root) -> str:
     return ", ".join([count_of(counts.indexed, "indexed file"), *parts])
 
 
-def status(index: IndexFolder = None, as_json: AsJson = False) -> None:
+def index_flag(context: typer.Context) -> str:
+    """What a suggested command needs in order to reach the same index."""
+    source = context.get_parameter_source("index")
+    was_typed = source is not None and source.name == "COMMANDLINE"
+    return f" --index {shlex.quote(str(context.params['index']))}" if was_typed else ""
+
+
+def status(context: typer.Context, index: IndexFolder = None, as_json: AsJson = False) -> None:
     """Show what is indexed, pending, quarantined and offline."""
     opened = indexer.Index(index)
     found = opened.status()
@@ -31,6 +40,8 @@ def status(index: IndexFolder = None, as_json: AsJson = False) -> None:
         f"Model  {found.model or 'none yet'}" + (f", in {found.precision}" if found.precision else "")
     )
     output.line(f"Files  {tally(found)}")
+    if found.building:
+        output.line("Build  running")
     for root in found.roots:
         options = [f" --exclude {shlex.quote(glob)}" for glob in root.exclude]
         options += [" --include-hidden"] * root.include_hidden
@@ -47,7 +58,9 @@ def status(index: IndexFolder = None, as_json: AsJson = False) -> None:
     for notice in found.notices:
         output.line(notice)
     if found.pending and not found.building:
-        output.line("To finish the pending files: indexer build")
+        output.line(f"To finish the pending files: indexer build{index_flag(context)}")
+    if found.quarantined:
+        output.line(f"See what is in quarantine: indexer quarantine list{index_flag(context)}")
 
 
 def check(
@@ -73,8 +86,18 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Drop a folder from the index. The photos are not touched."""
-    report = indexer.Index(index).forget(folder)
+    opened = indexer.Index(index)
+    report = opened.forget(folder)
     if as_json:
         output.show_json(report)
     else:
-        output.line(f"Removed {count_of(report.removed, 'file')} from the index.")
+        output.line(
+            f"Removed {count_of(report.removed, 'file')} from the index. The photos were not touched."
+        )
+        path = Path(os.path.realpath(os.path.expanduser(folder)))
+        around = [root.path for root in opened.status().roots if root.path in path.parents]
+        if around and os.path.isdir(path):
+            output.notice(
+                f"It lies inside the root {around[-1]}, whose next build will find it again. "
+                "To keep it out, give that build an --exclude."
+            )

@@ -4,30 +4,47 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 
 from indexer.paths import Stamp, span
-from indexer.store import quarantine
 
 MOST_NAMES = 900  # In one query: older SQLites allow 999 parameters.
 
-
-def folders_of(db: sqlite3.Connection, root_id: int) -> dict[bytes, tuple[int, bool]]:
-    """Each folder's id, and whether it is offline."""
-    rows = db.execute("SELECT path, id, offline FROM folders WHERE root_id = ?", (root_id,))
-    return {path: (folder_id, offline) for path, folder_id, offline in rows}
+Row = tuple[bytes, int, *tuple[int, ...]]  # Name, id and stamp.
+_ROWS = "SELECT name, id, size, mtime_ns, ctime_ns, inode FROM files WHERE folder_id = ?"
 
 
-def count_in(db: sqlite3.Connection, folder_id: int) -> int:
-    return int(db.execute("SELECT count(*) FROM files WHERE folder_id = ?", (folder_id,)).fetchone()[0])
+def folder_at(db: sqlite3.Connection, path: bytes) -> tuple[int, bool, int]:
+    """Its id (0 if it is unknown), whether it is offline, and the number of its files."""
+    query = """SELECT id, offline, (SELECT count(*) FROM files WHERE folder_id = folders.id)
+               FROM folders WHERE path = ?"""
+    return db.execute(query, (path,)).fetchone() or (0, False, 0)
 
 
-def named(
+def folder_path(db: sqlite3.Connection, folder_id: int) -> bytes | None:
+    row = db.execute("SELECT path FROM folders WHERE id = ?", (folder_id,)).fetchone()
+    return bytes(row[0]) if row else None
+
+
+def folder_ids(db: sqlite3.Connection, root_id: int, up_to: int) -> Iterator[int]:
+    """Page by page, so that a slow caller holds no snapshot."""
+    after = 0
+    query = "SELECT id FROM folders WHERE root_id = ? AND id > ? AND id <= ? ORDER BY id LIMIT 4096"
+    while rows := db.execute(query, (root_id, after, up_to)).fetchall():
+        yield from (folder_id for (folder_id,) in rows)
+        (after,) = rows[-1]
+
+
+def highest_folder_id(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT coalesce(max(id), 0) FROM folders").fetchone()[0])
+
+
+def rows_in(db: sqlite3.Connection, folder_id: int) -> dict[bytes, Row]:
+    return {row[0]: row for row in db.execute(_ROWS, (folder_id,))}
+
+
+def rows_named(
     db: sqlite3.Connection, folder_id: int, names: Sequence[bytes], up_to: int
-) -> list[tuple[bytes, int, *tuple[int, ...]]]:
-    """Name, id and stamp of those that the folder has."""
-    return db.execute(
-        f"""SELECT name, id, size, mtime_ns, ctime_ns, inode FROM files
-            WHERE folder_id = ? AND +id <= ? AND name IN ({",".join("?" * len(names))})""",
-        (folder_id, up_to, *names),
-    ).fetchall()
+) -> dict[bytes, Row]:
+    query = f"{_ROWS} AND +id <= ? AND name IN ({','.join('?' * len(names))})"
+    return {row[0]: row for row in db.execute(query, (folder_id, up_to, *names))}
 
 
 def highest_id(db: sqlite3.Connection) -> int:
@@ -35,7 +52,6 @@ def highest_id(db: sqlite3.Connection) -> int:
 
 
 def ids_in(db: sqlite3.Connection, folder_id: int, up_to: int) -> Iterator[list[int]]:
-    """Page by page, so that a slow caller holds no snapshot."""
     after = b""
     query = "SELECT name, id FROM files WHERE folder_id = ? AND name > ? ORDER BY name LIMIT 4096"
     while rows := db.execute(query, (folder_id, after)).fetchall():
@@ -57,10 +73,8 @@ def add(
     db: sqlite3.Connection, root_id: int, path: bytes, found: Sequence[tuple[bytes, *tuple[int, ...]]]
 ) -> int:
     """Adds files, as name and stamp, to a folder that is online. Returns the number of new jobs."""
-    db.execute(
-        "INSERT INTO folders (root_id, path) VALUES (?, ?) ON CONFLICT (path) DO UPDATE SET offline = 0",
-        (root_id, path),
-    )
+    if not db.execute("UPDATE folders SET offline = 0 WHERE path = ?", (path,)).rowcount:
+        db.execute("INSERT INTO folders (root_id, path) VALUES (?, ?)", (root_id, path))
     (folder_id,) = db.execute("SELECT id FROM folders WHERE path = ?", (path,)).fetchone()
     before = highest_id(db)
     db.executemany(
@@ -69,6 +83,8 @@ def add(
         found,
     )
     queued = db.execute("INSERT INTO jobs (file_id) SELECT id FROM files WHERE id > ?", (before,)).rowcount
+    from indexer.store import quarantine  # The scanner only reads, and starts sooner without it.
+
     return queued - quarantine.apply_kept_out(db, path, after_id=before)
 
 

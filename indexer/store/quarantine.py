@@ -12,6 +12,7 @@ from indexer.results import QuarantinedFile, Reason
 from indexer.store import jobs
 
 _BY_HAND = "Kept out by hand. To index it again: indexer quarantine release PATH"
+_MANUAL = ("manual", _BY_HAND, 0, None, None)
 _WITH_PATHS = "verdicts CROSS JOIN files ON files.id = file_id CROSS JOIN folders ON folders.id = folder_id"
 
 
@@ -59,7 +60,9 @@ def listed(db: sqlite3.Connection, reason: str | None) -> list[QuarantinedFile]:
 def keep_out(db: sqlite3.Connection, folder: bytes, name: bytes) -> bool:
     """True if the path was not kept out before."""
     added = db.execute("INSERT OR IGNORE INTO kept_out VALUES (?, ?)", (folder, name)).rowcount
-    apply_kept_out(db, folder, after_id=0)
+    query = "SELECT files.id FROM files JOIN folders ON folders.id = folder_id WHERE path = ? AND name = ?"
+    for (file_id,) in db.execute(query, (folder, name)).fetchall():
+        record(db, file_id, _MANUAL, None)
     return bool(added)
 
 
@@ -71,7 +74,7 @@ def apply_kept_out(db: sqlite3.Connection, folder: bytes, *, after_id: int) -> i
         (folder, after_id),
     ).fetchall()
     for (file_id,) in rows:
-        record(db, file_id, ("manual", _BY_HAND, 0, None, None), None)
+        record(db, file_id, _MANUAL, None)
     return len(rows)
 
 
@@ -109,6 +112,10 @@ def lapse_changed(db: sqlite3.Connection, file_id: int) -> bool:
     db.execute("DELETE FROM verdicts WHERE file_id = ? AND reason != 'manual'", (file_id,))
     kept_out = db.execute("SELECT 1 FROM verdicts WHERE file_id = ?", (file_id,)).fetchone()
     return not kept_out and jobs.queue(db, file_id)
+
+
+def lapse(db: sqlite3.Connection, reason: Reason) -> list[int]:
+    return _release(db, "reason = ?", (reason,))
 
 
 def lapse_outgrown(

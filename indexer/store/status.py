@@ -1,6 +1,7 @@
 """The index, in files."""
 
 import os
+import shlex
 import sqlite3
 from collections import Counter
 from pathlib import Path
@@ -35,7 +36,10 @@ def read(db: sqlite3.Connection, *, building: bool) -> Status:
     active, target = models.get(db, "active"), models.get(db, "target")
     notices = []
     if active and target:
-        notices.append(f"Switching to {target.name}. Searches use {active.name} until a build completes it.")
+        notices.append(
+            f"Switching to {target.name}. Until a build completes that, searches use {active.name} and miss "
+            f"new photos. To call it off: indexer build --model {shlex.quote(active.name)}"
+        )
     elif active and active.is_fallback:
         notices.append(FALLBACK_NOTICE)
     return Status(
