@@ -1,0 +1,95 @@
+"""All that runs inside a Dask worker: an actor that relays between the coordinator and a node's process.
+
+Arguments and results are pickles, because Dask would take a list apart and pack each item by itself.
+"""
+
+import asyncio
+import contextlib
+import pickle
+import weakref
+
+from indexer.cluster import landmarks
+from indexer.cluster.messages import Died, Released, Unfit
+from indexer.workers.worker import Worker, cannot_start
+
+_POLL_SECONDS = 1
+
+
+class Relay:
+    """Dask drops it when the coordinator's connection ends, and the node's process ends with it."""
+
+    async def look(self, paths: bytes) -> bytes:
+        return pickle.dumps(await asyncio.to_thread(landmarks.look, pickle.loads(paths)))
+
+    async def start(self, order: bytes, lease: float) -> bytes:
+        try:
+            self._process = process = _Process(lease)
+        except OSError as error:
+            return pickle.dumps(Unfit(str(cannot_start("its pipeline", error.strerror))))
+        weakref.finalize(self, process.end_soon).atexit = False
+        await process.send(pickle.loads(order))
+        return pickle.dumps(None)
+
+    async def give(self, batch: bytes) -> None:
+        await self._process.send(pickle.loads(batch))
+
+    async def take(self) -> bytes:
+        """Waits for the node's next messages, and renews its lease."""
+        return pickle.dumps(await self._process.receive())
+
+    async def stop(self) -> None:
+        self._process.end()
+
+
+class _Process:
+    """Lives on the Dask worker's event loop. `lease` is how long it outlasts a silent coordinator."""
+
+    def __init__(self, lease: float) -> None:
+        self._worker = Worker("indexer.cluster.node")
+        self._channel = self._worker.channel
+        self._loop, self._lease = asyncio.get_running_loop(), lease
+        self._has_news = asyncio.Event()
+        self._has_ended = False
+        self._expiry = self._loop.call_later(lease, self.end)
+        self._channel.socket.setblocking(False)
+        self._loop.add_reader(self._channel.socket, self._read)
+
+    async def send(self, message: object) -> None:
+        self._channel.send(message)
+        while self._channel.unsent:
+            await asyncio.sleep(0.002)
+            self._channel.flush()
+
+    async def receive(self) -> list[object]:
+        if not self._has_ended:
+            self._expiry.cancel()
+            self._expiry = self._loop.call_later(self._lease + _POLL_SECONDS, self.end)
+            self._worker.trim_log()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_POLL_SECONDS):
+                await self._has_news.wait()
+        self._has_news.clear()
+        messages = list(self._channel.inbox)
+        self._channel.inbox.clear()
+        return messages
+
+    def _read(self) -> None:
+        if not self._channel.fill():
+            self.end(by_itself=True)
+        elif self._channel.inbox:
+            self._has_news.set()
+
+    def end_soon(self) -> None:
+        """From any thread."""
+        with contextlib.suppress(RuntimeError):  # The Dask worker has closed its loop.
+            self._loop.call_soon_threadsafe(self.end)
+
+    def end(self, *, by_itself: bool = False) -> None:
+        if self._has_ended:
+            return
+        self._has_ended = True
+        self._expiry.cancel()
+        self._loop.remove_reader(self._channel.socket)
+        death = self._worker.end(patience=0.5 if by_itself else 0)
+        self._channel.inbox.append(Died(f"its pipeline {death}") if by_itself else Released())
+        self._has_news.set()

@@ -1,0 +1,160 @@
+"""The Dask client, on a thread of its own, so that no network can hold the supervisor's loop up."""
+
+import asyncio
+import re
+import socket
+import threading
+from collections import Counter, deque
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, NamedTuple
+
+from indexer.cluster.link import Link
+from indexer.cluster.messages import Member, Message, Task
+from indexer.encode.failures import summary
+from indexer.errors import ClusterError, UsageError
+from indexer.workers.channel import Channel
+from indexer.workers.loop import Loop
+
+_ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[\w:.%]+\]):([0-9]{1,5})/?", re.ASCII)
+_CONNECT_SECONDS = 5  # Dask's own default is half a minute of retrying a closed port.
+_ROLL_SECONDS = 0.5
+_CLOSE_SECONDS = 0.7
+
+
+class Roll(NamedTuple):
+    """The scheduler has just answered, with these workers."""
+
+    members: dict[str, Member]
+
+
+class Said(NamedTuple):
+    link: Link
+    message: Message
+
+
+class Connection:
+    def __init__(self, address: str) -> None:
+        if not (match := _ADDRESS.fullmatch(address)) or not 0 < int(match[1]) < 65536:
+            raise UsageError(
+                f"--cluster cannot be {address!r}. Give a Dask scheduler's address: "
+                "tcp://HOST:PORT or tls://HOST:PORT."
+            )
+        self.address = address.removesuffix("/")
+        self.news: deque[Roll | Said | ClusterError] = deque()
+        self.patience = 0.0  # Dask's own limit on a silent peer, known once connected.
+        self._bell, self._ear = map(Channel, socket.socketpair())
+        self._bell.socket.setblocking(False)
+        self._bell_lock = threading.Lock()
+        self._connected: Future[None] = Future()
+        self._links: dict[Link, Future[None]] = {}
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="dask", daemon=True).start()
+        self._running = asyncio.run_coroutine_threadsafe(self._run(), self._loop)
+
+    # On the supervisor's thread
+
+    def wait_until_connected(self, meanwhile: Callable[[], None]) -> None:
+        while not wait([self._connected], 0.02).done:
+            meanwhile()
+        self._connected.result()
+
+    def wake(self, loop: Loop) -> None:
+        """From now on, news ends the loop's wait."""
+        loop.listen(self._ear, lambda _: None, lambda: None)
+
+    def ring(self) -> None:
+        with self._bell_lock:
+            self._bell.send(None)
+
+    def link(self, member: Member, task: Task, samples: dict[int, bytes]) -> Link:
+        link = Link(self._client, self._loop, member, lambda link, message: self._post(Said(link, message)))
+        running = link.run(task, dict(samples), lease=2 * self.patience)
+        self._links[link] = future = asyncio.run_coroutine_threadsafe(running, self._loop)
+        future.add_done_callback(lambda _: self._links.pop(link))
+        return link
+
+    def close(self) -> None:
+        links = self._links.copy()
+        for link in links:
+            link.close()
+        wait(links.values(), _CLOSE_SECONDS)
+        self._running.cancel()
+
+    def lost(self, cause: str) -> ClusterError:
+        return ClusterError(
+            f"The scheduler at {self.address} {cause}. Finished work is saved and no file is blamed: "
+            "run the same command to go on, with or without --cluster."
+        )
+
+    # On its own thread
+
+    def _post(self, news: Roll | Said | ClusterError) -> None:
+        self.news.append(news)
+        self.ring()
+
+    async def _run(self) -> None:
+        try:
+            self._client = await self._connect()
+        except ClusterError as error:
+            self._connected.set_exception(error)
+            return
+        self._connected.set_result(None)
+        try:
+            await self._call_rolls()
+        except Exception as error:
+            self._post(self.lost(f"was lost ({summary(error)})"))
+
+    async def _connect(self) -> Any:
+        try:
+            import dask.config
+            from dask.utils import parse_timedelta
+            from distributed import Client
+        except ImportError as error:
+            raise ClusterError(
+                f"--cluster needs Dask ({summary(error)}). Install it with: pip install 'indexer[cluster]'"
+            ) from None
+        try:
+            self.patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
+            chosen = dask.config.get("distributed.comm.timeouts.connect", _CONNECT_SECONDS)
+            timeout = _CONNECT_SECONDS if chosen == "30s" else chosen
+            return await Client(
+                self.address, asynchronous=True, name="indexer", timeout=timeout, direct_to_workers=True
+            )
+        except Exception as error:
+            raise ClusterError(
+                f"Cannot reach a Dask scheduler at {self.address} ({summary(_root_cause(error))}). "
+                "Check the address, that `dask scheduler` runs there, and Dask's TLS settings if it uses TLS."
+            ) from None
+
+    async def _call_rolls(self) -> None:
+        client, members = self._client, dict[str, Member]()
+        first_stream = client.scheduler_comm  # A client that has reconnected has lost its actors.
+        while client.scheduler_comm is first_stream and client.status == "running":
+            if (await client.nthreads()).keys() != members.keys():
+                members = _members((await client.scheduler.identity())["workers"])
+            self._post(Roll(members))
+            await asyncio.sleep(_ROLL_SECONDS)
+        raise ConnectionError("it closed the connection")
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    return _root_cause(error.__cause__) if error.__cause__ and str(error.__cause__) else error
+
+
+def _members(workers: dict[str, dict[str, Any]]) -> dict[str, Member]:
+    host_threads = Counter[str]()
+    for worker in workers.values():
+        host_threads[worker["host"]] += worker["nthreads"]
+    return {
+        address: Member(
+            address,
+            address if worker["name"] == address else f"{worker['name']} ({address})",
+            worker["nanny"] or address,
+            worker["host"],
+            worker["nthreads"],
+            host_threads[worker["host"]],
+            worker["memory_limit"],
+        )
+        for address, worker in workers.items()
+    }

@@ -1,0 +1,67 @@
+"""Whether a node sees the same folder as the coordinator, told from a few files that neither opens."""
+
+import contextlib
+import itertools
+import os
+from typing import NamedTuple
+
+from indexer.paths import split
+
+_SAMPLE, _MOST_LISTED = 8, 256
+_CLOCK_GRAIN = 2  # Seconds. Some protocols round a file's time.
+
+
+class Sight(NamedTuple):
+    size: int
+    mtime: float
+    readable: bool
+
+
+def beside(path: bytes) -> list[bytes]:
+    """This file, and a few of its kind from its folder."""
+    suffix = os.path.splitext(path)[1]
+    found = [path]
+    with contextlib.suppress(OSError), os.scandir(split(path)[0]) as entries:
+        found += [
+            entry.path
+            for entry in itertools.islice(entries, _MOST_LISTED)
+            if entry.name.endswith(suffix) and not entry.name.startswith(b".") and entry.path != path
+        ]
+    return found[:_SAMPLE]
+
+
+def look(paths: list[bytes]) -> list[Sight | None]:
+    return [_sight(path) for path in paths]
+
+
+def _sight(path: bytes) -> Sight | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return Sight(status.st_size, status.st_mtime, os.access(path, os.R_OK))
+
+
+def difference(
+    before: list[Sight | None], theirs: list[Sight | None], after: list[Sight | None]
+) -> str | None:
+    """What is wrong with the node's view. The coordinator looks twice, so a file that changes says nothing.
+
+    One file among several is not enough, since a network file system may show it as it was a minute ago.
+    """
+    pairs = [
+        (ours, seen)
+        for ours, seen, again in zip(before, theirs, after, strict=True)
+        if ours and ours.readable and ours == again
+    ]
+    absent = sum(seen is None for _, seen in pairs)
+    other = sum(seen is not None and not _alike(ours, seen) for ours, seen in pairs)
+    if 2 * (absent + other) > len(pairs):
+        return "sees other files in" if other else "cannot see the files in"
+    if len(pairs) > 1 and not any(seen and seen.readable for _, seen in pairs):
+        return "may not read the files in"
+    return None
+
+
+def _alike(ours: Sight, theirs: Sight) -> bool:
+    return ours.size == theirs.size and abs(ours.mtime - theirs.mtime) <= _CLOCK_GRAIN
