@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from indexer.errors import StoppedError
 from indexer.results import Progress
 from indexer.workers.channel import Channel
+from indexer.workers.loop import Loop
 
 _MOST_UNSENT = 1 << 20
 
@@ -31,15 +32,15 @@ class Tally:
 
 
 class Caller:
-    def __init__(self, channel: Channel, stop_signals: list[int]) -> None:
+    def __init__(self, channel: Channel, loop: Loop, stop_signals: list[int]) -> None:
         self.channel = channel
         self.tally = Tally()
-        self._stop_signals = stop_signals
+        self._loop, self._stop_signals = loop, stop_signals
+        loop.listen(channel, lambda _message: None, on_close=lambda: stop_signals.append(signal.SIGTERM))
 
-    def hung_up(self) -> None:
-        self._stop_signals.append(signal.SIGTERM)
-
-    def raise_if_stopped(self) -> None:
+    def listen(self, timeout: float = 0) -> None:
+        """One turn of the loop. Raises `StoppedError` after a signal, or once the caller has hung up."""
+        self._loop.turn(timeout)
         if self._stop_signals:
             number = self._stop_signals[0]
             raise StoppedError(

@@ -14,7 +14,7 @@ from indexer.paths import Stamp
 from indexer.pipeline import blame, events
 from indexer.pipeline.events import Site, Verdict
 from indexer.pipeline.options import Options
-from indexer.store import files, jobs, models, quarantine, vectors
+from indexer.store import jobs, models, quarantine, vectors
 from indexer.units import format_size
 
 _FRESH_NS = 2 * 10**9
@@ -128,7 +128,7 @@ class Committer:
         path = self._feed.in_hand[job_id].path
         if jobs.finish(self._db, job_id):
             if stamp:
-                files.restamp(self._db, job_id, stamp)
+                vectors.attach(self._db, job_id, None, stamp)
             quarantine.record(self._db, job_id, verdict, RECIPE)
             if job_id in self.quarantined_before:
                 self._tally.quarantined_before += 1
@@ -150,7 +150,7 @@ class Committer:
                 self._failed(
                     claim.id, blame.took_runs_down(claim.deaths, oom_kill_seen=False, budget=None), None
                 )
-        self._feed.take_suspects(claim for claim in suspects if claim.deaths < blame.OWN_DEATHS)
+        self._feed.take_back(claim.id for claim in reversed(suspects) if claim.deaths < blame.OWN_DEATHS)
 
     def _done(self, job_id: int, how: str | None) -> None:
         job = self._end(job_id)

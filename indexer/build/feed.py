@@ -35,7 +35,14 @@ class Feed:
         self._cursor, self._exhausted = 0, False
 
     def take_suspects(self, suspects: Iterable[jobs.Claim]) -> None:
-        self._ready.extendleft(reversed([self._hold(claim, suspect=True) for claim in suspects]))
+        new = [claim for claim in suspects if claim.root in self._root_ids and claim.id not in self.in_hand]
+        self._ready.extendleft(reversed([self._hold(claim, suspect=True) for claim in new]))
+
+    def take_back(self, job_ids: Iterable[int]) -> None:
+        """These must be tried again, and alone."""
+        for job_id in job_ids:
+            self.in_hand[job_id] = self.in_hand[job_id]._replace(suspect=True)
+            self.offer_again(job_id)
 
     def offer_again(self, job_id: int) -> None:
         self._ready.appendleft(self.in_hand[job_id])

@@ -1,5 +1,7 @@
 """The supervisor process of a build on this machine."""
 
+from collections.abc import Callable
+
 from indexer.build import supervisor
 from indexer.build.request import Request
 from indexer.encode import Model
@@ -15,6 +17,9 @@ class ThisMachine:
         self.budget: int | None = self._settings.memory
         devices = ", ".join(self._settings.devices)
         self.description = f"on {devices}, within a memory budget of {format_size(self._settings.memory)}"
+
+    def check(self, meanwhile: Callable[[], None]) -> None:
+        pass  # Settling has checked the device.
 
     def open(self, loop: Loop, model: Model, *, halvings: int, expect_new: bool) -> Site:
         from indexer.pipeline.pipeline import Pipeline

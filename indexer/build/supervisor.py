@@ -39,6 +39,9 @@ class Venue(Protocol):
     description: str
     budget: int | None
 
+    def check(self, meanwhile: Callable[[], None]) -> None:
+        """Raises if it cannot be used, before the index is touched. Calls `meanwhile` while it waits."""
+
     def open(self, loop: Loop, model: Model, *, halvings: int, expect_new: bool) -> Site: ...
 
 
@@ -48,7 +51,7 @@ class Supervisor:
         self._request, self._venue, self._db, self._loop = request, venue, writer.db, loop
         self._caller, self._tally = caller, caller.tally
         recovery.recover(writer)
-        self._opening = opening = Opening(request, writer.db, caller, venue.budget, self._listen)
+        self._opening = opening = Opening(request, writer.db, caller, venue.budget, caller.listen)
         caller.notify(f"Building with {opening.stored.name} {venue.description}.")
         self._feed = Feed(self._db, opening.root_ids, self._commit)
         self._committer = Committer(
@@ -93,6 +96,7 @@ class Supervisor:
                     self._turn()
                 committer.errors_are_final, scans = scans > 0, scans + 1
             self._tally.total = self._tally.done + jobs.count(self._db, self._opening.root_ids)
+            self._feed.take_suspects(jobs.suspects(self._db))  # Those whose folder has come back.
             self._feed.rewind()
             self._feed.has_ready()
             while not self._feed.is_done:
@@ -106,10 +110,6 @@ class Supervisor:
                 self._turn()
         self._caller.notify("Some files are still being written. The next build will index them.")
 
-    def _listen(self) -> None:
-        self._loop.turn(0)
-        self._caller.raise_if_stopped()
-
     def _turn(self) -> None:
         self._step_site()
         now = self._loop.now
@@ -122,8 +122,7 @@ class Supervisor:
             self._reported = now
             self._caller.notify()
             self._scan.watch()
-        self._loop.turn(0 if self._had_events else TURN_SECONDS)
-        self._caller.raise_if_stopped()
+        self._caller.listen(0 if self._had_events else TURN_SECONDS)
 
     def _step_site(self) -> None:
         if self._site is None:
@@ -150,8 +149,7 @@ class Supervisor:
         self._committed = self._loop.now
 
     def _idle_turn(self) -> None:
-        self._loop.turn()
-        self._caller.raise_if_stopped()
+        self._caller.listen(TURN_SECONDS)
 
     def _conclude(self) -> None:
         db, prune = self._db, self._request.prune
@@ -209,15 +207,16 @@ def main(choose_venue: Callable[[Request], Venue]) -> NoReturn:
 
     def supervise(channel: Channel) -> None:
         request: Request = channel.receive()
-        caller = Caller(channel, stop_signals)
+        loop = Loop()
+        caller = Caller(channel, loop, stop_signals)
         outcome: BuildReport | IndexerError
         try:
             venue = choose_venue(request)
+            venue.check(caller.listen)
             with (
                 open_writer(request.index, create=True, owner=request.owner) as writer,
-                contextlib.closing(Loop()) as loop,
+                contextlib.closing(loop),  # Its workers end before the lock is let go.
             ):
-                loop.listen(channel, lambda _message: None, caller.hung_up)
                 outcome = Supervisor(request, venue, writer, loop, caller).run()
         except IndexerError as error:
             outcome = error

@@ -160,8 +160,14 @@ class DecoderPool:
         if isinstance(reply, messages.Opened):
             task.opened = opened = reply
             task.entitlement = min(max(budget.SHARE, reply.cost), shared.plan.largest_cost)
-            self._blocked_seconds += _SMOOTHING * (reply.blocked_seconds - self._blocked_seconds)
-            ticket = shared.ticket(lambda go: self._answered(task, decoder, slot, opened, go))
+            asked = shared.loop.now
+
+            def answered(go: bool) -> None:
+                blocked = opened.blocked_seconds + shared.loop.now - asked  # A cluster's answer takes time.
+                self._blocked_seconds += _SMOOTHING * (blocked - self._blocked_seconds)
+                self._answered(task, decoder, slot, opened, go)
+
+            ticket = shared.ticket(answered)
             shared.events.append(Hashed(ticket, job.id, reply.digest, reply.stamp, reply.read_seconds))
             return
         self._end_attempt(task, None if isinstance(reply, messages.Decoded) else slot)

@@ -22,18 +22,19 @@ class WriterLock:
             previous = _words(folder)
             self.last_writer_died = previous[:1] == [_HELD]
             self.last_seal = " ".join(previous[1:]) if previous[:1] == [_CLOSED] else None
-            self._write(f"{_HELD} {owner} {os.getpid()}")
+            self._write(f"{_HELD} {owner}")
         except BaseException:
             self._file.close()
             raise
 
     def _acquire(self, folder: Path) -> None:
-        deadline = time.monotonic() + 2
+        """It waits a moment: `writer_pid` may be looking, or a killed writer may not have let go yet."""
+        start = time.monotonic()
         while not system.try_lock(self._file.fileno()):
-            # A writer that was just killed takes a moment to let go, and a new one to name itself.
-            if (pid := writer_pid(folder)) or time.monotonic() > deadline:
+            owner = _owner(folder)
+            if time.monotonic() - start > (0.1 if owner and system.is_alive(owner) else 2):
                 raise BusyError(
-                    f"Another indexer (pid {pid or 'unknown'}) is writing to {folder}. "
+                    f"Another indexer (pid {owner or 'unknown'}) is writing to {folder}. "
                     "Wait for it to finish, or stop it; searching works meanwhile."
                 )
             time.sleep(0.02)
@@ -55,11 +56,17 @@ class WriterLock:
 
 
 def writer_pid(folder: Path) -> int | None:
-    """Who is writing now. It does not try the lock, which could turn a real writer away."""
+    """Who is writing now. The lock decides, because a dead writer's pid may be another's by now."""
+    with contextlib.suppress(OSError), open(folder / _LOCK_NAME, "rb") as file:
+        if (owner := _owner(folder)) and not system.try_lock(file.fileno(), shared=True):
+            return owner
+    return None
+
+
+def _owner(folder: Path) -> int | None:
     match _words(folder):
-        case [state, owner, holder] if state == _HELD and owner.isdigit() and holder.isdigit():
-            if system.is_alive(int(owner)) and system.is_alive(int(holder)):
-                return int(owner)
+        case [state, owner] if state == _HELD and owner.isdigit():
+            return int(owner)
     return None
 
 

@@ -52,10 +52,10 @@ def capacity(dimensions: int) -> int:
 
 
 def to_merge(sizes: Sequence[int], new: int, limit: int) -> int:
-    """How many of the latest segments a new one takes in: each that is no larger than it has become."""
+    """How many of the latest segments a new one takes in: each that is under twice what it has become."""
     taken = 0
     for size in reversed(sizes):
-        if size > new or size + new > limit:
+        if size >= 2 * new or size + new > limit:
             break
         new += size
         taken += 1

@@ -47,10 +47,15 @@ def store(
     )
 
 
-def attach(db: sqlite3.Connection, file_id: int, content_id: int, stamp: Stamp) -> None:
-    """`stamp` is the file as it was hashed, which may be later than the scan saw it."""
+def attach(db: sqlite3.Connection, file_id: int, content_id: int | None, stamp: Stamp) -> None:
+    """`stamp` is the file as it was hashed, which may be later than the scan saw it.
+
+    An unchanged file keeps the scan's inode: on SMB and FUSE, a cluster's nodes each see their own.
+    """
     db.execute(
-        "UPDATE files SET content_id = ?, size = ?, mtime_ns = ?, ctime_ns = ?, inode = ? WHERE id = ?",
+        """UPDATE files SET content_id = ?1, size = ?2, mtime_ns = ?3, ctime_ns = ?4,
+               inode = CASE WHEN (size, mtime_ns, ctime_ns) = (?2, ?3, ?4) THEN inode ELSE ?5 END
+           WHERE id = ?6""",
         (content_id, *stamp, file_id),
     )
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 _LOG_LIMIT = 1 << 16
+_NOT_A_CAUSE = ("   ", "note:", "stack backtrace")  # What Rust prints after it.
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
 # Idle BLAS threads cost tens of megabytes each, and only encoders compute.
@@ -32,8 +33,8 @@ class Death(NamedTuple):
     @property
     def last_words(self) -> str:
         """The line that best says why: an exception's last, or the one before a fatal signal's dump."""
-        before_dump = self.output.partition("Fatal Python error")[0].strip()
-        return before_dump.splitlines()[-1].strip()[:300] if before_dump else ""
+        lines = reversed(self.output.partition("Fatal Python error")[0].splitlines())
+        return next((line[:300] for line in lines if line and not line.startswith(_NOT_A_CAUSE)), "")
 
     def __str__(self) -> str:
         if self.exit_code is None:

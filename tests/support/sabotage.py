@@ -1,0 +1,57 @@
+"""Faults that no file can cause, put into a command's processes from outside."""
+
+import json
+import subprocess
+from pathlib import Path
+
+SABOTEUR = Path(__file__).with_name("saboteur")
+
+
+class Sabotage:
+    """Gives environments that load `saboteur/sitecustomize.py`, and counts what fired there."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(exist_ok=True)
+
+    def env(self, **faults):
+        return {
+            "PYTHONPATH": str(SABOTEUR),
+            "SABOTAGE_FOLDER": str(self.folder),
+            "SABOTAGE_FAULTS": json.dumps(faults),
+        }
+
+    def fired(self, name):
+        path = self.folder / f"{name}.fired"
+        return path.stat().st_size if path.exists() else 0
+
+    def system_files(self, *, mount_type, mount_point, options="rw", cgroup="0::/\n"):
+        """Stand-ins for /proc's lists, with one mount besides the root."""
+        mountinfo = (
+            f"1 0 8:1 / / rw - ext4 /dev/sda rw\n2 1 0:9 / {mount_point} rw - {mount_type} x {options}\n"
+        )
+        replacements = {}
+        for name, text in {"mountinfo": mountinfo, "cgroup": cgroup}.items():
+            (self.folder / name).write_text(text)
+            replacements[f"/proc/self/{name}"] = str(self.folder / name)
+        return replacements
+
+
+class FailingDisk:
+    """See `saboteur/failing_disk.c`."""
+
+    def __init__(self, folder):
+        self._library, self._log = folder / "failing_disk.so", folder / "calls"
+        command = ["cc", "-shared", "-fPIC", "-o", self._library, SABOTEUR / "failing_disk.c", "-ldl"]
+        subprocess.run(command, check=True)
+
+    def env(self, index, fault="kill", at=10**9):
+        self._log.write_text("")
+        names = {"FOLDER": index, "FAULT": fault, "AT": at, "LOG": self._log}
+        return {"LD_PRELOAD": str(self._library)} | {
+            f"DISK_{name}": str(value) for name, value in names.items()
+        }
+
+    @property
+    def calls(self):
+        return self._log.read_text()

@@ -1,0 +1,149 @@
+"""Loaded by every Python process of a sabotaged command, through PYTHONPATH. See `Sabotage`."""
+
+import builtins
+import errno
+import json
+import mmap
+import os
+import signal
+import sys
+import time
+
+FOLDER = os.environ["SABOTAGE_FOLDER"]
+FAULTS = json.loads(os.environ["SABOTAGE_FAULTS"])
+ROLE = sys.orig_argv[sys.orig_argv.index("-m") + 1].rpartition(".")[2] if "-m" in sys.orig_argv else "command"
+MB = 1 << 20
+
+
+def fire(name):
+    with open(f"{FOLDER}/{name}.fired", "ab") as file:
+        file.write(b".")
+
+
+def times_fired(name):
+    return os.path.getsize(path) if os.path.exists(path := f"{FOLDER}/{name}.fired") else 0
+
+
+def fake_system_files(replacements):
+    real_open = builtins.open
+
+    def redirected(path, *arguments, **options):
+        if isinstance(path, str) and path in replacements:
+            fire("system_files")
+            path = replacements[path]
+        return real_open(path, *arguments, **options)
+
+    builtins.open = redirected
+
+
+def hog(widths):
+    """Pictures of these widths allocate without end: on the heap, or where RLIMIT_DATA does not look."""
+    from indexer.decode import Picture
+
+    real_pixels = Picture.pixels
+
+    def pixels(picture):
+        if kind := widths.get(str(picture.width)):
+            fire(f"hog_{kind}")
+            held = []
+            while kind == "heap":
+                held.append(b"\1" * 8 * MB)
+            while True:
+                held.append(mmap.mmap(-1, 4 * MB))
+                held[-1].write(b"\1" * 4 * MB)
+                time.sleep(0.01)
+        return real_pixels(picture)
+
+    Picture.pixels = pixels
+
+
+def break_encoder(fault):
+    from indexer.encode import image
+
+    real_open, leaked = image.open_image_encoder, []
+    is_first_process = not times_fired("encoder")
+
+    class Broken:
+        def __init__(self, model, device, **options):
+            if fault == "no device" and device != "cpu":
+                fire("encoder")
+                raise RuntimeError("CUDA error: unspecified launch failure")
+            self._real, self._device = real_open(model, device, **options), device
+
+        def __getattr__(self, name):
+            return getattr(self._real, name)
+
+        def encode(self, pixels, **options):
+            vectors = self._real.encode(pixels, **options)
+            if self._device == FAULTS.get("slow_encoder") and times_fired("encoder") < 7:
+                time.sleep(0.5)  # So that work is left for the other one to fail at.
+            is_red = (pixels == (255, 0, 0)).all(axis=(1, 2, 3))
+            match fault:
+                case ["no memory above", size] if len(pixels) > size:
+                    fire("encoder")
+                    raise MemoryError
+                case ["dies above", size] if len(pixels) > size:
+                    fire("encoder")
+                    os.kill(os.getpid(), signal.SIGKILL)
+                case ["dies on", device] if device == self._device:
+                    fire("encoder")
+                    os.abort()
+                case ["leaks", megabytes]:
+                    fire("encoder")
+                    leaked.append(b"\1" * megabytes * MB)
+                    time.sleep(0.1)
+                case "hangs once" if is_first_process:
+                    fire("encoder")
+                    time.sleep(3600)
+                case "NaN until restarted" if is_first_process:
+                    fire("encoder")
+                    vectors[:] = float("nan")
+                case "NaN in reduced precision" if not options.get("exact"):
+                    fire("encoder")
+                    vectors[0] = float("inf")
+                case "NaN for red" if is_red.any():
+                    fire("encoder")
+                    vectors[is_red] = float("nan")
+                case "dies for red" if is_red.any():
+                    fire("encoder")
+                    os.abort()
+            return vectors
+
+    image.open_image_encoder = Broken
+
+
+def pretend_gpu():
+    from indexer import encode
+
+    fire("gpu")
+    encode.resolve_devices = lambda spec: ["cuda:63"]
+
+
+def refuse_to_fork(allowed):
+    """Only this many decoders can be started."""
+    started = []
+
+    def audit(event, arguments):
+        if event == "subprocess.Popen" and "indexer.pipeline.decoder" in arguments[1]:
+            if len(started) >= allowed:
+                fire("decoders_allowed")
+                raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
+            started.append(True)
+
+    sys.addaudithook(audit)
+
+
+if "system_files" in FAULTS:
+    fake_system_files(FAULTS["system_files"])
+if FAULTS.get("cannot_boot") == ROLE:
+    fire("cannot_boot")
+    os.write(2, b"ImportError: libbroken.so: cannot open shared object file\n")
+    os._exit(1)
+if ROLE == "decoder" and "hogs" in FAULTS:
+    hog(FAULTS["hogs"])
+if ROLE == "encoder" and "encoder" in FAULTS:
+    break_encoder(FAULTS["encoder"])
+if ROLE == "local" and "gpu" in FAULTS:
+    pretend_gpu()
+if ROLE == "local" and "decoders_allowed" in FAULTS:
+    refuse_to_fork(FAULTS["decoders_allowed"])
