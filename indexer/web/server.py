@@ -67,16 +67,23 @@ def run(
             server_header=False,
         )
         server = uvicorn.Server(config)
-        thread = threading.Thread(target=server.run, args=([listener],), name="indexer-web", daemon=True)
-        thread.start()
+        ended = threading.Event()  # Not `Thread.join`: once interrupted, it takes the thread for ended.
+
+        def work() -> None:
+            try:
+                server.run([listener])
+            finally:
+                ended.set()
+
+        threading.Thread(target=work, name="indexer-web", daemon=True).start()
         try:
-            while thread.is_alive() and not server.started:
-                thread.join(0.005)
+            while not (server.started or ended.wait(0.005)):
+                pass
             if ready and server.started:
                 ready(address)
-            while thread.is_alive():
-                thread.join(0.5)  # Windows delivers no Ctrl-C during an endless wait.
+            while not ended.wait(0.5):  # Windows delivers no Ctrl-C during an endless wait.
+                pass
         finally:
             server.should_exit = True
-            thread.join(_STOP_SECONDS)
+            ended.wait(_STOP_SECONDS)
     raise IndexerError("The web server stopped by itself. Start it again.")

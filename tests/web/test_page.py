@@ -252,6 +252,14 @@ def test_a_phone_with_the_token_gets_a_page_that_fits_and_follows_its_theme(page
         page.goto(site.address.replace("nas.test", "127.0.0.1") + "&q=cat")
         expect(page).to_have_url(f"http://127.0.0.1:{site.port}/?q=cat")
         expect(page.locator(".tile img").first).to_be_visible()
+        page.locator(".tile").first.click()
+        for event, x in (("touchstart", 300), ("touchend", 60)):
+            finger = [{"identifier": 0, "clientX": x, "clientY": 300}]
+            page.locator("#viewer[open] #stage").dispatch_event(
+                event, {"touches": finger, "changedTouches": finger}
+            )
+        expect(page.locator("#viewer-name")).to_have_text(names(library.index.search("cat"))[1])
+        page.go_back()
         page.get_by_text("Refine").click()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         expect(page.locator("html")).to_have_css("color-scheme", "dark")

@@ -3,6 +3,8 @@ import json
 import os
 import re
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -53,3 +55,30 @@ def test_serving_works_inside_an_event_loop_and_frees_its_port(library):
         thread.submit(asyncio.run, notebook_cell(0)).result()
         thread.submit(asyncio.run, notebook_cell(seen[0][0])).result()
     assert seen == [(seen[0][0], 135)] * 2
+
+
+def test_an_interrupted_script_can_serve_again_on_the_same_port(library):
+    script = """if True:
+        import sys, indexer
+        for _ in range(2):
+            try:
+                port = int(input())
+                indexer.Index(sys.argv[1]).serve(port=port, ready=lambda address: print(address, flush=True))
+            except KeyboardInterrupt:
+                pass
+    """
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(
+        [sys.executable, "-c", script, library.index.folder], text=True, **pipes
+    ) as process:
+        try:
+            port = 0
+            for _ in range(2):
+                print(port, file=process.stdin, flush=True)
+                site = Client(process.stdout.readline().strip())
+                assert len(site.search(q="a cat")) == 60
+                port = site.port
+                process.send_signal(signal.SIGINT)
+            assert (process.stderr.read(), process.wait()) == ("", 0)
+        finally:
+            process.kill()

@@ -7,6 +7,8 @@ import * as grid from "./grid.js";
 
 export let status = null;
 let trouble = null;
+let isStale = false;
+let stillUntil = 0;
 const dismissed = new Set();
 
 function summary({ building, indexed, pending, offline }) {
@@ -51,13 +53,15 @@ function render() {
   showEmptiness();
 }
 
-// New photos come in by themselves only while that moves nothing that the user is looking at.
+// New photos come in by themselves only while that moves nothing that the user is looking or aiming at.
 function offerNewPhotos() {
   const query = current();
-  const isAtRest = scrollY < 50 && !query.photo && (!isSearch(query) || grid.hits.length === 0);
-  if (isAtRest) grid.refresh();
-  else $("#fresh").hidden = false;
+  const isAtRest = scrollY < 50 && !query.photo && !isSearch(query) && !$("#grid").contains(document.activeElement);
+  if (!isAtRest && grid.hits.length > 0) $("#fresh").hidden = false;
+  else if (performance.now() > stillUntil) grid.refresh();
 }
+
+const holdStill = (milliseconds) => (stillUntil = Math.max(stillUntil, performance.now() + milliseconds));
 
 const contents = ({ indexed, offline, quarantined, model }) => [indexed, offline, quarantined, model].join();
 
@@ -66,7 +70,8 @@ export async function poll() {
     const [before, wasAway] = [status, trouble];
     try {
       [status, trouble] = [await get("status"), null];
-      if (before && contents(before) !== contents(status)) offerNewPhotos();
+      isStale ||= Boolean(before) && contents(before) !== contents(status);
+      if (isStale) offerNewPhotos();
       else if (wasAway && !$("#problem").hidden) grid.refresh();
     } catch (error) {
       trouble = shown(error.message);
@@ -77,7 +82,9 @@ export async function poll() {
 }
 
 addEventListener("results", ({ detail: offset }) => {
-  if (!offset) $("#fresh").hidden = true;
+  if (!offset) [isStale, $("#fresh").hidden] = [false, true];
+  if (grid.canGrow()) holdStill(4000); // Each fresh page costs thumbnails, which a build competes with.
   showEmptiness();
 });
+$("#grid").onpointermove = () => holdStill(2000);
 $("#fresh").onclick = grid.refresh;

@@ -54,9 +54,9 @@ function describe() {
   $("#viewer-folder span").textContent = shown(nameOf(folderOf(hit.path)));
   $("#viewer-folder").title = `Show ${shown(folderOf(hit.path))}`;
   $("#copy").textContent = "Copy path";
-  $("#previous").hidden = at === 0;
-  $("#next").hidden = at === grid.hits.length - 1 && !grid.canGrow();
-  if (!dialog.contains(document.activeElement) || document.activeElement.hidden) stage.focus();
+  $("#previous").disabled = at === 0;
+  $("#next").disabled = at === grid.hits.length - 1 && !grid.canGrow();
+  if (!dialog.contains(document.activeElement) || document.activeElement.disabled) stage.focus();
 }
 
 // The thumbnail stands in at once, at the size that the sharp picture will have.
