@@ -17,7 +17,7 @@ CALIBRATION_COUNT = 8  # These samples tune int8, and only the others judge it.
 LEAST_MEAN_COSINE = 0.996
 LEAST_COSINE = 0.97
 _WORTHWHILE = 0.9  # A candidate may take this share of the time of the best before it.
-_SAME_PICTURE = 0.97
+_SAME_PICTURE = 0.9  # Correlation of the pixels, as in a burst or from a tripod.
 _TIMED_BATCH = 4
 
 Run = Callable[[Array], Array]  # From pixels to vectors of any length.
@@ -56,8 +56,7 @@ class Samples(NamedTuple):
         for picture, vector in zip(pixels, vectors, strict=True):
             if samples.complete:
                 break
-            is_new = np.isfinite(vector).all() and (samples.vectors @ vector < _SAME_PICTURE).all()
-            if is_new and looks_like_a_photo(picture):
+            if np.isfinite(vector).all() and looks_like_a_photo(picture) and _is_new(picture, samples.pixels):
                 samples = Samples(
                     np.concatenate([samples.pixels, [picture]]), np.vstack([samples.vectors, vector])
                 )
@@ -90,6 +89,14 @@ def looks_like_a_photo(picture: Array) -> bool:
     rows = picture[::4, :, 1].astype(np.float32)
     contrast, detail = rows.std(), np.abs(np.diff(rows)).mean()
     return bool(contrast >= 15 and 1 <= detail <= 0.8 * contrast)
+
+
+def _is_new(picture: Array, others: Array) -> bool:
+    sketches = np.concatenate([picture[None, ::4, ::4, 1], others[:, ::4, ::4, 1]]).reshape(
+        1 + len(others), -1
+    )
+    sketches = unit_length(sketches - sketches.mean(1, keepdims=True))
+    return not (sketches[1:] @ sketches[0] >= _SAME_PICTURE).any()
 
 
 def measure(recipe: str, run: Run, pixels: Array, expected: Array) -> Trial:

@@ -20,7 +20,7 @@ def build_graph(
     weights: Mapping[str, Array], settings: dict[str, Any], frame: Frame, int8: Mapping[str, Int8Layer]
 ) -> Any:
     """Layers that `int8` lacks stay in floating point."""
-    # Only a fixed shape lets OpenVINO drop the transposes around int8 layers, and they gain nothing by batches.
+    # Only a fixed shape lets OpenVINO drop the transposes around int8 layers. A batch is no quicker.
     pixels = ops.parameter([1 if int8 else -1, frame.height, frame.width, 3], np.uint8)
     return openvino.Model([_Builder(weights, settings, int8).tower(pixels, frame)], [pixels])
 
