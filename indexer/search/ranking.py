@@ -16,10 +16,11 @@ from indexer.store.scope import Filters, Scope
 from indexer.store.segments import Segment
 
 SCORE_DIGITS = 6
-_SPARE_CANDIDATES = 1000  # From each segment.
-# Listing one file costs about as much as scoring 16 vectors, and a quarter of testing one candidate.
-_SCORED_PER_LISTED = 16
-_LISTED_PER_TESTED = 4
+_LEAST_SPARE = 100  # Also keeps equal scores in the same order from page to page.
+_VECTORS_PER_SPARE = 128
+# Measured at a million: listing one file costs as much as scoring 5 vectors, and testing one as listing 12.
+_SCORED_PER_LISTED = 5
+_LISTED_PER_TESTED = 12
 
 
 class Best(NamedTuple):
@@ -36,16 +37,16 @@ def best(
     count: int,
     min_score: float,
     *,
-    spare: int = _SPARE_CANDIDATES,
+    spare: int = _LEAST_SPARE,
 ) -> Best:
     scope = Scope(db, model.id, filters)
-    if not scope.has_fewer_files_than(nearest.highest_id(db, model) // _SCORED_PER_LISTED + 1):
-        ranking = vectors.rank(db, model, query, count + spare)
+    total = nearest.estimated_count(db, model)
+    if not scope.has_fewer_files_than(total // _SCORED_PER_LISTED + 1):
+        ranking = vectors.rank(db, model, query, count + spare + total // _VECTORS_PER_SPARE)
         scores, is_final = _test(ranking, scope, count, min_score, may_give_up=not ranking.is_complete)
         if is_final:
             return Best(scores, ranking.unreadable)
-    # With some to spare, so that equal scores come in the same order on every page.
-    ranking = vectors.rank(db, model, query, count + spare // 10, scope.listed())
+    ranking = vectors.rank(db, model, query, count + spare, scope.listed())
     return Best(_test(ranking, scope, count, min_score, may_give_up=False)[0], ranking.unreadable)
 
 

@@ -65,7 +65,7 @@ class Sketches:
         level, contrast = self._brightness[place], self._contrast[place]
         start = self._brightness.searchsorted(level - np.float32(_BRIGHTNESS))
         end = self._brightness.searchsorted(level + np.float32(_BRIGHTNESS), "right")
-        products = self._cells[start:end] @ self._cells[place] / CELLS
+        products = np.vecdot(self._cells[start:end], self._cells[place]) / CELLS  # `@` would wake threads.
         squares = self._contrast[start:end] ** 2 + contrast**2 - 2 * products
         squares[place - start] = np.inf
         near = np.flatnonzero(squares <= _NEIGHBOUR.at(contrast) ** 2)

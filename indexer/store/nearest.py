@@ -5,6 +5,7 @@ import sqlite3
 import sys
 import threading
 from collections.abc import Iterable
+from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -25,11 +26,11 @@ _MOST_THREADS = 8
 
 
 class Ranking(NamedTuple):
-    """The best vectors in order, with none left out between them. Some may have no file any more."""
+    """The best vectors in order. Some may have no file any more."""
 
     ids: Ids
     scores: Floats
-    is_complete: bool
+    is_complete: bool  # There are no others.
     unreadable: list[Segment]
 
 
@@ -53,7 +54,7 @@ class Nearest:
     def rank(
         self, db: sqlite3.Connection, model: StoredModel, query: Floats, count: int, among: Ids | None = None
     ) -> Ranking:
-        """At least the `count` best of all vectors, or of those in `among`."""
+        """The `count` best of all vectors, or of those in `among`."""
         listed = segments.listed(db, model.id)
         highest = highest_id(db, model)
         in_segments = listed[-1].last_id if listed else 0
@@ -63,25 +64,39 @@ class Nearest:
             for merged_away in self._mapped.keys() - listed:
                 del self._mapped[merged_away]
 
-        def search(segment: Segment) -> Matches | None:
+        found: dict[Segment, list[Matches]] = {}
+        unreadable = set()
+
+        def search_file(segment: Segment, depth: int) -> Matches | None:
             block = self._open(segment, model.dimensions, with_faiss=threads is not None)
-            return None if block is None else block.best(query, count, mask)
+            return None if block is None else block.best(query, depth, mask)
 
-        def search_rows(first_id: int, last_id: int) -> Iterable[Matches]:
-            return (
-                rows.best(query, count, mask) for rows in blocks.from_database(db, model, first_id, last_id)
-            )
+        def search_rows(first_id: int, last_id: int) -> list[Matches]:
+            rows = blocks.from_database(db, model, first_id, last_id)
+            return [block.best(query, count, mask) for block in rows]
 
-        pending = threads.map(search, listed) if threads else map(search, listed)
-        found = list(search_rows(in_segments + 1, highest))
-        unreadable = []
-        for segment, matches in zip(listed, pending, strict=True):
-            if matches is None:
-                unreadable.append(segment)
-                found += search_rows(segment.first_id, segment.last_id)
-            else:
-                found.append(matches)
-        return Ranking(*_merge(found, count), unreadable)
+        def search(chosen: list[Segment], depth: int) -> None:
+            answers = (threads.map if threads else map)(search_file, chosen, repeat(depth))
+            for segment, matches in zip(chosen, answers, strict=True):
+                if matches is None:
+                    unreadable.add(segment)
+                found[segment] = [matches] if matches else search_rows(segment.first_id, segment.last_id)
+
+        # Each segment gives twice its even share. One whose worst still makes the list is asked for more.
+        share = min(count, 2 * count // max(len(listed), 1) + 1)
+        search(listed, share)
+        tail = search_rows(in_segments + 1, highest)
+        best = _merge(chain(tail, *found.values()), count)
+        cut = best.scores[-1] if len(best.ids) == count else -np.inf
+        crowded = [
+            segment
+            for segment in (found.keys() - unreadable if share < count else ())
+            if len(scores := found[segment][0].scores) >= share and scores.min() >= cut
+        ]
+        if crowded:
+            search(crowded, count)
+            best = _merge(chain(tail, *found.values()), count)
+        return Ranking(*best, len(best.ids) < count, list(unreadable))
 
     def _faiss_threads(self, listed: list[Segment]) -> "Executor | None":
         if sum(segment.size for segment in listed) < self._faiss_from_bytes:
@@ -118,13 +133,18 @@ def highest_id(db: sqlite3.Connection, model: StoredModel) -> int:
     return db.execute("SELECT max(id) FROM vectors WHERE model_id = ?", (model.id,)).fetchone()[0] or 0
 
 
-def _merge(found: list[Matches], count: int) -> tuple[Ids, Floats, bool]:
-    """A block that gave `count` may have more, none above its worst. Down to there, nothing is missing."""
-    ids = np.concatenate([np.empty(0, np.int64), *(matches.ids for matches in found)])
-    scores = np.concatenate([np.empty(0, np.float32), *(matches.scores for matches in found)])
-    floors = [matches.scores.min() for matches in found if len(matches.ids) >= count]
-    if floors:
-        certain = scores >= max(floors)
-        ids, scores = ids[certain], scores[certain]
-    order = np.lexsort((ids, -scores))
-    return ids[order], scores[order], not floors
+def estimated_count(db: sqlite3.Connection, model: StoredModel) -> int:
+    """Of the vectors that a search has to score."""
+    listed = segments.listed(db, model.id)
+    (tail,) = db.execute(
+        "SELECT count(*) FROM vectors WHERE model_id = ? AND id > ?",
+        (model.id, listed[-1].last_id if listed else 0),
+    ).fetchone()
+    return int(tail) + sum(segment.vector_count for segment in listed)
+
+
+def _merge(parts: Iterable[Matches], count: int) -> Matches:
+    nothing = Matches(np.empty(0, np.int64), np.empty(0, np.float32))
+    ids, scores = map(np.concatenate, zip(nothing, *parts, strict=True))
+    order = np.lexsort((ids, -scores))[:count]
+    return Matches(ids[order], scores[order])
