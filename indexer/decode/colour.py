@@ -56,7 +56,8 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
 
 def to_eight_bits(bands: Sequence[Image.Image], white: float | None) -> list[Image.Image]:
     """Scale F bands to L, all alike. `white` is the format's full level, if it has one."""
-    extremes = [cast(tuple[float, float], band.getextrema()) for band in bands]
+    # Averaged, so that the scaling filter's overshoot at edges does not set the range.
+    extremes = [cast(tuple[float, float], band.reduce(2).getextrema()) for band in bands]
     black, white = _levels(min(low for low, _ in extremes), max(high for _, high in extremes), white)
     gain = 255 / (white - black)
     return [band.point(lambda level: level * gain + (0.5 - black * gain)).convert("L") for band in bands]
@@ -66,7 +67,7 @@ def _levels(low: float, high: float, white: float | None) -> tuple[float, float]
     """The values to show as black and white: a usual range if the data fills enough of one, else its own."""
     if not math.isfinite(high - low):
         return 0, white or 1
-    # Scaling overshoots a little at edges, and the highlights of a float picture go well past 1.
+    # The highlights of a float picture go well past 1.
     ranges = [(white, math.inf)] if white else [(1, 8), (255, 320), (65535, 82000)]
     for full, most in ranges:
         if full / 15 < high <= most and low >= -full / 4:

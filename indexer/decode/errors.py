@@ -9,7 +9,9 @@ _NO_MEMORY = re.compile(
     r"|alloc\w* .*failed|cannot map zero-fill|error creating thread",
     re.IGNORECASE,
 )
-_NO_DECODER = re.compile(r"unsupported|not supported|not configured|not implemented|no decod", re.IGNORECASE)
+_NO_DECODER = re.compile(
+    r"unsupported|not supported|not configured|not implemented|no decod|unknown pixel mode", re.IGNORECASE
+)
 
 
 class DecodeError(Exception):

@@ -14,7 +14,8 @@ _ORDINARY = """
     jxl jp2 j2k j2c jpf jpx jpc psd psb pnm pbm pgm ppm
 """
 _RAW = """
-    3fr arw cr2 cr3 crw dcr dng erf fff iiq k25 kdc mef mos mrw nef nrw orf ori pef raf rw2 rwl sr2 srf srw
+    3fr arw cr2 cr3 crw dcr dng erf fff iiq k25 kdc mef mos mrw nef nrw orf ori pef raf
+    raw rw2 rwl sr2 srf srw
 """
 EXTENSIONS = frozenset(f".{name}".encode() for name in (_ORDINARY + _RAW).split())
 

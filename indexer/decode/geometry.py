@@ -6,6 +6,7 @@ from typing import NamedTuple
 from indexer.frame import Frame
 
 Size = tuple[int, int]
+Area = tuple[int, int, int, int]  # Left, top, right, bottom.
 Box = tuple[float, float, float, float]
 
 # For each EXIF orientation: the stored picture's columns run backwards; its rows run backwards.
@@ -34,7 +35,7 @@ class Window(NamedTuple):
         left, top, right, bottom = self.box
         return (right - left) / self.size[0], (bottom - top) / self.size[1]
 
-    def reach(self, bounds: Size) -> tuple[int, int, int, int]:
+    def reach(self, bounds: Size) -> Area:
         """The stored pixels that scaling reads: the box, and the filter's two steps around it."""
         left, top, right, bottom = self.box
         across, down = (2 * max(step, 1) + 1 for step in self.steps)

@@ -51,12 +51,12 @@ class Picture:
         return pad(image, self._target.frame).tobytes()
 
     def preview_cost(self, longest_side: int) -> int:
-        target = _preview_target(longest_side)
+        target = self._preview_target(longest_side)
         return self._cost(self._first_route(target), target)
 
     def preview(self, longest_side: int) -> bytes:
         """The whole picture as a JPEG without metadata: upright, sRGB, never enlarged."""
-        image, _ = self._draw(_preview_target(longest_side))
+        image, _ = self._draw(self._preview_target(longest_side))
         image.info.clear()
         encoded = io.BytesIO()
         try:
@@ -64,6 +64,10 @@ class Picture:
         except OSError as error:  # Sound pixels, written to memory: nothing else can go wrong.
             raise MemoryError(str(error)) from None
         return encoded.getvalue()
+
+    def _preview_target(self, longest_side: int) -> Target:
+        side = min(longest_side, max(self.width, self.height))
+        return Target(Frame(side, side, "longest"), shortcuts=True, preview=True)
 
     def _first_route(self, target: Target) -> Route:
         return _guarded(lambda: next(iter(self._source.routes(target))), self._file, self.format)
@@ -96,10 +100,6 @@ def inspect(file: BinaryIO, frame: Frame, *, full_quality: bool = False) -> Pict
     if min(source.size) < 1:
         raise CorruptError(f"the {family.name} header gives a size of {source.size[0]}×{source.size[1]}")
     return Picture(view, source, Target(frame, shortcuts=not full_quality))
-
-
-def _preview_target(longest_side: int) -> Target:
-    return Target(Frame(longest_side, longest_side, "longest"), shortcuts=True, preview=True)
 
 
 def _guarded(work: Callable[[], T], file: FileView, format_name: str) -> T:

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from PIL import Image
 
 from indexer.decode import colour
-from indexer.decode.geometry import Size, Target, Window
+from indexer.decode.geometry import Area, Size, Target, Window
 from indexer.decode.source import MB
 from indexer.frame import Frame
 
 Image.MAX_IMAGE_PIXELS = None  # The memory guard decides what is too large.
 
 # Gives a rectangle of the stored picture as layers: one image, or for deep samples one F image a band.
-Fetch = Callable[[tuple[int, int, int, int]], list[Image.Image]]
+Fetch = Callable[[Area], list[Image.Image]]
 
 _FILTERS = {"bicubic": Image.Resampling.BICUBIC, "bilinear": Image.Resampling.BILINEAR}
 _TURNS = {
@@ -35,9 +35,21 @@ def render(image: Image.Image, window: Window, target: Target, profile: bytes | 
     if image.mode in ("RGB", "L") and not image.has_transparency_data and _factors(window, target) == (1, 1):
         resample = _FILTERS[target.frame.interpolation]
         return finish(image.resize(window.size, resample, window.box), window, profile)
-    layers = shrink(lambda box: [scalable(image.crop(box))], image.size, window, target)
+    return render_strips(image.crop, image.size, image.mode, window, target, profile)
+
+
+def render_strips(
+    crop: Callable[[Area], Image.Image],
+    stored: Size,
+    mode: str,
+    window: Window,
+    target: Target,
+    profile: bytes | None,
+) -> Image.Image:
+    """Draw the window from a picture of any mode that is handed over a rectangle at a time."""
+    layers = shrink(lambda area: [scalable(crop(area))], stored, window, target)
     if layers[0].mode == "F":
-        layers = colour.to_eight_bits(layers, 65535 if image.mode.startswith("I;16") else None)
+        layers = colour.to_eight_bits(layers, 65535 if mode.startswith("I;16") else None)
     return finish(layers[0], window, profile)
 
 
@@ -54,7 +66,7 @@ def scalable(image: Image.Image) -> Image.Image:
 
 
 def shrink(fetch: Fetch, stored: Size, window: Window, target: Target) -> list[Image.Image]:
-    """Scale strip by strip, top down. Across and then down, which is what `resize` does to a whole picture."""
+    """Scale strip by strip, top down. The result is that of one `resize` of the whole picture."""
     resample = _FILTERS[target.frame.interpolation]
     factors = _factors(window, target)
     left, top, right, bottom = window.reach(stored)

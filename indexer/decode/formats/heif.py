@@ -12,7 +12,7 @@ from indexer.decode import profiles, render
 from indexer.decode.errors import UnsupportedError
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import boxes
-from indexer.decode.geometry import Size, Target, same_shape
+from indexer.decode.geometry import Area, Size, Target, same_shape
 from indexer.decode.source import MB, Route, Source
 from indexer.decode.tags import exif_in
 
@@ -91,13 +91,10 @@ def _draw(file: FileView, target: Target, profile: bytes | None) -> Image.Image:
     pixels, stride = memoryview(primary.data), primary.stride
     mode, size = primary.mode, primary.size
 
-    def fetch(box: tuple[int, int, int, int]) -> list[Image.Image]:
-        left, top, right, bottom = box
-        rows = Image.frombytes(
-            mode, (size[0], bottom - top), pixels[top * stride : bottom * stride], "raw", mode, stride
-        )
-        return [render.scalable(rows.crop((left, 0, right, rows.height)))]
+    def crop(area: Area) -> Image.Image:
+        left, top, right, bottom = area
+        rows = pixels[top * stride : bottom * stride]
+        strip = Image.frombytes(mode, (size[0], bottom - top), rows, "raw", mode, stride)
+        return strip.crop((left, 0, right, strip.height))
 
-    window = target.window(size, 1)
-    [small] = render.shrink(fetch, size, window, target)
-    return render.finish(small, window, profile)
+    return render.render_strips(crop, size, mode, target.window(size, 1), target, profile)

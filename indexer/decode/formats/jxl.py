@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pillow_jxl
 from PIL import Image
@@ -35,7 +35,7 @@ def read_header(file: FileView, name: str) -> Source:
     recompressed = contained and any(kind == b"jbrd" for kind, _ in boxes.top_level(file))
 
     def draw(target: Target) -> Image.Image:
-        is_jpeg, info, data, profile, metadata = pillow_jxl.Decoder(num_threads=0)(file.at(0, file.size))
+        is_jpeg, info, data, profile, metadata = _decode(file)
         if is_jpeg:  # A recompressed JPEG comes back as the original file.
             original = FileView(io.BytesIO(data))
             inner = jpeg.parse(original)
@@ -55,6 +55,15 @@ def read_header(file: FileView, name: str) -> Source:
 
     source = Source(name, header.size, 1, None, routes)
     return source
+
+
+def _decode(file: FileView) -> Any:
+    try:
+        return pillow_jxl.Decoder(num_threads=0)(file.at(0, file.size))
+    except RuntimeError as error:
+        if str(error).startswith("Generic Error"):  # The rest of it is advice on building libjxl.
+            raise CorruptError("the JPEG XL data is damaged or cut short") from None
+        raise
 
 
 def _codestream_start(file: FileView) -> bytes:

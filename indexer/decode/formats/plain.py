@@ -4,9 +4,10 @@ import importlib
 from collections.abc import Iterator
 from typing import IO, NamedTuple, cast
 
-from PIL import Image
+from PIL import Image, ImageFile
 
 from indexer.decode import render
+from indexer.decode.errors import CorruptError
 from indexer.decode.fileview import FileView
 from indexer.decode.geometry import Size, Target, Window
 from indexer.decode.source import MB, Route, Source
@@ -35,6 +36,8 @@ def read_header(file: FileView, name: str) -> Source:
     codec = _CODECS[name]
     header = open_image(file, codec)
     size, mode = header.size, header.mode
+    if header.tile[0].codec_name == "raw" and size[0] * size[1] > 8 * file.size:
+        raise CorruptError(f"the {name} file is far too short for {size[0]}×{size[1]} pixels")
 
     def routes(target: Target) -> Iterator[Route]:
         yield whole_route(file, codec, size, mode, target.window(size, 1), target, None)
@@ -42,7 +45,7 @@ def read_header(file: FileView, name: str) -> Source:
     return Source(name, size, 1, None, routes)
 
 
-def open_image(file: FileView, codec: Codec) -> Image.Image:
+def open_image(file: FileView, codec: Codec) -> ImageFile.ImageFile:
     """Open with this one plugin. Unlike `Image.open`, it says what is wrong with a header."""
     file.seek(0)
     return Image.OPEN[codec.name][0](cast(IO[bytes], file), "")

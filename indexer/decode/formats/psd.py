@@ -13,7 +13,7 @@ from PIL import Image, ImageChops
 from indexer.decode import colour, render
 from indexer.decode.errors import CorruptError, UnsupportedError
 from indexer.decode.fileview import FileView
-from indexer.decode.geometry import Size, Target
+from indexer.decode.geometry import Area, Size, Target
 from indexer.decode.source import MB, Route, Source
 from indexer.decode.tags import exif_in
 
@@ -123,9 +123,7 @@ def _row_offsets(file: FileView, layout: _Layout) -> list[int]:
     return offsets
 
 
-def _strip(
-    file: FileView, layout: _Layout, rows: list[int], box: tuple[int, int, int, int]
-) -> list[Image.Image]:
+def _strip(file: FileView, layout: _Layout, rows: list[int], box: Area) -> list[Image.Image]:
     left, top, right, bottom = box
     (width, height), (mode, packing) = layout.size, _SAMPLES[layout.depth]
     codec = "packbits" if int.from_bytes(file.at(layout.offset, 2)) else "raw"

@@ -14,6 +14,7 @@ from indexer.decode.fileview import FileView
 from indexer.decode.formats import jpeg
 from indexer.decode.formats.jpeg_markers import Header
 from indexer.decode.geometry import Size, Target, same_shape
+from indexer.decode.quiet import silenced
 from indexer.decode.source import MB, Route, Source
 from indexer.decode.tags import Directory, exif_in, exif_of
 
@@ -72,7 +73,7 @@ def read_header(file: FileView, name: str) -> Source:
 @contextlib.contextmanager
 def _open(file: FileView) -> Iterator[Any]:
     try:
-        with rawpy.RawPy() as raw:
+        with silenced(), rawpy.RawPy() as raw:
             if alias := _descriptor_path(file):
                 raw.open_file(alias)
             else:

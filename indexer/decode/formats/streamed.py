@@ -1,6 +1,7 @@
 """libvips as a source of strips, for pictures that Pillow would load whole or cannot read."""
 
 import contextlib
+import logging
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -9,13 +10,14 @@ from PIL import Image
 
 from indexer.decode import colour, render
 from indexer.decode.fileview import FileView
-from indexer.decode.geometry import Size, Target, Window
+from indexer.decode.geometry import Area, Size, Target, Window
 from indexer.decode.source import MB, Route
 
+logging.getLogger("pyvips").disabled = True
 pyvips.cache_set_max(0)  # The cache would keep each file's buffers alive.
 pyvips.concurrency_set(1)
 
-_WHITE = {"ushort": 65535, "short": 32767}
+_WHITE = {"ushort": 65535, "short": 32767, "uint": 2**32 - 1}
 _CACHED_ROWS = 1100  # libvips keeps this many behind a sequential reader.
 _MOST_BANDS = 4
 
@@ -78,7 +80,7 @@ def _is_colour(image: Any) -> bool:
 def _shrink_bytes(image: Any, mode: str, has_alpha: bool, window: Window, target: Target) -> Image.Image:
     rows = _Rows(image)
 
-    def fetch(box: tuple[int, int, int, int]) -> list[Image.Image]:
+    def fetch(box: Area) -> list[Image.Image]:
         size = box[2] - box[0], box[3] - box[1]
         return [render.scalable(Image.frombytes(mode + "A" * has_alpha, size, rows.fetch(box)))]
 
@@ -99,7 +101,7 @@ def _shrink_deep(image: Any, mode: str, has_alpha: bool, window: Window, target:
         image = (image[: len(mode)] * opacity).bandjoin(opacity * 255 + 0.5).cast("float")
     rows, bands = _Rows(image), image.bands
 
-    def fetch(box: tuple[int, int, int, int]) -> list[Image.Image]:
+    def fetch(box: Area) -> list[Image.Image]:
         width, height = box[2] - box[0], box[3] - box[1]
         samples = Image.frombytes("F", (width * bands, height), rows.fetch(box))
         picks = ((bands, 0, band + 0.5 - bands / 2, 0, 1, 0) for band in range(bands))
@@ -119,7 +121,7 @@ class _Rows:
     def __init__(self, image: Any) -> None:
         self._image, self._region, self._next = image, pyvips.Region.new(image), 0
 
-    def fetch(self, box: tuple[int, int, int, int]) -> bytes:
+    def fetch(self, box: Area) -> bytes:
         left, top, right, self._next = box
         pixels: bytes = self._region.fetch(left, top, right - left, self._next - top)
         return pixels

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import io
+import logging
 import math
 from collections.abc import Iterator
 
@@ -13,16 +14,19 @@ from indexer.decode.errors import CorruptError, UnsupportedError
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import plain, streamed
 from indexer.decode.geometry import Size, Target
+from indexer.decode.quiet import silenced
 from indexer.decode.source import MB, Route, Source
 from indexer.decode.tags import Directory, exif_of
+
+logging.getLogger(TiffImagePlugin.__name__).disabled = True
 
 _KIND, _WIDTH, _HEIGHT, _BITS, _COMPRESSION, _PHOTOMETRIC, _MAKE = 254, 256, 257, 258, 259, 262, 271
 _STRIP_OFFSETS, _SAMPLES, _ROWS_PER_STRIP, _STRIP_BYTES, _PLANAR = 273, 277, 278, 279, 284
 _TILE_WIDTH, _TILE_HEIGHT, _TILE_OFFSETS, _TILE_BYTES = 322, 323, 324, 325
 _SUBDIRECTORIES, _EXTRA_SAMPLES, _PROFILE, _DNG_VERSION = 330, 338, 34675, 50706
 _SENSOR_DATA = {32803, 34892}  # Colour filter array; linear raw.
-_YCBCR, _OLD_JPEG = 6, 6
-_JPEG = {_OLD_JPEG, 7}
+_YCBCR = 6
+_JPEG = {6, 7}
 _MOST_PAGES = 4  # Looked at in search of one that is no thumbnail.
 
 
@@ -41,6 +45,8 @@ def read_header(file: FileView, name: str) -> Source:
             return raw.read_header(file, "RAW")
     page, options = _main_page(first)
     size, exif, profile = _size(page), exif_of(first), page.data(_PROFILE)
+    if page.number(_BITS) == 64:
+        raise UnsupportedError("the TIFF has 64-bit samples; up to 32 bits are read")
     _require_pixel_data(page)
 
     def routes(target: Target) -> Iterator[Route]:
@@ -49,7 +55,8 @@ def read_header(file: FileView, name: str) -> Source:
         loader = streamed.Loader(
             "tiff", _held(page), _pixel_bytes(page), {"unlimited": True, **options}, has_alpha
         )
-        yield streamed.route(file, loader, size, window, target, profile)
+        if page.number(_PHOTOMETRIC) != _YCBCR or page.number(_COMPRESSION) in _JPEG:  # Else read as RGB.
+            yield streamed.route(file, loader, size, window, target, profile)
         if not options:
             yield _whole_route(file, page, target, exif.orientation, profile)
 
@@ -140,8 +147,9 @@ def _whole_route(file: FileView, page: Directory, target: Target, orientation: i
     size = _size(page)
 
     def draw() -> Image.Image:
-        image = plain.open_image(file, plain.Codec(TiffImagePlugin.TiffImageFile.format))
-        image.load()  # Which also turns it upright.
+        image = plain.open_image(file, plain.Codec("TIFF"))
+        with silenced():
+            image.load()  # Which also turns it upright.
         return render.render(image, target.window(image.size, 1), target, profile)
 
     strip = size[0] * min(size[1], page.number(_ROWS_PER_STRIP) or size[1]) * _pixel_bytes(page)

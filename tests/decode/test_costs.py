@@ -1,0 +1,63 @@
+"""A picture's cost is enough under a real limit, and too little memory is never called corruption."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from indexer import decode
+from indexer.decode.errors import classify
+from tests.decode.pictures import SHARED, WRITERS, needs_shared, photo, saved
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_DATA")
+
+LARGE = """
+    jpeg jpeg-progressive png-16-interlaced webp bmp avif heic jxl tiff-jpeg tiff-float tiff-planar psd-16 nef
+"""
+
+
+def outcomes(task, share, paths):
+    command = [sys.executable, Path(__file__).with_name("limited.py"), task, str(share), *paths]
+    words = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    return dict(zip((path.name for path in paths), words, strict=True))
+
+
+def other_than(expected, found):
+    return {name: outcome for name, outcome in found.items() if outcome != expected}
+
+
+@pytest.fixture(scope="module")
+def large_files(tmp_path_factory):
+    folder, image = tmp_path_factory.mktemp("large"), photo(1900, 1330)
+    for name in LARGE.split():
+        (folder / name).write_bytes(WRITERS[name](image))
+    (folder / "png-panorama").write_bytes(saved(Image.new("RGB", (14_000, 1200)), "PNG", compress_level=1))
+    (folder / "png-thread").write_bytes(saved(Image.new("RGBA", (1, 190_000)), "PNG"))
+    return sorted(folder.iterdir())
+
+
+@pytest.mark.parametrize("task", ["default", "full", "preview"])
+def test_the_cost_is_enough(large_files, task):
+    assert other_than("decoded", outcomes(task, 1, large_files)) == {}
+
+
+def test_too_little_memory_is_a_memory_error_in_every_library(large_files):
+    assert other_than("MemoryError", outcomes("full", 0.4, large_files)) == {}
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["vips_tracked: out of memory -- size == 2MB", "Memory allocation error: Unspecified", "std::bad_alloc"],
+)
+def test_a_failed_allocation_is_recognised_by_its_words(words):
+    assert isinstance(classify(RuntimeError(words), "TIFF"), MemoryError)
+
+
+@needs_shared
+def test_every_real_format_is_decoded_within_its_cost():
+    found = [path for folder in ("formats", "raw", "large") for path in (SHARED / folder).rglob("*.*")]
+    paths = [path for path in found if path.suffix.lower().encode() in decode.EXTENSIONS]
+    assert len(paths) > 30
+    assert other_than("decoded", outcomes("default", 1, paths)) == {"ultrahdr.jpg": "CorruptError"}
