@@ -13,6 +13,7 @@ from indexer.units import count_of
 from indexer.workers.loop import Loop
 
 _FIRST_WORKER_SECONDS = 10
+_START_SECONDS = 60
 _STRAGGLER_SECONDS = 2  # How long the first node waits for the checks of the others.
 _STRIKES = 4  # Deaths in a row, with no file finished or on trial, before a node is left out.
 _ROLLS_TO_CONFIRM = 2  # Workers end with their scheduler, and then no file is a suspect.
@@ -119,8 +120,9 @@ class Roster:
         if now - self._rolled > patience:
             raise self._connection.lost(f"has not answered for {patience:g} s")
         for node in list(self.nodes.values()):
-            if not node.death and now - node.heard > 2 * patience:
-                silence = f"has not answered for {2 * patience:g} s"
+            limit = 2 * patience if node.is_ready else max(2 * patience, _START_SECONDS)
+            if not node.death and now - node.heard > limit:
+                silence = f"has not answered for {limit:g} s"
                 advice = "Check that its storage answers, and that no other task fills its worker."
                 self.heard(node, Died(f"it {silence}") if node.is_ready else Unfit(f"It {silence}. {advice}"))
         if self.samples:

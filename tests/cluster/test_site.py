@@ -1,0 +1,181 @@
+"""The coordinator's bookkeeping, against nodes whose every word the test chooses."""
+
+from collections import deque
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from indexer.cluster.connection import Connection, Roll, Said
+from indexer.cluster.messages import Died, Member, Ready, Released, Report, Task, Unfit
+from indexer.cluster.site import Cluster
+from indexer.errors import ClusterError
+from indexer.pipeline.events import Deferred, Hashed, Job, Lost, Notice, Trying
+from indexer.pipeline.options import Options
+
+
+class Line:
+    def __init__(self, task):
+        self.task, self.jobs, self.answers = task, [], []
+
+    def send(self, batch):
+        self.jobs += batch.jobs
+        self.answers += batch.answers
+
+    def forget(self, job_id):
+        pass
+
+    def close(self):
+        pass
+
+
+class Stage:
+    """Stands in for the connection and the supervisor. Workers are named HOST:NUMBER."""
+
+    address, patience, lost = "tcp://scheduler:1", 30, Connection.lost
+
+    def __init__(self, *workers, jobs=(), limit=4):
+        self.news, self.lines, self.events, self.known = deque(), {}, [], set()
+        self.loop, self.jobs = SimpleNamespace(now=0.0), deque(jobs)
+        self.members = {name: Member(name, name, name, name.split(":")[0], 1, 1, None) for name in workers}
+        self.site = Cluster(self.loop, self, Task("model", "", Options(), 0, True))
+        self.wait(1)
+        for name in workers:
+            self.news += [Said(self.lines[name], Ready("")), Said(self.lines[name], Report([], limit))]
+        self.wait(1)
+
+    def wake(self, loop):
+        pass
+
+    def ring(self):
+        pass
+
+    def link(self, member, task, samples):
+        self.lines[member.address] = Line(task)
+        return self.lines[member.address]
+
+    def say(self, name, message):
+        self.news.append(Said(self.lines[name], message))
+        self.wait(0.5, rolls=False)
+
+    def wait(self, seconds, rolls=True):
+        for _ in range(round(seconds * 8)):
+            self.loop.now += 1 / 8
+            if rolls:
+                self.news.append(Roll(self.members))
+            for _ in range(min(self.site.room(), len(self.jobs))):
+                self.site.submit(self.jobs.popleft())
+            for event in self.site.step():
+                if isinstance(event, Hashed | Trying):
+                    self.site.answer(event.ticket, event.job_id not in self.known)
+                if not isinstance(event, Notice):
+                    self.events.append(event)
+
+    def ids(self, name):
+        return [job.id for job in self.lines[name].jobs]
+
+
+def jobs(count, suspect=False):
+    return [Job(number, b"/photos/%d.jpg" % number, 1, suspect=suspect) for number in range(count)]
+
+
+def outcome(job_id):
+    return Deferred(job_id, "changing")
+
+
+def test_a_node_gets_only_as_many_jobs_as_it_has_asked_for():
+    stage = Stage("a:1", "b:1", jobs=jobs(1000))
+    stage.say("a:1", Report([], 50))
+    assert (len(stage.ids("a:1")), len(stage.ids("b:1"))) == (50, 4)
+    assert len(stage.jobs) == 1000 - 55
+
+
+def test_each_node_hears_the_answer_to_its_own_ticket():
+    stage = Stage("a:1", "b:1", jobs=jobs(2))
+    stage.known = set(stage.ids("b:1"))
+    for name in stage.lines:
+        stage.news.append(Said(stage.lines[name], Report([Hashed(7, *stage.ids(name), b"", None, 0)], 4)))
+    stage.wait(1)
+    assert (stage.lines["a:1"].answers, stage.lines["b:1"].answers) == ([(7, True)], [(7, False)])
+
+
+def test_the_outcome_of_a_file_wrongly_presumed_new_is_dropped():
+    stage = Stage("a:1", jobs=jobs(2))
+    stage.known = {0}
+    stage.say(
+        "a:1", Report([Hashed(0, 0, b"", None, 0), Hashed(1, 1, b"", None, 0), outcome(0), outcome(1)], 4)
+    )
+    assert stage.events[2:] == [outcome(1)]
+
+
+def test_a_dead_node_loses_only_its_unfinished_jobs_and_restarts_with_half_the_batch():
+    stage = Stage("a:1", jobs=jobs(3))
+    first = stage.lines["a:1"]
+    stage.say("a:1", Report([outcome(1), outcome(1)], 4))
+    stage.say("a:1", Died("it died"))
+    stage.wait(1)
+    stage.news.append(Said(first, Report([outcome(0)], 4)))
+    stage.wait(1)
+    assert stage.events == [outcome(1), Lost((0, 2))]
+    assert stage.lines["a:1"].task.halvings == 1
+
+
+def test_a_node_that_ends_with_its_scheduler_makes_no_suspect():
+    stage = Stage("a:1", jobs=jobs(3))
+    stage.say("a:1", Died("its connection failed"))
+    with pytest.raises(ClusterError, match="has not answered for 30 s"):
+        stage.wait(31, rolls=False)
+    assert stage.events == []
+
+
+def test_a_node_that_falls_silent_is_lost():
+    stage = Stage("a:1", jobs=jobs(2))
+    stage.wait(58)
+    assert stage.events == []
+    stage.wait(4)
+    assert stage.events == [Lost((0, 1))]
+
+
+@pytest.mark.parametrize("ending", [Unfit("Its disk is full."), Released()])
+def test_a_node_that_did_not_die_charges_no_file(ending):
+    stage = Stage("a:1", "b:1", jobs=jobs(1, suspect=True))
+    [judge], [other] = (
+        [name for name in stage.lines if bool(stage.ids(name)) == has] for has in (True, False)
+    )
+    stage.say(judge, Report([Trying(0, 0, True)], 4))
+    stage.say(judge, ending)
+    assert [(type(event), event.begins) for event in stage.events] == [(Trying, True), (Trying, False)]
+    assert stage.lines[other].jobs == jobs(1, suspect=True)
+
+
+def test_one_node_of_a_host_tries_suspects():
+    stage = Stage("a:1", "a:2", "b:1", jobs=jobs(12, suspect=True))
+    stage.wait(2)
+    assert sorted(len(stage.ids(name)) for name in ("a:1", "a:2")) == [0, 4]
+    assert len(stage.ids("b:1")) == 4
+
+
+def test_a_node_that_keeps_dying_is_not_started_for_ever():
+    stage = Stage("a:1", jobs=jobs(100))
+    for _ in range(4):
+        stage.say("a:1", Died("it died"))
+        stage.wait(1)
+    with pytest.raises(ClusterError, match=r"no usable node.*a:1: It keeps dying"):
+        stage.wait(31)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["a:1", "b:1"]), st.sampled_from(["work", "die", "release"]))))
+def test_every_job_is_accounted_for_once_whatever_the_nodes_do(script):
+    stage, deaths = Stage("a:1", "b:1", jobs=jobs(20)), 0
+    for name, act in [*script[:8], *[("a:1", "work"), ("b:1", "work")] * 6]:
+        line = stage.lines[name]
+        if act == "work":
+            stage.say(name, Report([outcome(job.id) for job in line.jobs], len(line.jobs) + 4))
+        elif act == "release" or (deaths := deaths + 1) < 4:
+            stage.say(name, Released() if act == "release" else Died("it died"))
+            stage.wait(1)
+            stage.say(name, Ready(""))
+    lost = [job_id for event in stage.events if isinstance(event, Lost) for job_id in event.job_ids]
+    done = [event.job_id for event in stage.events if isinstance(event, Deferred)]
+    assert sorted(lost + done) == list(range(20))
