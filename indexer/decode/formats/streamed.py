@@ -45,7 +45,7 @@ def load(file: FileView, loader: Loader) -> Iterator[Any]:
     source.on_read(read)
     source.on_seek(file.seek)
     open_source = getattr(pyvips.Image, f"{loader.name}load_source")
-    yield open_source(source, access="sequential", fail_on="error", **loader.options)
+    yield open_source(source, **{"access": "sequential", "fail_on": "error", **loader.options})
 
 
 def route(

@@ -52,9 +52,9 @@ def read_header(file: FileView, name: str) -> Source:
     def routes(target: Target) -> Iterator[Route]:
         window = target.window(size, exif.orientation)
         has_alpha = page.number(_EXTRA_SAMPLES, default=2) != 0  # Not so a saved selection, or infrared.
-        loader = streamed.Loader(
-            "tiff", _held(page), _pixel_bytes(page), {"unlimited": True, **options}, has_alpha
-        )
+        # To libvips, a tile that does not decode is only a warning, and comes out black.
+        settings = {"unlimited": True, "fail_on": "warning" if _TILE_WIDTH in page else "error", **options}
+        loader = streamed.Loader("tiff", _held(page), _pixel_bytes(page), settings, has_alpha)
         if page.number(_PHOTOMETRIC) != _YCBCR or page.number(_COMPRESSION) in _JPEG:  # Else read as RGB.
             yield streamed.route(file, loader, size, window, target, profile)
         if not options:
