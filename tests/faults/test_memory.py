@@ -26,7 +26,7 @@ def test_huge_and_poison_files_together_stay_inside_the_budget_while_good_files_
     run, library, photos, sabotage
 ):
     for seed in range(6):
-        write_huge(photos / f"huge{seed}.webp", seed, 4000)
+        write_huge(photos / f"huge{seed}.webp", seed, 6000)
     hogs = [write_photo(photos / f"hog{seed}.jpg", seed, (101, 64)) for seed in range(4)]
     options = ("--memory", "900M", "--workers", 6, "-v")
     process = run.start("build", photos, library.folder, *options, env=sabotage.env(hogs={101: "heap"}))
