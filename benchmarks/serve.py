@@ -52,6 +52,7 @@ def write_photos(folder: Path, seeds: range) -> Path:
 
 def add_synthetic_rows(index: Path, root: Path, count: int) -> None:
     """Random unit vectors, 200 to a folder, for files that do not exist."""
+    (root / "0").mkdir(parents=True)  # A build takes a missing or empty root for offline.
     noise = np.random.default_rng(0)
     with contextlib.closing(sqlite3.connect(index / database.DATABASE_NAME)) as db, db:
 
@@ -158,7 +159,7 @@ def main() -> int:
             f"{CLIENTS} clients during a build of {built} photos", [t for times, _ in results for t in times]
         )
 
-    is_quick = slowest < TARGET_MS
+    is_quick = slowest < TARGET_MS and before == options.photos
     is_sound = not errors and build.returncode == 0 and built == options.new_photos
     print(f"95% of text queries under {TARGET_MS} ms: {'met' if is_quick else 'MISSED'}")
     print(

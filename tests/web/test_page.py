@@ -31,7 +31,7 @@ def shows_only(page, paths):
 def test_typing_searches_and_the_address_remembers_it(page, site, library):
     page.goto(site.address)
     shows(page, library.index.browse(top=10))
-    expect(page.locator("#summary")).to_have_text("135 photos")
+    expect(page.locator("#summary")).to_have_text("135 photos indexed")
     page.keyboard.type("a cat & 100%")
     shows(page, library.index.search("a cat & 100%"))
     expect(page).to_have_url(f"{site.address}?q=a+cat+%26+100%25")
@@ -212,7 +212,7 @@ def test_a_running_build_shows_its_progress_and_its_new_photos(page, run, photos
             page.get_by_role("searchbox").fill("cat")
             shows(page, indexer.Index(run.index).search("cat"))
         assert build.wait() == 0
-        expect(page.locator("#summary")).to_have_text("6 photos")
+        expect(page.locator("#summary")).to_have_text("6 photos indexed")
         expect(page.locator(".tile")).to_have_count(5)  # Results never move by themselves.
         page.get_by_text("Show new photos").click()
         expect(page.locator(".tile")).to_have_count(6)

@@ -14,7 +14,8 @@ const dismissed = new Set();
 function summary({ building, indexed, pending, offline }) {
   if (building && pending) return `Indexing: ${number(indexed)} of ${countOf(indexed + pending, "photo")}`;
   const rest = [pending && `${number(pending)} pending`, offline && `${number(offline)} offline`];
-  return [countOf(indexed + offline, "photo"), building && "looking for more", ...rest].filter(Boolean).join(" · ");
+  const held = `${countOf(indexed, "photo")} indexed`;
+  return [held, building && "looking for more", ...rest].filter(Boolean).join(" · ");
 }
 
 function emptiness(query) {
