@@ -12,14 +12,12 @@ from numpy.typing import NDArray
 
 from indexer.encode.catalog import Model
 from indexer.encode.failures import plain_memory_errors
-from indexer.encode.memory import return_freed_memory
+from indexer.encode.memory import may_reduce_precision, return_freed_memory
 from indexer.encode.precision import FULL, Run, Runtime, Samples, choose, measure_full, precision_of
 from indexer.encode.transformer import unit_length
 from indexer.encode.verdicts import Verdict, Verdicts
 from indexer.encode.weights import Array
-from indexer.units import MB
 
-_SMALLEST_WORTH_REDUCING = 4 * MB  # Below this, a call's overhead outweighs the arithmetic.
 _SECONDS_BETWEEN_ATTEMPTS = 30
 
 
@@ -35,8 +33,8 @@ def open_image_encoder(model: Model, device: str, *, full_quality: bool, threads
         from indexer.encode.torch_runtime import TorchRuntime
 
         runtime = TorchRuntime(model, device, threads)
-    is_tiny = model.image_weight_bytes < _SMALLEST_WORTH_REDUCING
-    return ImageEncoder(model, runtime, may_reduce=bool(runtime.ladders) and not full_quality and not is_tiny)
+    may_reduce = bool(runtime.ladders) and may_reduce_precision(model, full_quality=full_quality)
+    return ImageEncoder(model, runtime, may_reduce=may_reduce)
 
 
 class ImageEncoder:

@@ -1,5 +1,6 @@
 """The check that a reduced precision must pass: the user's own photos, against fp32, on this machine."""
 
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,7 @@ CALIBRATION_COUNT = 8  # These samples tune int8, and only the others judge it.
 LEAST_MEAN_COSINE = 0.996
 LEAST_COSINE = 0.97
 _WORTHWHILE = 0.9  # A candidate may take this share of the time of the best before it.
+_HOPELESS = 10  # Times fp32's time: a CPU may offer a precision that it only emulates.
 _SAME_PICTURE = 0.9  # Correlation of the pixels, as in a burst or from a tripod.
 _TIMED_BATCH = 4
 
@@ -99,14 +101,20 @@ def _is_new(picture: Array, others: Array) -> bool:
     return not (sketches[1:] @ sketches[0] >= _SAME_PICTURE).any()
 
 
-def measure(recipe: str, run: Run, pixels: Array, expected: Array) -> Trial:
-    """In CPU time, which busy decoders do not stretch. The quickest batch counts: the first one warms up."""
+def measure(recipe: str, run: Run, pixels: Array, expected: Array, patience: float = math.inf) -> Trial:
+    """In CPU time, which busy decoders do not stretch. The quickest batch counts: the first one warms up.
+
+    It gives up on a recipe that takes more than `patience` seconds an image.
+    """
     vectors, seconds = [], []
-    for start in range(0, len(pixels), _TIMED_BATCH):
-        batch, began = pixels[start : start + _TIMED_BATCH], time.process_time()
+    for batch in np.split(pixels, [1, *range(_TIMED_BATCH, len(pixels), _TIMED_BATCH)]):
+        began = time.process_time()
         vectors.append(run(batch))
         seconds.append((time.process_time() - began) / len(batch))
-    cosines = (unit_length(np.concatenate(vectors)) * expected).sum(1)
+        if min(seconds) > patience:
+            break
+    found = unit_length(np.concatenate(vectors))
+    cosines = (found * expected[: len(found)]).sum(1)
     return Trial(recipe, float(cosines.mean()), float(cosines.min()), min(seconds))
 
 
@@ -119,12 +127,13 @@ def choose(runtime: Runtime, samples: Samples, full: Trial) -> Choice:
     calibration = samples.pixels[:CALIBRATION_COUNT]
     judges = samples.pixels[CALIBRATION_COUNT:], samples.vectors[CALIBRATION_COUNT:]
     best, best_run, trials = full, None, [full]
+    patience = _HOPELESS * full.seconds if runtime.compares_speed else math.inf
     for ladder in runtime.ladders:
         for recipe in ladder:
             run = None  # The last candidate's memory is free before the next one loads.
             try:
                 run = runtime.load(recipe, calibration)
-                trial = measure(recipe, run, *judges)
+                trial = measure(recipe, run, *judges, patience)
             except RuntimeError as error:
                 if is_memory_failure(error):
                     raise

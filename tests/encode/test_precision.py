@@ -52,6 +52,14 @@ def test_the_quickest_recipe_that_passes_wins(monkeypatch, half, int8, careful, 
     )
 
 
+def test_an_emulated_precision_is_given_up_after_one_picture(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(time, "process_time", lambda: clock[0])
+    runtime = Scripted([["bf16"]], {"bf16": (1.0, 40)}, clock)
+    choice = choose(runtime, Samples(np.arange(SAMPLE_COUNT), VECTORS), Trial("fp32", 1, 1, 1.0))
+    assert (choice.recipe, clock[0]) == ("fp32", 40)
+
+
 def test_only_detailed_and_distinct_pictures_become_samples(converted_vit):
     photos = photos_for(converted_vit, 3)
     blank, noise = (
