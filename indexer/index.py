@@ -180,7 +180,7 @@ class Index:
         serve(self, port=port, host=host, ready=ready)
 
     def duplicates(self, *, min_score: float | None = None) -> list[DuplicateGroup]:
-        """Exact copies, and resized or recompressed ones that score at least `min_score` (0.8)."""
+        """Exact copies, and resized or recompressed ones that score at least `min_score` (0.5)."""
         from indexer.search import duplicates, query
 
         floor = duplicates.MIN_SCORE if min_score is None else query.lowest_score(min_score)

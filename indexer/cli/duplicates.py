@@ -14,7 +14,7 @@ from indexer.units import count_of
 def duplicates(
     min_score: Annotated[
         float | None,
-        typer.Option(metavar="SCORE", help="How alike the model must find near copies. Default: 0.8."),
+        typer.Option(metavar="SCORE", help="How alike the model must find near copies. Default: 0.5."),
     ] = None,
     index: IndexFolder = None,
     as_json: AsJson = False,

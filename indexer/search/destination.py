@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from indexer.errors import PathError, StorageError
-from indexer.files import TEMPORARY_SUFFIX
+from indexer.files import TEMPORARY_SUFFIX, sync_folder
 from indexer.store.database import DATABASE_NAME
 from indexer.workers import system
 
@@ -41,15 +41,23 @@ def head(path: Path, count: int) -> bytes:
         return file.read(count)
 
 
-def staging_path(path: Path) -> Path:
-    return path.with_name(f".{path.name[:50]}.{os.getpid()}{TEMPORARY_SUFFIX}")
+@contextlib.contextmanager
+def staging_folder(path: Path) -> Iterator[Path]:
+    """Beside `path`, so that what is made in it can be renamed into place. The rest is deleted."""
+    staging = path.with_name(f".{path.name[:50]}.{os.getpid()}{TEMPORARY_SUFFIX}")
+    staging.mkdir()
+    try:
+        yield staging
+        sync_folder(path.parent)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def remove_leftovers(path: Path) -> None:
-    """Of runs that were killed while they wrote to `path`."""
+    """Of runs that were killed while they wrote to `path`. In a container, each run has the same pid."""
     for leftover in path.parent.glob(f".{glob.escape(path.name[:50])}.*{TEMPORARY_SUFFIX}"):
         pid = leftover.stem.rpartition(".")[2]
-        if pid.isdecimal() and len(pid) < 10 and not system.is_alive(int(pid)):
+        if pid.isdecimal() and len(pid) < 10 and (int(pid) == os.getpid() or not system.is_alive(int(pid))):
             with contextlib.suppress(OSError):
                 shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
 

@@ -19,7 +19,7 @@ from indexer.store import database, library, models
 from indexer.store.blocks import Floats
 from indexer.store.photos import Copy
 
-MIN_SCORE = 0.8
+MIN_SCORE = 0.5  # Low, because a small, rough copy can score 0.6 against its own original.
 _BATCH = 64
 
 

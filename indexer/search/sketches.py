@@ -26,7 +26,7 @@ class _Limit(NamedTuple):
     most: float
 
     def at(self, contrast: Floats) -> Floats:
-        return np.minimum(self.of_contrast * contrast, self.most)
+        return np.asarray(np.minimum(self.of_contrast * contrast, self.most))
 
 
 # In grey levels. Contrast is the standard deviation of the cells.
@@ -69,7 +69,7 @@ class Sketches:
         squares = self._contrast[start:end] ** 2 + contrast**2 - 2 * products
         squares[place - start] = np.inf
         near = np.flatnonzero(squares <= _NEIGHBOUR.at(contrast) ** 2)
-        return self._ids[start + near[np.argsort(squares[near])]]
+        return np.asarray(self._ids[start + near[np.argsort(squares[near])]])
 
     def match(self, content_id: int, others: list[int], resized: list[bool]) -> NDArray[np.bool_]:
         place, near = self.places[content_id], [self.places[other] for other in others]

@@ -89,9 +89,9 @@ def test_a_slow_change_does_not_chain(tmp_path):
 def test_the_model_must_agree_as_closely_as_min_score_says(tmp_path):
     with library(tmp_path) as index:
         add(index, "a", jpeg(picture(1)), np.eye(8)[0])
-        add(index, "b", jpeg(picture(1), 80), np.eye(8)[0] + np.eye(8)[1])
+        add(index, "b", jpeg(picture(1), 80), np.eye(8)[0] + 2 * np.eye(8)[1])
     assert groups(tmp_path) == []
-    assert groups(tmp_path, min_score=0.7) == [["a", "b"]]
+    assert groups(tmp_path, min_score=0.4) == [["a", "b"]]
 
 
 def test_links_changed_files_and_deleted_ones_are_no_copies(tmp_path):

@@ -142,6 +142,14 @@ def test_an_index_without_a_model_exports_no_rows(tmp_path):
     assert read_back("npz", tmp_path / "out.npz")[0] == []
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_long_name_with_brackets_is_an_ordinary_one(tmp_path, format):
+    index, _ = fill(tmp_path / "index", ["/a.jpg"])
+    for _ in range(2):
+        index.export(out := tmp_path / f"[{'long ' * 40}]", format=format)
+        assert read_back(format, out)[0] == ["/a.jpg"]
+
+
 def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(UsageError, match="npz, faiss or clip-retrieval"):
         Index(tmp_path).export(tmp_path / "out", format="csv")

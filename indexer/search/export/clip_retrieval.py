@@ -5,7 +5,6 @@ import ctypes
 import math
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterator
 from itertools import islice
@@ -45,18 +44,18 @@ def _is_marked(table: Path) -> bool:
 def write(path: Path, rows: Rows, _index: Path) -> list[Path]:
     if path.is_file() or os.path.ismount(path) or (path.exists() and Path.cwd().is_relative_to(path)):
         raise PathError(f"This format is a folder of its own, and cannot replace {path}. Name a new folder.")
-    staging = destination.staging_path(path)
-    try:
+    with destination.staging_folder(path) as staging:
+        new = staging / "new"
         for name in ("img_emb", "metadata"):
-            (staging / name).mkdir(parents=True)
-        _write_shards(staging, rows)
-        sync_folder(staging)
-        if path.exists() and not is_earlier(path):
+            (new / name).mkdir(parents=True)
+        _write_shards(new, rows)
+        sync_folder(new)
+        if not path.exists():
+            new.rename(path)
+        elif not is_earlier(path):
             raise PathError(f"{path} changed during the export, and was left alone. Choose another name.")
-        _swap(staging, path)
-        sync_folder(path.parent)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        elif not _exchange(new, path):
+            _replace_in_two_steps(new, path)
     return [path]
 
 
@@ -84,19 +83,13 @@ def _records(files: list[tuple[str, bool]]) -> Iterator[dict[str, object]]:
         yield {"image_path": text, "offline": offline, "image_path_bytes": None if text == path else exact}
 
 
-def _swap(staging: Path, path: Path) -> None:
-    """Leaves the new folder at `path`, and any earlier one at `staging`."""
-    if not path.exists():
-        staging.rename(path)
-    elif not _exchange(staging, path):
-        aside = staging.with_stem(f"{staging.stem}.{os.getpid()}")
-        path.rename(aside)
-        try:
-            staging.rename(path)
-        except BaseException:
-            aside.rename(path)
-            raise
-        aside.rename(staging)
+def _replace_in_two_steps(new: Path, path: Path) -> None:
+    old = path.rename(new.with_name("old"))
+    try:
+        new.rename(path)
+    except BaseException:
+        old.rename(path)
+        raise
 
 
 def _exchange(one: Path, other: Path) -> bool:

@@ -1,7 +1,6 @@
 """A flat inner-product index for `faiss.read_index`, and beside it a JSON list of each row's path."""
 
 import json
-import os
 from pathlib import Path
 
 from indexer.errors import NoIndexError
@@ -19,23 +18,20 @@ def write(path: Path, rows: Rows, index: Path) -> list[Path]:
     if not rows.dimensions:
         raise NoIndexError("The index has no model yet, and a FAISS file needs one. Run: indexer build")
     beside = destination.checked(_beside(path), index, "list of paths", _is_list_of_paths)
-    destination.remove_leftovers(beside)
-    with atomic_write(path) as vectors:
-        vectors.write(flat_header(rows.dimensions, rows.count))
-        for chunk in rows.vectors():
-            vectors.write(chunk.tobytes())
-        vectors.flush()
-        os.fsync(vectors.fileno())
-        with atomic_write(beside) as names:
-            names.write(b"[")
-            for number, files in enumerate(rows.files()):
-                lines = ",".join(f"\n{json.dumps(name)}" for name, _ in files)
-                names.write(f"{',' if number else ''}{lines}".encode())
-            names.write(b"\n]\n")
-            names.flush()
-            os.fsync(names.fileno())
-            # Two files cannot be renamed as one. Both are safe on disk, and old vectors never meet new paths.
-            path.unlink(missing_ok=True)
+    with destination.staging_folder(path) as staging:
+        with atomic_write(staging / "vectors") as file:
+            file.write(flat_header(rows.dimensions, rows.count))
+            file.writelines(chunk.tobytes() for chunk in rows.vectors())
+        with atomic_write(staging / "paths") as file:
+            file.write(b"[")
+            for number, chunk in enumerate(rows.files()):
+                lines = ",".join(f"\n{json.dumps(name)}" for name, _ in chunk)
+                file.write(f"{',' if number else ''}{lines}".encode())
+            file.write(b"\n]\n")
+        # Two files cannot be renamed as one. In this order, old vectors never meet new paths.
+        path.unlink(missing_ok=True)
+        (staging / "paths").replace(beside)
+        (staging / "vectors").replace(path)
     return [path, beside]
 
 
