@@ -11,6 +11,7 @@ _NO_MEMORY = re.compile(
     "out of memory|bad.alloc|alloc_failed|allocation_failed|(failed to|cannot|can't|could not) allocate",
     re.IGNORECASE,
 )
+_GPU = re.compile(r"\b(CUDA|cuDNN|CUDNN|CUBLAS|MPS)")
 
 
 def summary(error: BaseException) -> str:
@@ -26,6 +27,10 @@ def is_storage_failure(error: BaseException) -> bool:
 
 def is_memory_failure(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
+
+
+def is_gpu_failure(error: BaseException) -> bool:
+    return isinstance(error, RuntimeError) and bool(_GPU.search(str(error)))
 
 
 @contextlib.contextmanager

@@ -81,18 +81,20 @@ def _download(repo: str, file: str, revision: str | None, notify: Callable[[str]
 
 
 def _progress_notices(size: int, notify: Callable[[str], None]) -> Any:
-    received, last_notice = 0.0, time.monotonic()
+    last_notice = time.monotonic()
 
     class Notices(tqdm):  # type: ignore[type-arg]
+        """The client may make two of these for one file, so each counts for itself."""
+
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(disable=True)
 
         def update(self, n: float | None = 1) -> None:
-            nonlocal received, last_notice
-            received += n or 0
-            if time.monotonic() - last_notice >= SECONDS_BETWEEN_NOTICES and received < size:
+            nonlocal last_notice
+            self.n += n or 0
+            if time.monotonic() - last_notice >= SECONDS_BETWEEN_NOTICES and self.n < size:
                 last_notice = time.monotonic()
-                notify(f"Downloaded {format_size(received)} of {format_size(size)}.")
+                notify(f"Downloaded {format_size(self.n)} of {format_size(size)}.")
 
     return Notices
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from indexer.encode.catalog import Model
-from indexer.encode.failures import plain_memory_errors
+from indexer.encode.failures import is_gpu_failure, plain_memory_errors
 from indexer.encode.memory import may_reduce_precision, return_freed_memory
 from indexer.encode.precision import FULL, Run, Runtime, Samples, choose, measure_full, precision_of
 from indexer.encode.transformer import unit_length
@@ -82,6 +82,8 @@ class ImageEncoder:
                     self._run = self._run or self._runtime.load(FULL)
                     return self._run
             except (OSError, ValueError, KeyError, RuntimeError) as error:
+                if is_gpu_failure(error):
+                    raise
                 raise self._model.damaged(error) from error
 
     def _learn_from(self, pixels: Array, vectors: Array) -> None:

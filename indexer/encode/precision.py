@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from indexer.encode.failures import is_memory_failure
+from indexer.encode.failures import is_gpu_failure, is_memory_failure
 from indexer.encode.transformer import unit_length
 from indexer.encode.weights import Array
 
@@ -135,8 +135,8 @@ def choose(runtime: Runtime, samples: Samples, full: Trial) -> Choice:
                 run = runtime.load(recipe, calibration)
                 trial = measure(recipe, run, *judges, patience)
             except RuntimeError as error:
-                if is_memory_failure(error):
-                    raise
+                if is_memory_failure(error) or is_gpu_failure(error):
+                    raise  # A passing trouble must not become a verdict.
                 continue  # This machine cannot run it.
             trials.append(trial)
             if runtime.compares_speed and trial.seconds > _WORTHWHILE * best.seconds:

@@ -33,7 +33,7 @@ TINY_CONFIG = {
 
 
 def write_tiny_model(folder, seed=0):
-    """32 px, two layers, 64 dimensions. Its vectors mean nothing, but follow a picture's colours and layout."""
+    """32 px, two layers, 64 dimensions. Its vectors mean nothing, but differ with a picture's colours."""
     random = np.random.default_rng(seed)
 
     def noise(*shape, scale):
