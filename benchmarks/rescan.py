@@ -1,4 +1,4 @@
-"""A build that finds nothing changed, beside `find`; and a first scan of storage that is slow.
+"""A build that finds nothing changed, beside `find`; and the same on storage that is slow.
 
 python -m benchmarks.rescan [--files N] [--per-folder N] [--rounds N] [--slow]
 """
@@ -34,20 +34,19 @@ import os, time
 
 def slowed(call):
     def slow(path, **options):
-        if "dir_fd" in options or (isinstance(path, bytes) and path.startswith({library!r})):
+        if isinstance(path, bytes) and path.startswith({library!r}):
             time.sleep({latency})
         return call(path, **options)
     return slow
 
-os.supports_dir_fd.add(stat := slowed(os.stat))
-os.stat, os.lstat, os.open, os.scandir = stat, slowed(os.lstat), slowed(os.open), slowed(os.scandir)
+os.stat, os.lstat, os.scandir = map(slowed, (os.stat, os.lstat, os.scandir))
 """
 
 
 def make_library(work: Path, files: int, per_folder: int) -> tuple[Path, Path]:
     """Empty files, and the index that a build would have made of them: a vector each, and segments."""
     library, index = work / "photos", work / "index"
-    noise = np.random.default_rng(0)
+    unit = np.full(DIMENSIONS, DIMENSIONS**-0.5, "<f2").tobytes()
     with open_writer(index, create=True) as writer:
         db = writer.db
         db.execute("PRAGMA synchronous = OFF")
@@ -64,10 +63,8 @@ def make_library(work: Path, files: int, per_folder: int) -> tuple[Path, Path]:
             os.close(os.open(folder + name, os.O_CREAT, 0o644))
             stamp = stamp_of(os.stat(folder + name))
             stored_files.add(db, root.id, folder, [(name, *stamp)])
-            file_id = stored_files.highest_id(db)
-            content = vectors.add_content(db, noise.bytes(32), 4000, 3000, None)
-            vector = noise.standard_normal(DIMENSIONS, np.float32)
-            unit = (vector / np.linalg.norm(vector)).astype("<f2").tobytes()
+            file_id = number + 1
+            content = vectors.add_content(db, number.to_bytes(32), 4000, 3000, None)
             vectors.store(db, content, model.id, vector=unit, sketch=bytes(256), recipe=1, full_quality=False)
             vectors.attach(db, file_id, content, stamp)
             jobs.finish(db, file_id)

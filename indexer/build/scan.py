@@ -38,6 +38,7 @@ class Scan:
         self._anchor = b""
         self._last_heard = 0.0
         self._failures = 0
+        self._has_finished = False
         self._noticed: set[str] = set()
         self._notice_counts: Counter[type] = Counter()
 
@@ -78,7 +79,8 @@ class Scan:
             case findings.Found(root_id, folder, new, changed):
                 tally.total += files.add(db, root_id, folder, new)
                 for file_id, stamp in changed:
-                    tally.total += files.restamp(db, file_id, stamp) and quarantine.lapse_changed(db, file_id)
+                    if files.restamp(db, file_id, stamp):
+                        self._queue_changed(file_id)
                 self._on_jobs()
             case findings.FilesGone(file_ids):
                 tally.removed += files.remove(db, file_ids)
@@ -112,10 +114,21 @@ class Scan:
             case IndexerError():
                 raise finding
 
+    def _queue_changed(self, file_id: int) -> None:
+        tally, reason = self._tally, quarantine.reason_of(self._db, file_id)
+        tally.total += quarantine.lapse_changed(self._db, file_id)
+        if reason in (None, "manual"):
+            return
+        if self._has_finished and tally.newly_quarantined:  # A copy that had stalled went on.
+            tally.newly_quarantined -= 1
+        else:
+            tally.quarantined_before -= 1
+
     def _finish(self, finding: findings.Finished) -> None:
         if self._worker:
             self._loop.end(self._worker)
         self._worker, self._failures, self._tally.scanning = None, 0, False
+        self._has_finished = True
         self._tally.skipped |= Counter(finding.skipped_files)  # A second scan sees the same ones again.
         self._tally.seconds["scan"] += finding.seconds
         if finding.skipped_folders:

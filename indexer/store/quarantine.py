@@ -38,6 +38,11 @@ def record(
     )
 
 
+def reason_of(db: sqlite3.Connection, file_id: int) -> str | None:
+    row = db.execute("SELECT reason FROM verdicts WHERE file_id = ?", (file_id,)).fetchone()
+    return str(row[0]) if row else None
+
+
 def count(db: sqlite3.Connection) -> int:
     return int(db.execute("SELECT count(*) FROM verdicts").fetchone()[0])
 
@@ -110,8 +115,7 @@ def forget_kept_out(db: sqlite3.Connection, folder: bytes) -> None:
 def lapse_changed(db: sqlite3.Connection, file_id: int) -> bool:
     """Queues a file that has changed, unless it is kept out by hand. True if that made a new job."""
     db.execute("DELETE FROM verdicts WHERE file_id = ? AND reason != 'manual'", (file_id,))
-    kept_out = db.execute("SELECT 1 FROM verdicts WHERE file_id = ?", (file_id,)).fetchone()
-    return not kept_out and jobs.queue(db, file_id)
+    return not reason_of(db, file_id) and jobs.queue(db, file_id)
 
 
 def lapse(db: sqlite3.Connection, reason: Reason) -> list[int]:

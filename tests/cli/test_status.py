@@ -1,0 +1,44 @@
+import signal
+
+from tests.support.faults import Poison, kill_tree, wait_until
+from tests.support.pictures import write_photo, write_photos
+
+
+def test_status_accounts_for_every_file_of_every_root(run, photos, tmp_path, model):
+    first, second, _ = write_photos(photos / "album", 3)
+    drive = write_photo(tmp_path / "drive/a.jpg", 0).parent
+    run("build", photos, drive, "--exclude", "*.png")
+    drive.rename(tmp_path / "unplugged")
+    assert run.json("build", drive, expect=1)["error"] == "path"
+    run("quarantine", "add", first, second)
+    run("quarantine", "release", second)
+
+    status = run.json("status")
+    states = ("indexed", "pending", "quarantined", "offline")
+    assert (status["model"], status["in_flight"]) == (model, [])
+    assert [status[state] for state in states] == [1, 1, 1, 1]
+    assert [[root[key] for key in ("path", "online", *states)] for root in status["roots"]] == [
+        [str(drive), False, 0, 0, 0, 1],
+        [str(photos), True, 1, 1, 1, 0],
+    ]
+    text = run("status").stdout
+    assert "1 indexed file, 1 pending, 1 quarantined, 1 offline" in text
+    assert f"{drive} --exclude '*.png'  (offline)" in text and ": indexer build\n" in text
+
+    assert run.json("forget", drive) == {"removed": 1}
+    assert f"inside the root {photos}" in run("forget", photos / "album").stderr
+
+
+def test_status_names_the_files_in_hand_during_a_build_and_after_a_crash(run, photos):
+    (path,) = write_photos(photos, 1)
+    with Poison(path) as poison:
+        build = run.start("build", photos)
+        wait_until(lambda: poison.fired)
+        status = run.json("status")
+        assert (status["building"], status["in_flight"], status["pending"]) == (True, [str(path)], 1)
+        busy = run.json("forget", photos, expect=75)
+        assert busy["error"] == "busy" and str(build.pid) in busy["message"]
+        kill_tree(build.pid)
+        build.communicate()
+    assert build.returncode == -signal.SIGKILL
+    assert f"In hand when the last build ended:\n  {path}" in run("status").stdout
