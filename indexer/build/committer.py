@@ -17,7 +17,7 @@ from indexer.pipeline.options import Options
 from indexer.store import jobs, models, quarantine, vectors
 from indexer.units import format_size
 
-_FRESH_NS = 2 * 10**9
+_FRESH_NS = 10 * 10**9
 
 
 class Committer:
@@ -35,6 +35,7 @@ class Committer:
         self.quarantined_before: set[int] = set()  # Their verdicts lapsed, so a new one is no news.
         self.needs_scan = False  # Files have vanished, or are still arriving.
         self.errors_are_final = False  # A scan has found the storage there, so an I/O error is the file's.
+        self._began_ns = time.time_ns()
         self._precision = ""
         # While one file is decoded, its copies wait for its vector.
         self._digest_of: dict[int, bytes] = {}
@@ -76,7 +77,7 @@ class Committer:
         if self._digest_of.get(job_id) == digest:  # Another attempt at the same file.
             return True
         self._let_copies_go(job_id)
-        self.needs_scan |= abs(time.time_ns() - event.stamp.ctime_ns) < _FRESH_NS
+        self._note_age(event.stamp)
         known = vectors.content_with_vector(
             self._db, digest, self._model_id, full_quality=self._options.full_quality
         )
@@ -90,6 +91,10 @@ class Committer:
         else:
             self._reuse(job_id, known, event.stamp)
         return False
+
+    def _note_age(self, stamp: Stamp) -> None:
+        """A file written since just before the build began may be part of a copy that is still going on."""
+        self.needs_scan |= self._began_ns - _FRESH_NS < stamp.ctime_ns < time.time_ns() + _FRESH_NS
 
     def _reuse(self, job_id: int, content_id: int, stamp: Stamp) -> None:
         if jobs.finish(self._db, job_id):
@@ -128,6 +133,7 @@ class Committer:
         path = self._feed.in_hand[job_id].path
         if jobs.finish(self._db, job_id):
             if stamp:
+                self._note_age(stamp)
                 vectors.attach(self._db, job_id, None, stamp)
             quarantine.record(self._db, job_id, verdict, RECIPE)
             if job_id in self.quarantined_before:
