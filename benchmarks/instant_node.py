@@ -1,0 +1,24 @@
+"""A cluster node whose pipeline takes no time. `dask worker --preload` puts it in the real one's place."""
+
+from benchmarks.instant_site import InstantSite
+from indexer.cluster import actor, node
+from indexer.encode import Model
+from indexer.workers import child
+from indexer.workers.worker import Worker
+
+
+class InstantPipeline(InstantSite):
+    def __init__(self, _loop: object, model: Model, *_: object) -> None:
+        super().__init__(model.dimensions)
+
+    def warm_up(self) -> None:
+        pass
+
+
+def dask_setup(_worker: object) -> None:
+    vars(actor)["Worker"] = lambda _module: Worker("benchmarks.instant_node")
+
+
+if __name__ == "__main__":
+    vars(node)["Pipeline"] = InstantPipeline
+    child.run(node.main)
