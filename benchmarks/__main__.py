@@ -37,8 +37,9 @@ ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
 METHOD = f"""\
 Times are of the whole process, from an empty index, with the model ready and the page cache warm. The sides
 of a round take turns to go first. A ratio is the median over the rounds; brackets give the range of times.
-Every file has its own bytes, and every run is checked to have indexed them all. rclip {peer.VERSION} has the
-same weights, and ends each build with one search, which it cannot leave out."""
+Each file of a timed build has its own bytes, and each run is checked to have indexed them all.
+rclip {peer.VERSION} has the same weights, and ends each build with one search, as it must.
+The supervisor, rescan, search and size rows use indexes that the real supervisor made from random vectors."""
 
 
 def main() -> int:
@@ -76,7 +77,7 @@ def _options() -> argparse.Namespace:
         "--rounds",
         type=positive,
         metavar="N",
-        help="for every row (default: 3, 7 for searches, 1 for long rows)",
+        help="for every row (default: 3 against rclip, else 1 to 7)",
     )
     add("--photos", type=Path, default=photos.DEFAULT_SAMPLES, metavar="DIR", help="the sample photos")
     add(

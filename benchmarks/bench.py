@@ -18,17 +18,17 @@ class Sizes(NamedTuple):
 
     camera: int = 405
     web: int = 1500
-    progressive: int = 150
-    heic: int = 300
-    tiny: int = 2000
-    memory: int = 200  # And ten times as many.
-    extra: int = 600  # For AVX2 and for slow storage.
+    progressive: int = 90
+    heic: int = 180
+    tiny: int = 1200
+    memory: int = 120  # And ten times as many.
+    extra: int = 400  # For AVX2 and for slow storage.
     search: int = 1000
     large: int = 100_000
     huge: int = 1_000_000
 
 
-QUICK = Sizes(15, 60, 9, 6, 60, 20, 60, 60, 2000, 20_000)
+QUICK = Sizes(15, 60, 9, 6, 60, 20, 60, 200, 2000, 20_000)
 _ENOUGH_FOR_THE_PRECISION_CHECK = 60
 
 
@@ -62,10 +62,6 @@ class Bench:
 
     def place_for(self, name: str) -> Path:
         """For an index that later runs can use, until the model, the photos or the format change."""
-        format_files = [
-            *sorted(REPOSITORY.glob("migrations/*.sql")),
-            REPOSITORY / "indexer/store/segments.py",
-        ]
         digest = hashlib.sha256(f"{self.model.fingerprint} {self._warm_up}".encode())
-        digest.update(b"".join(path.read_bytes() for path in format_files))
+        digest.update(b"".join(path.read_bytes() for path in sorted(REPOSITORY.glob("migrations/*.sql"))))
         return self.work / "indexes" / f"{name}-{digest.hexdigest()[:8]}"

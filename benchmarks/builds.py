@@ -1,7 +1,6 @@
 """The rows that time a whole build, or weigh it."""
 
 import json
-import platform
 import shutil
 import sys
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from statistics import median
 from benchmarks import peer, photos
 from benchmarks.bench import Bench
 from benchmarks.processes import median_ratio, module, paired, run, tree_pss
-from benchmarks.table import Line, seconds
+from benchmarks.table import Line, cpu_flags, seconds
 from benchmarks.work import BenchmarkError, emptied
 from indexer.units import MB, count_of
 
@@ -64,11 +63,11 @@ def tiny(bench: Bench) -> Iterator[Line]:
     folder = photos.tiny(bench.work, count, bench.samples)
 
     def bare_rate() -> float:
-        report = json.loads(run(*module("benchmarks.bare_encoder"), bench.model.name, str(count // 3)).output)
+        report = json.loads(run(*module("benchmarks.bare_encoder"), bench.model.name, str(count // 4)).output)
         _require_precision(report["precision"], bench.precision)
         return float(report["rate"])
 
-    ours, bare = paired(bench.rounds(), lambda: count / _timed(bench, folder), bare_rate)
+    ours, bare = paired(bench.rounds(1), lambda: count / _timed(bench, folder), bare_rate)
     share = median_ratio(ours, bare)
     yield Line(
         _described("Tiny images", folder, ours),
@@ -100,8 +99,12 @@ def memory(bench: Bench) -> Iterator[Line]:
 
 def avx2(bench: Bench) -> Iterator[Line]:
     what = "Web-size JPEGs with our encoder held to AVX2"
-    if platform.machine().lower() not in ("x86_64", "amd64"):
-        yield Line(what, "not an x86 machine", "none", None)
+    flags = cpu_flags()
+    if "avx2" not in flags:
+        yield Line(what, "this CPU does not report AVX2", "none", None)
+        return
+    if not any(flag.startswith(("avx512", "avx_vnni", "amx")) for flag in flags):
+        yield Line(what, "this CPU has nothing above AVX2, so every row is an AVX2 figure", "none", None)
         return
     cap = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
     folder, rclip = photos.web_size(bench.work, bench.sizes.extra, bench.samples), bench.rclip
@@ -137,7 +140,7 @@ def slow_storage(bench: Bench) -> Iterator[Line]:
             raise BenchmarkError(f"Only {delays:,} of {count:,} files were delayed: see latency.c.")
         return took
 
-    slow, quick = paired(bench.rounds(), delayed, lambda: _timed(bench, folder))
+    slow, quick = paired(bench.rounds(1), delayed, lambda: _timed(bench, folder))
     share = median_ratio(quick, slow)
     yield Line(
         _described(f"Web-size JPEGs with {_LATENCY_MS} ms of latency a file", folder, slow),

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 
 from blake3 import blake3
 
@@ -59,6 +60,9 @@ class Nowhere:
     budget: int | None = None
 
     def __init__(self, request: Request) -> None:
+        pass
+
+    def check(self, meanwhile: Callable[[], None]) -> None:
         pass
 
     def open(self, loop: Loop, model: Model, *, halvings: int, expect_new: bool) -> Site:

@@ -34,7 +34,7 @@ class Rclip:
         count = photos.read_into_cache(folder)
         seconds, _ = self._run(folder, data)
         with contextlib.closing(sqlite3.connect(data / "db.sqlite3")) as db:
-            (indexed,) = db.execute("SELECT count(DISTINCT hash) FROM images").fetchone()
+            (indexed,) = db.execute("SELECT count(*) FROM images").fetchone()
         if indexed != count:
             raise BenchmarkError(f"rclip indexed {indexed:,} of {count:,} files in {folder}.")
         return seconds

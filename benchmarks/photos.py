@@ -5,6 +5,7 @@ Each file has bytes of its own, so that no vector is reused, and the camera's ow
 
 import hashlib
 import os
+import shutil
 import struct
 from collections.abc import Sequence
 from pathlib import Path
@@ -56,6 +57,17 @@ def tiny(work: Path, count: int, samples: Path = DEFAULT_SAMPLES) -> Path:
 
     shrunk = kept(work / "photos" / f"shrunk-{signature(sources)}", shrink)
     return repeated(work, "tiny", count, originals(shrunk))
+
+
+def copies(work: Path, count: int, samples: Path = DEFAULT_SAMPLES) -> Path:
+    """The exception: ten web-size photos over and over, byte for byte."""
+    sources = originals(samples / "labelled")[:10]
+
+    def fill(folder: Path) -> None:
+        for number in range(count):
+            shutil.copyfile(sources[number % len(sources)], folder / f"{number:07}.jpg")
+
+    return kept(work / "photos" / f"copies-{count}-{signature(sources)}", fill)
 
 
 def originals(folder: Path, suffixes: Sequence[str] = JPEG) -> list[Path]:

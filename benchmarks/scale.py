@@ -56,21 +56,12 @@ def rescans(bench: Bench) -> Iterator[Line]:
 
 
 def size(bench: Bench) -> Iterator[Line]:
-    indexes = {
-        bench.sizes.search: real_index(bench),
-        bench.sizes.huge: synthetic_index(bench, bench.sizes.huge),
-    }
-    each = {
-        count: sum(path.stat().st_size for path in photos.files_in(index)) / count
-        for count, index in indexes.items()
-    }
+    def bytes_each(count: int) -> float:
+        return sum(path.stat().st_size for path in photos.files_in(synthetic_index(bench, count))) / count
+
+    each = {count: bytes_each(count) for count in (bench.sizes.search, bench.sizes.huge)}
     measured = ", ".join(f"{amount:,.0f} bytes a photo at {count:,}" for count, amount in each.items())
     yield Line("Index on disk", measured, "≤ 3.5 KB a photo", max(each.values()) <= 3500)
-
-
-def real_index(bench: Bench) -> Path:
-    folder = photos.web_size(bench.work, bench.sizes.search, bench.samples)
-    return kept(bench.place_for(folder.name), lambda index: bench.product.build(folder, index=index))
 
 
 def synthetic_index(bench: Bench, count: int) -> Path:

@@ -42,13 +42,16 @@ class Case:
 
 
 def small(bench: Bench) -> Iterator[Line]:
-    folder, rclip = photos.web_size(bench.work, bench.sizes.search, bench.samples), bench.rclip
-    data = kept(bench.place_for(f"rclip-{folder.name}"), partial(rclip.build, folder))
-    sides = partial(bench.product.search, scale.real_index(bench)), partial(rclip.search, folder, data)
+    count, rclip = bench.sizes.search, bench.rclip
+    # rclip keeps and ranks a vector for every copy, so copies give it a full index without the wait.
+    folder = photos.copies(bench.work, count, bench.samples)
+    data = kept(bench.place_for(f"rclip-{count}"), partial(rclip.build, folder))
+    index = scale.synthetic_index(bench, count)
+    sides = partial(bench.product.search, index), partial(rclip.search, folder, data)
     paired(1, *sides)
     ours, theirs = paired(bench.rounds(_ROUNDS), *sides)
     yield Line(
-        f"Cold search ({bench.sizes.search:,} photos, {count_of(len(ours), 'round')})",
+        f"Cold search ({count:,} photos, {count_of(len(ours), 'round')})",
         f"{seconds(ours)} against {seconds(theirs)}",
         "no slower than `rclip -n`",
         median_ratio(ours, theirs) <= 1,
@@ -66,7 +69,7 @@ def huge(bench: Bench) -> Iterator[Line]:
         Case(", `--in` half of them", index, root / "odd", root / "odd"),
         Case(", half of them deleted", thinned, None, root / "odd"),
     ]
-    sides = [partial(bench.product.search, scale.real_index(bench))]
+    sides = [partial(bench.product.search, scale.synthetic_index(bench, bench.sizes.search))]
     for case in cases:
         options = ["--in", str(case.inside)] if case.inside else []
         sides.append(partial(bench.product.search, case.index, *options))

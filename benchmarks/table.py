@@ -62,13 +62,19 @@ def seconds(figures: Sequence[float]) -> str:
     return f"{median(figures):.{digits}f} s{spread}"
 
 
-def hardware() -> str:
+def cpu_flags() -> list[str]:
+    return (_about_cpu("flags") or _about_cpu("Features")).split()
+
+
+def _about_cpu(name: str) -> str:
     pairs = (line.partition(":") for line in read_text("/proc/cpuinfo").splitlines())
-    cpu = {key.strip(): value.strip() for key, _, value in pairs}
-    flags = cpu.get("flags", cpu.get("Features", "")).split()
-    abilities = ", ".join(flag for flag in _TELLING_FLAGS if flag in flags)
+    return next((value.strip() for key, _, value in pairs if key.strip() == name), "")
+
+
+def hardware() -> str:
+    abilities = ", ".join(flag for flag in cpu_flags() if flag in _TELLING_FLAGS)
     return (
-        f"{usable_cores()} cores of {cpu.get('model name') or platform.processor() or platform.machine()}"
+        f"{usable_cores()} cores of {_about_cpu('model name') or platform.processor() or platform.machine()}"
         f"{f' ({abilities})' if abilities else ''}, {psutil.virtual_memory().total / GB:.0f} GB, "
         f"{platform.system()}, Python {platform.python_version()}"
     )
