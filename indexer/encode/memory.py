@@ -38,7 +38,7 @@ def encoder_memory(model: Model, device: str, *, full_quality: bool, threads: in
     copies = 1.1 if model.image_kind == "plain" else 2.0  # OpenVINO's own files stay mapped.
     stream = 5 * MB + min(0.05 * weights, 40 * MB) + 4 * CPU_BATCH * activation
     if may_reduce_precision(model, full_quality=full_quality):  # Two graphs are loaded at once.
-        copies += 0.1 if model.image_kind == "plain" else 1.7
+        copies += 0.4 if model.image_kind == "plain" else 1.7
         stream += min(0.15 * weights, 100 * MB) if model.image_kind == "plain" else stream / 2
     return int(150 * MB + copies * weights + cpu_streams(threads) * stream)
 
