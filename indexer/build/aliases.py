@@ -57,15 +57,14 @@ class Aliases:
         """New files may be those of a root that was moved, or that reaches them through a link."""
         scanned = {path: rules for path, rules in self.root_rules.items() if self._is_scanned(path)}
         for path, real in self._other_anchors.items():
+            root = self._roots[self._root_of(path)]
             if real is None:
-                if (root := self._roots.get(path)) and not root.offline:
+                if path == root.path and not root.offline:
                     yield findings.Offline(root.id, path)
-            elif real != path and _is_reached(real, scanned):
-                yield findings.Alias(path)
             elif real != path:
-                yield from (
-                    findings.Alias(path + top[len(real) :]) for top in scanned if top.startswith(real)
-                )
+                inside = [top[len(real) :] for top in scanned if top.startswith(real)]
+                for below in [b""] if _is_reached(real, scanned) else inside:
+                    yield findings.Alias(root.id, path + below)
 
     def _root_of(self, path: bytes) -> bytes:
         return next(folder for folder in upwards(path) if folder in self._roots)

@@ -16,6 +16,7 @@ class Comparison:
 
     def __init__(self, db: sqlite3.Connection, send: Callable[[object], None]) -> None:
         self.db, self.send = db, send
+        files.prepare_for_lookups(db)
         self.highest_id, self._highest_folder_id = files.highest_id(db), files.highest_folder_id(db)
         self.files_seen = bytearray(self.highest_id + 1)
         self.folders_seen = bytearray(self._highest_folder_id + 1)
@@ -28,7 +29,9 @@ class Comparison:
 
 
 class FolderComparison:
-    def __init__(self, whole: Comparison, root_id: int, path: bytes) -> None:
+    def __init__(self, whole: Comparison, root_id: int, path: bytes, file_system: str) -> None:
+        # These number their files anew at each mount, and a whole drive must not be read again for that.
+        self._compared = 3 if file_system.startswith(("vfat", "exfat", "msdos", "fuse")) else 4
         self._whole, self._root_id, self._path = whole, root_id, path
         self._id, self._was_offline, self._unmatched = files.folder_at(whole.db, path)
         self._is_small = self._unmatched <= _READ_WHOLE
@@ -41,7 +44,7 @@ class FolderComparison:
         whole.folders_seen[self._id] = True
         if not self._is_small:
             rows = files.rows_named(whole.db, self._id, [*chunk.photos, *chunk.unexamined], whole.highest_id)
-        new, changed, before = [], [], len(rows)
+        new, changed, before, compared = [], [], len(rows), self._compared
         for name, status in chunk.photos.items():
             if (row := rows.pop(name, None)) is None:
                 new.append((name, *stamp_of(status)))
@@ -49,7 +52,7 @@ class FolderComparison:
             seen[row[1]] = True
             # Making a stamp of every file would add a sixth to a rescan.
             is_same = row[2:] == (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-            if not is_same and (stamp := stamp_of(status)) != row[2:]:
+            if not is_same and (stamp := stamp_of(status))[:compared] != row[2:][:compared]:
                 changed.append((row[1], stamp))
         for name in chunk.unexamined.keys() & rows.keys() if chunk.unexamined else ():
             seen[rows.pop(name)[1]] = True

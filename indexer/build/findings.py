@@ -54,6 +54,7 @@ class NoLongerMount(NamedTuple):
 class Alias(NamedTuple):
     """A folder that is now indexed under its real name."""
 
+    root_id: int
     folder: bytes
 
 

@@ -13,7 +13,7 @@ from indexer.paths import SEPARATOR
 from indexer.store.files import MOST_NAMES
 
 Entry = os.DirEntry[bytes]
-DANGLING, SPECIAL = "dangling links", "not regular files"
+DANGLING, SPECIAL = "dangling", "special"
 _NOT_THERE = (errno.ENOENT, errno.ELOOP, errno.ENOTDIR)
 
 

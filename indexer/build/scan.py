@@ -93,15 +93,15 @@ class Scan:
                 if not (self._order.prune and root_id in self._order.root_ids):
                     self._notice(
                         finding,
-                        f"{shown(folder)} is offline, so its photos are kept. If it has moved or is gone "
-                        f"for good: indexer forget {shlex.quote(shown(folder))}",
+                        f"{shown(folder)} is offline, so its photos are kept. If it has moved, build its new "
+                        f"place first. To drop them: indexer forget {shlex.quote(shown(folder))}",
                     )
             case findings.Mount(path, is_link):
                 roots.record_mount(db, path, is_link)
             case findings.NoLongerMount(path):
                 roots.drop_mount(db, path)
-            case findings.Alias(folder):
-                tally.removed += roots.drop(db, folder)
+            case findings.Alias(root_id, folder):
+                tally.removed += roots.drop_alias(db, root_id, folder)
             case findings.Unreadable(folder, cause):
                 tally.unreadable_folders.add(folder)
                 self._notice(

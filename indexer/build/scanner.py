@@ -43,7 +43,7 @@ class Scanner:
         self.aliases = Aliases(db, order.root_ids)
         self.comparison = Comparison(db, channel.send)
         self.latency = Latency()
-        self.mount_points = {os.path.join(point, b"") for point in system.mounts()}
+        self.file_systems = {os.path.join(point, b""): kind for point, (kind, *_) in system.mounts().items()}
         self.skipped_files: Counter[str] = Counter()
         self.skipped_folders: Counter[str] = Counter()
         self._last_sign = (b"", 0.0)
@@ -93,14 +93,14 @@ class RootScan:
             return None
         real, is_root = resolved(path), path == self._root.path
         if is_root and real != path and self._aliases.is_below_a_root(real):  # Moved, with a link left.
-            self._send(findings.Alias(path))
+            self._send(findings.Alias(self._root.id, path))
             self._left_alone.add(path)
             return None
         leads_up = place.real.startswith(real) or self._root.path.startswith(real)
         if is_link and (leads_up or not self._aliases.follow(real, self._rules)):
             self._leave_out(path, _SEEN_ELSEWHERE)
             return None
-        if not self._anchors.enter(path, is_link=is_link, is_mount_point=real in scanner.mount_points):
+        if not self._anchors.enter(path, is_link=is_link, is_mount_point=real in scanner.file_systems):
             return None
         if is_root:
             self._send(findings.Online(self._root.id))
@@ -109,6 +109,8 @@ class RootScan:
     def _walk(self, anchor: Place) -> None:
         """Every folder down to the next anchors."""
         latency = self._scanner.latency
+        kinds = self._scanner.file_systems
+        file_system = next((kinds[point] for point in upwards(anchor.real) if point in kinds), "")
         waiting = [anchor]
         begun: deque[tuple[Place, Iterator[Chunk]]] = deque()
         while (waiting or begun) and anchor.path not in self._anchors.offline:
@@ -117,7 +119,8 @@ class RootScan:
                 chunks = list_folder(place.path, self._rules, latency, self._known_links)
                 begun.append((place, read_ahead(chunks) if is_slow else chunks))
             place, chunks = begun.popleft()
-            for name, is_link in sorted(self._scan_folder(place.path, chunks, anchor.path), reverse=True):
+            subfolders = self._scan_folder(place.path, chunks, anchor.path, file_system)
+            for name, is_link in sorted(subfolders, reverse=True):
                 if below := self._descend(place, name, is_link):
                     waiting.append(below)
 
@@ -129,7 +132,7 @@ class RootScan:
             self._leave_out(below.path, reason)
         elif below.path != below.real and self._aliases.is_a_start(below.real):
             self._leave_out(below.path, _SEEN_ELSEWHERE)
-        elif is_link or below.real in self._scanner.mount_points or below.path in self._anchors.unmet:
+        elif is_link or below.real in self._scanner.file_systems or below.path in self._anchors.unmet:
             heapq.heappush(self._anchors_ahead, (below, is_link))
         else:
             return below
@@ -139,10 +142,12 @@ class RootScan:
         self._scanner.skipped_folders[reason] += 1
         self._anchors.leave_out(folder)
 
-    def _scan_folder(self, folder: bytes, chunks: Iterator[Chunk], anchor: bytes) -> list[tuple[bytes, bool]]:
+    def _scan_folder(
+        self, folder: bytes, chunks: Iterator[Chunk], anchor: bytes, file_system: str
+    ) -> list[tuple[bytes, bool]]:
         """Returns its subfolders."""
         scanner = self._scanner
-        comparison = FolderComparison(scanner.comparison, self._root.id, folder)
+        comparison = FolderComparison(scanner.comparison, self._root.id, folder, file_system)
         subfolders, error = [], None
         try:
             for chunk in chunks:

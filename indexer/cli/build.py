@@ -1,6 +1,7 @@
 """indexer build"""
 
 import contextlib
+import dataclasses
 from typing import Annotated
 
 import typer
@@ -10,7 +11,7 @@ from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder
 from indexer.cli.output import count_of
 from indexer.cli.progress import ProgressDisplay, duration
-from indexer.cli.upkeep import index_flag, tally
+from indexer.cli.upkeep import index_flag, tally, with_index
 
 
 def build(
@@ -60,7 +61,11 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Index the photos in folders. Run it again to resume, or to catch up with changes."""
-    refusal = None
+    refusal, where = None, index_flag(context)
+
+    def show(progress: indexer.Progress) -> None:
+        display(dataclasses.replace(progress, notice=progress.notice and with_index(progress.notice, where)))
+
     with contextlib.closing(ProgressDisplay()) as display:
         try:
             report = indexer.Index(index).build(
@@ -78,14 +83,16 @@ def build(
                 strict=strict,
                 verbose=verbose,
                 cluster=cluster,
-                progress=display,
+                progress=show,
             )
         except indexer.StrictError as error:
             report, refusal = error.report, error
+        except indexer.PathError as error:
+            raise indexer.PathError(with_index(str(error), where)) from error
     if as_json:
         output.show_json(report)
     else:
-        _summarise(report, index_flag(context))
+        _summarise(report, where)
     if verbose:
         stages = ", ".join(f"{stage} {duration(seconds)}" for stage, seconds in report.stage_seconds.items())
         output.notice(f"Where the time went, summed over workers: {stages}.")
@@ -101,7 +108,8 @@ def _summarise(report: indexer.BuildReport, where: str) -> None:
         "removed": report.removed,
         "newly quarantined": report.newly_quarantined,
     }
-    done = ", ".join(f"{count:,} {name}" for name, count in changes.items() if count) or "nothing changed"
+    done = ", ".join(f"{count:,} {name}" for name, count in changes.items() if count)
+    done = done or ("nothing new" if report.status.offline else "nothing changed")
     output.line(f"Done in {duration(report.seconds)}: {done}.")
     if report.skipped_by_reason:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in report.skipped_by_reason.items())

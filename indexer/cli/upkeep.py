@@ -1,6 +1,7 @@
 """indexer status, check and forget"""
 
 import os
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -28,6 +29,11 @@ def index_flag(context: typer.Context) -> str:
     return f" --index {shlex.quote(str(context.params['index']))}" if was_typed else ""
 
 
+def with_index(message: str, flag: str) -> str:
+    """Completes the command that a message ends in, which would otherwise act on another index."""
+    return message + flag if re.search(r": indexer [a-z]+(?: .*[^.])?$", message) else message
+
+
 def status(context: typer.Context, index: IndexFolder = None, as_json: AsJson = False) -> None:
     """Show what is indexed, pending, quarantined and offline."""
     opened = indexer.Index(index)
@@ -39,7 +45,7 @@ def status(context: typer.Context, index: IndexFolder = None, as_json: AsJson = 
     output.line(
         f"Model  {found.model or 'none yet'}" + (f", in {found.precision}" if found.precision else "")
     )
-    output.line(f"Files  {tally(found)}")
+    output.line(f"Holds  {tally(found)}")
     if found.building:
         output.line("Build  running")
     for root in found.roots:
@@ -56,7 +62,7 @@ def status(context: typer.Context, index: IndexFolder = None, as_json: AsJson = 
         if (more := len(found.in_flight) - _SHOWN_IN_FLIGHT) > 0:
             output.line(f"  and {more:,} more (--json lists them all)")
     for notice in found.notices:
-        output.line(notice)
+        output.line(with_index(notice, index_flag(context)))
     if found.pending and not found.building:
         output.line(f"To finish the pending files: indexer build{index_flag(context)}")
     if found.quarantined:

@@ -11,6 +11,11 @@ Row = tuple[bytes, int, *tuple[int, ...]]  # Name, id and stamp.
 _ROWS = "SELECT name, id, size, mtime_ns, ctime_ns, inode FROM files WHERE folder_id = ?"
 
 
+def prepare_for_lookups(db: sqlite3.Connection) -> None:
+    """A folder lists its names in no order, so a large one's rows are read from all over the table."""
+    db.execute("PRAGMA cache_size = -16384")
+
+
 def folder_at(db: sqlite3.Connection, path: bytes) -> tuple[int, bool, int]:
     """Its id (0 if it is unknown), whether it is offline, and the number of its files."""
     query = """SELECT id, offline, (SELECT count(*) FROM files WHERE folder_id = folders.id)

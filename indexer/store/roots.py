@@ -88,12 +88,20 @@ def set_offline(db: sqlite3.Connection, root_id: int, folder: bytes) -> None:
 
 def drop(db: sqlite3.Connection, folder: bytes, *, only_offline: bool = False) -> int:
     """Drops the files, mounts and roots at and below `folder`. Returns the number of files."""
-    chosen = "path >= ? AND path < ?" + (" AND offline" if only_offline else "")
-    removed = db.execute(
-        f"DELETE FROM files WHERE folder_id IN (SELECT id FROM folders WHERE {chosen})", span(folder)
-    ).rowcount
-    db.execute(f"DELETE FROM folders WHERE {chosen}", span(folder))
-    db.execute(f"DELETE FROM roots WHERE {chosen}", span(folder))
+    condition = "offline" if only_offline else "1"
+    return _drop(db, folder, which_folders=condition, which_roots=condition)
+
+
+def drop_alias(db: sqlite3.Connection, root_id: int, folder: bytes) -> int:
+    """Like `drop`, but other roots below `folder` stay."""
+    return _drop(db, folder, which_folders=f"root_id = {root_id:d}", which_roots=f"id = {root_id:d}")
+
+
+def _drop(db: sqlite3.Connection, folder: bytes, *, which_folders: str, which_roots: str) -> int:
+    chosen = f"FROM folders WHERE path >= ? AND path < ? AND {which_folders}"
+    removed = db.execute(f"DELETE FROM files WHERE folder_id IN (SELECT id {chosen})", span(folder)).rowcount
+    db.execute(f"DELETE {chosen}", span(folder))
+    db.execute(f"DELETE FROM roots WHERE path >= ? AND path < ? AND {which_roots}", span(folder))
     for mount in mounts_below(db, folder):
         if not db.execute("SELECT 1 FROM folders WHERE path >= ? AND path < ?", span(mount)).fetchone():
             drop_mount(db, mount)

@@ -86,7 +86,7 @@ def test_links_are_followed_once_and_what_is_no_file_is_reported(index, photos, 
 
     seen = index.spy(photos)
     assert index.paths() == [photos / "album/a.jpg", photos / "annexed.jpg", photos / "far 1/b.jpg"]
-    assert seen.report.skipped_by_reason == {"dangling links": 3, "not regular files": 2}
+    assert seen.report.skipped_by_reason == {"dangling": 3, "special": 2}
     assert all(f"{photos / name}: it is a link" in seen.notices for name in ("dangling.jpg", "unplugged"))
     assert index.spy().opened == set()
 
@@ -141,13 +141,14 @@ def test_a_folder_behind_a_link_is_indexed_once_whichever_root_is_built(index, t
 
 def test_a_root_that_moved_and_left_a_link_is_indexed_once(index, photos, tmp_path):
     write_photo(photos / "a.jpg", 0)
-    index.build(photos)
+    hidden = write_photo(photos / ".inner root/b.jpg", 0)
+    index.build(photos, hidden.parent)
     moved = photos.rename(tmp_path / "moved")
     photos.symlink_to(moved)
     assert index.spy().changes == {}
     assert index.spy(photos).changes == {"reused": 1, "removed": 1}
-    assert index.paths() == [moved / "a.jpg"]
-    assert [root.path for root in index.status().roots] == [moved]
+    assert index.paths() == [moved / "a.jpg", hidden]
+    assert [root.path for root in index.status().roots] == [moved, hidden.parent]
 
 
 def test_dates_that_overflow_sqlite_are_indexed_and_not_seen_as_changes(index, photos):

@@ -9,7 +9,9 @@ def test_status_accounts_for_every_file_of_every_root(run, photos, tmp_path, mod
     drive = write_photo(tmp_path / "drive/a.jpg", 0).parent
     run("build", photos, drive, "--exclude", "*.png")
     drive.rename(tmp_path / "unplugged")
-    assert run.json("build", drive, expect=1)["error"] == "path"
+    refusal = run("build", drive, "--index", run.index, expect=1).stderr
+    assert f"indexer forget {drive} --index {run.index}\n" in refusal
+    assert refusal.endswith(f"indexer build {drive} --prune --index {run.index}\n")
     run("quarantine", "add", first, second)
     run("quarantine", "release", second)
 
