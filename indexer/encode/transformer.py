@@ -102,11 +102,11 @@ def _attend(packed: Array, heads: int, mask: Array | None) -> Array:
 
 
 def _layer_norm(weights: Mapping[str, Array], name: str, x: Array) -> Array:
-    x = np.subtract(x, x.mean(-1, keepdims=True))
-    x /= np.sqrt(np.square(x).mean(-1, keepdims=True) + EPSILON)
-    x *= weights[f"{name}weight"]
-    x += weights[f"{name}bias"]
-    return x
+    result: Array = x - x.mean(-1, keepdims=True)
+    result /= np.sqrt(np.square(result).mean(-1, keepdims=True) + EPSILON)
+    result *= weights[f"{name}weight"]
+    result += weights[f"{name}bias"]
+    return result
 
 
 def _gelu(x: Array) -> Array:
