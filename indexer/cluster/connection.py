@@ -117,13 +117,14 @@ class Connection:
         try:
             self.patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
             chosen = dask.config.get("distributed.comm.timeouts.connect", _CONNECT_SECONDS)
-            timeout = _CONNECT_SECONDS if chosen == "30s" else chosen
-            return await Client(
-                self.address, asynchronous=True, name="indexer", timeout=timeout, direct_to_workers=True
-            )
+            timeout = _CONNECT_SECONDS if chosen == "30s" else parse_timedelta(chosen)
+            async with asyncio.timeout(timeout + 1):  # Dask waits for ever for a silent port's greeting.
+                return await Client(
+                    self.address, asynchronous=True, name="indexer", timeout=timeout, direct_to_workers=True
+                )
         except Exception as error:
             raise ClusterError(
-                f"Cannot reach a Dask scheduler at {self.address} ({summary(_root_cause(error))}). "
+                f"Cannot reach a Dask scheduler at {self.address} ({_cause_of(error)}). "
                 "Check the address, that `dask scheduler` runs there, and Dask's TLS settings if it uses TLS."
             ) from None
 
@@ -138,8 +139,12 @@ class Connection:
         raise ConnectionError("it closed the connection")
 
 
-def _root_cause(error: BaseException) -> BaseException:
-    return _root_cause(error.__cause__) if error.__cause__ and str(error.__cause__) else error
+def _cause_of(error: BaseException) -> str:
+    if isinstance(error, TimeoutError):
+        return "it does not answer"
+    if isinstance(error, MemoryError):  # Dask takes any greeting for the length of a message.
+        return "something else answers there"
+    return _cause_of(error.__cause__) if error.__cause__ else summary(error)
 
 
 def _members(workers: dict[str, dict[str, Any]]) -> dict[str, Member]:

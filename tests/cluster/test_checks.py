@@ -104,12 +104,14 @@ def test_a_cluster_that_cannot_be_used_gets_a_clear_error(run, dask, photos, mod
     dask.kill(*dask.workers)
     write_photos(photos, 3)
     (nothing := tmp_path / "nothing").mkdir()
-    with socket.socket() as closed, Command(tmp_path / "unmade", model) as other:
+    other = Command(tmp_path / "unmade", model)
+    with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent, other:
         other.environment = run.environment | {"INDEXER_INDEX": str(other.index)}
         closed.bind(("127.0.0.1", 0))
         nowhere = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         empty = run.start("build", photos, "--cluster", dask.address, "--json")
         unreachable = other.start("build", nothing, "--cluster", nowhere, "--json")
+        ignored = other.start("build", photos, "--cluster", f"127.0.0.1:{silent.getsockname()[1]}", "--json")
         no_extra = other.start(
             "build", photos, "--cluster", dask.address, "--json", env={"FENCE_HIDDEN": "distributed"}
         )
@@ -121,6 +123,7 @@ def test_a_cluster_that_cannot_be_used_gets_a_clear_error(run, dask, photos, mod
         assert interrupted.wait() == 130
         assert "pip install 'indexer[cluster]'" in failure(no_extra)
         assert f"Cannot reach a Dask scheduler at {nowhere}" in failure(unreachable)
+        assert "it does not answer" in failure(ignored)
         assert f"Start one with: dask worker {dask.address}" in failure(empty)
         assert not other.index.exists()
     assert run.json("status")["pending"] == 3
