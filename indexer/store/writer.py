@@ -82,8 +82,8 @@ def _connect(path: Path) -> sqlite3.Connection:
         PRAGMA foreign_keys = ON;
         PRAGMA cache_size = -8192;
         PRAGMA temp_store = MEMORY;
-        PRAGMA wal_autocheckpoint = 4096;
-        PRAGMA journal_size_limit = 67108864;
+        PRAGMA wal_autocheckpoint = 16384;
+        PRAGMA journal_size_limit = 134217728;
         """
     )
     return db
@@ -97,7 +97,7 @@ def _create(path: Path) -> None:
     with contextlib.closing(sqlite3.connect(temporary)) as db:
         db.executescript(
             f"""
-            PRAGMA page_size = 8192;
+            PRAGMA page_size = 4096;
             PRAGMA auto_vacuum = INCREMENTAL;
             PRAGMA application_id = {database.APPLICATION_ID};
             """
