@@ -50,7 +50,7 @@ class FolderComparison:
                 new.append((name, *stamp_of(status)))
                 continue
             seen[row[1]] = True
-            # Making a stamp of every file would add a sixth to a rescan.
+            # Nearly all are unchanged, and making a stamp costs more than this comparison.
             is_same = row[2:] == (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
             if not is_same and (stamp := stamp_of(status))[:compared] != row[2:][:compared]:
                 changed.append((row[1], stamp))

@@ -1,6 +1,6 @@
 """On a network share each look at a name is a round trip, so there they overlap.
 
-On a local disk threads would cost ten times the work itself, so the storage is timed.
+On a local disk threads would cost more than the work itself, so the storage is timed.
 """
 
 import functools
