@@ -39,7 +39,7 @@ Times are of the whole process, from an empty index, with the model ready and th
 of a round take turns to go first. A ratio is the median over the rounds; brackets give the range of times.
 Each file of a timed build has its own bytes, and each run is checked to have indexed them all.
 rclip {peer.VERSION} has the same weights, and ends each build with one search, as it must.
-The supervisor, rescan, search and size rows use indexes that the real supervisor made from random vectors."""
+For the rescan, search and size rows, the real supervisor builds our indexes from random vectors."""
 
 
 def main() -> int:
