@@ -13,6 +13,7 @@ from indexer.workers.worker import ONE_THREAD, Worker, cannot_start
 TAIL = 2048  # Vectors that a search may have to read from SQLite during a build.
 _DEAD_SHARE = 0.25
 _FAILURES = 4
+_FIRST_PATIENCE = 10.0  # Seconds for one order. It grows, so that a slow disk gets what it needs.
 
 
 class Checkpoints:
@@ -23,6 +24,7 @@ class Checkpoints:
         self._orders: deque[Segment | Checkpoint] = deque()  # A segment is there to be verified.
         self._worker: Worker | None = None
         self._failures = 0
+        self._patience, self._sent = _FIRST_PATIENCE, 0.0
 
     def verify(self) -> None:
         """Rebuilds each damaged segment from SQLite."""
@@ -30,6 +32,7 @@ class Checkpoints:
 
     def checkpoint(self, at_least: int = TAIL) -> None:
         """Call it right after a commit: the checkpointer sees nothing else."""
+        self._watch()
         for model in (models.get(self._db, "active"), models.get(self._db, "target")):
             if model and not self._orders:
                 plan = segments.plan_tail(self._db, model.id, model.dimensions, at_least=at_least)
@@ -54,6 +57,14 @@ class Checkpoints:
     def wait(self, turn: Callable[[], None]) -> None:
         while self._orders:
             turn()
+            self._watch()
+
+    def _watch(self) -> None:
+        self._writer.require_in_place()
+        if self._orders and self._worker and self._loop.now - self._sent > self._patience:
+            self._patience *= 4
+            self._loop.end(self._worker)
+            self._failed("it stopped answering")
 
     def _add(self, *orders: Segment | Checkpoint) -> None:
         was_idle = not self._orders
@@ -73,16 +84,19 @@ class Checkpoints:
             self._loop.adopt(self._worker, self._heard, lambda death: self._failed(f"it {death}"))
             self._worker.channel.send(self._writer.folder)
         self._worker.channel.send(self._orders[0])
+        self._sent = self._loop.now
 
     def _failed(self, cause: object) -> None:
         self._worker = None
         self._failures += 1
+        self._writer.require_in_place()
         segments.remove_strays(self._writer.folder, self._db)
         if self._failures >= _FAILURES:
             raise cannot_start("the checkpointer", cause)
         self._send()
 
     def _heard(self, reply: Segment | str | IndexerError | None) -> None:
+        self._writer.require_in_place()
         if isinstance(reply, IndexerError):
             raise reply
         self._failures = 0

@@ -14,6 +14,7 @@ from indexer.workers.worker import Death
 OWN_DEATHS = 2  # Whole runs that must die during a file's own attempts.
 CONTROL_FAILURES = 3  # In a row, before the environment is blamed and the build stops.
 _SIGKILL = 9
+_STALL_SECONDS = 1.0  # Storage that takes this long over a first byte was not answering.
 _ALLOCATION_FAILED = re.compile(r"bad_alloc|MemoryError|memory allocation|out of memory|to allocate", re.I)
 _RETRY = "To try it again: indexer quarantine release PATH"
 
@@ -32,11 +33,13 @@ class Next(enum.Enum):
     STOP = enum.auto()  # The environment is at fault.
 
 
-def after_decoding(stage: Stage, *, failed: bool, control_failures: int) -> Stage | Next:
+def after_decoding(
+    stage: Stage, *, failed: bool, control_failures: int, in_doubt: bool = False
+) -> Stage | Next:
     """What follows a failed attempt, or a control. `control_failures` includes this one."""
     if stage is Stage.CONTROL:
         if not failed:
-            return Next.QUARANTINE
+            return Stage.ALONE if in_doubt else Next.QUARANTINE
         return Next.STOP if control_failures >= CONTROL_FAILURES else Stage.ALONE
     return Stage.ALONE if stage is Stage.ORDINARY else Stage.CONTROL
 
@@ -67,6 +70,11 @@ class Failure(NamedTuple):
         if self.kind == "memory-limit":
             return f"asked for more than its {format_size(self.allowance)} of memory"
         return "passed its deadline" if self.kind == "deadline" else str(self.death)
+
+
+def outage_may_explain(failure: Failure, control_waited: float) -> bool:
+    """A control that had to wait for the storage shows an outage that has just ended, not a guilty file."""
+    return failure.kind == "deadline" and control_waited > _STALL_SECONDS
 
 
 def proven(failure: Failure, description: str, attempts: int, budget: int, timeout: float) -> Verdict:

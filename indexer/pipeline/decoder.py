@@ -93,18 +93,23 @@ class Decoder:
         peak = system.peak_memory(os.getpid()) if self._setup.measure_peaks else 0
         return messages.Decoded(photo, clock.elapsed(), peak)
 
-    def _control(self, order: messages.Control) -> messages.Ready:
+    def _control(self, order: messages.Control) -> messages.Passed:
+        clock, waited = _Clock(), None
         with contextlib.suppress(OSError):  # A witness that has gone says nothing; one that hangs does.
             if os.path.isfile(order.witness):
                 with open(order.witness, "rb") as file:
+                    system.drop_cached(file.fileno())  # The cache would answer for a disk that does not.
+                    file.read(_HEAD)
+                    waited = clock.blocked()
                     file.read(_HELD_IN_MEMORY // 4)
             else:
                 with os.scandir(order.witness) as entries:
                     next(entries, None)
+        passed = messages.Passed(clock.blocked() if waited is None else waited)
         ballast = b"\1" * order.memory
         self._decode_probe()
         del ballast
-        return messages.Ready()
+        return passed
 
     def _decode_probe(self) -> None:
         decode.inspect(io.BytesIO(decode.probe_picture()), self._setup.frame).pixels()

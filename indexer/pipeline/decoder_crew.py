@@ -18,6 +18,7 @@ class Decoder:
     worker: Worker
     deadline: float | None
     is_ready: bool = False
+    is_used: bool = False
     allowance: int = 0  # Zero while it is idle.
     peak_memory: int = 0
     oom_kills_before: int | None = None
@@ -77,6 +78,7 @@ class DecoderCrew:
 
     def take(self, allowance: int, on_reply: Callable[[object], None], *, for_evidence: bool) -> Decoder:
         decoder = self.idle.pop()
+        decoder.is_used = True
         decoder.allowance, decoder.on_reply, decoder.peak_memory = allowance, on_reply, 0
         decoder.oom_kills_before = machine.oom_kills() if for_evidence else None
         return decoder
@@ -93,9 +95,18 @@ class DecoderCrew:
         if system.resident_memory(decoder.worker.pid, private=True) > budget.DECODER_BASE:
             self.retire(decoder)
 
+    def keep_one_unused(self) -> None:
+        """For a fair trial: no other decoder holds memory, and no earlier file has harmed this one."""
+        kept = next((decoder for decoder in self.decoders if not decoder.is_used), None)
+        self._retire_all([decoder for decoder in self.decoders if decoder is not kept])
+
+    def _retire_all(self, decoders: list[Decoder]) -> None:
+        self._shared.loop.end_all([decoder.worker for decoder in decoders])
+        for decoder in decoders:
+            self._remove(decoder)
+
     def retire(self, decoder: Decoder) -> None:
-        self._shared.loop.end(decoder.worker)
-        self._remove(decoder)
+        self._retire_all([decoder])
 
     def _remove(self, decoder: Decoder) -> None:
         self.decoders.remove(decoder)

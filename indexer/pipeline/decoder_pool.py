@@ -27,6 +27,7 @@ class Task:
     started: float = 0.0  # Its latest attempt, or the one that its control stands for.
     opened: messages.Opened | None = None
     failure: Failure | None = None
+    was_in_doubt: bool = False  # Once only, so that storage which is always slow still gets a verdict.
 
     @property
     def runs_alone(self) -> bool:
@@ -107,7 +108,11 @@ class DecoderPool:
         """False while it has to wait. Nothing else starts meanwhile, so its wait ends."""
         if task.job.suspect and not self._encoders.settled():
             return False
-        if (task.runs_alone and self.crew.busy) or not self._make_room(task.entitlement):
+        if task.runs_alone and self.crew.busy:
+            return False
+        if task.stage is Stage.ALONE:
+            self.crew.keep_one_unused()
+        if not self._make_room(task.entitlement):
             return False
         if not task.runs_alone:
             self._attempt(task, task.entitlement)
@@ -189,8 +194,12 @@ class DecoderPool:
                 )
             case messages.Changing():
                 shared.events.append(Deferred(job.id, "changing"))
-            case _:
-                self._judge(task, reply if isinstance(reply, Failure) else None)
+            case Failure():
+                self._judge(task, reply)
+            case messages.Passed(waited) if task.failure:
+                in_doubt = not task.was_in_doubt and blame.outage_may_explain(task.failure, waited)
+                task.was_in_doubt |= in_doubt
+                self._judge(task, None, in_doubt=in_doubt)
 
     def _answered(self, task: Task, decoder: Decoder, slot: int, opened: messages.Opened, go: bool) -> None:
         if decoder not in self.crew.decoders:  # It died while it waited, and the task has moved on.
@@ -224,14 +233,16 @@ class DecoderPool:
         else:
             self._end_alone()
 
-    def _judge(self, task: Task, failure: Failure | None) -> None:
+    def _judge(self, task: Task, failure: Failure | None, *, in_doubt: bool = False) -> None:
         """`failure` is None for a control that passed."""
         shared, job = self._shared, task.job
         if task.stage is Stage.CONTROL:
             self._control_failures = self._control_failures + 1 if failure else 0
         else:
             task.failure = failure
-        step = blame.after_decoding(task.stage, failed=bool(failure), control_failures=self._control_failures)
+        step = blame.after_decoding(
+            task.stage, failed=bool(failure), control_failures=self._control_failures, in_doubt=in_doubt
+        )
         if step is Next.STOP:
             raise ResourceError(
                 f"A known-good job keeps failing beside {shown(split(job.path)[0])}: its decoder {failure}. "

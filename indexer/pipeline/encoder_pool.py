@@ -18,6 +18,7 @@ from indexer.workers.worker import Worker
 
 _LONGEST_WAIT = 0.5  # For a batch to fill.
 _STRIKES = 6  # Failures in a row, at starting or on one image, before a device is given up.
+_RESCUES = 4  # Failures in a row that fp32 made good, before it is used for everything.
 _STALL_SECONDS = 10  # Without using a core, or the file timeout if that is longer.
 _SPIN_SECONDS = 120  # Whatever it uses, or ten file timeouts.
 
@@ -54,6 +55,7 @@ class Encoder:
     batches: dict[int, list[Image]] = field(default_factory=dict)
     on_trial: deque[Image] = field(default_factory=deque)  # They stay here, where their control runs.
     strikes: int = 0
+    rescues: int = 0
     resident: int = 0
     last_reply: float = 0.0
     last_work: tuple[float, float] = (0.0, 0.0)  # When its CPU time last rose, and to what.
@@ -132,7 +134,8 @@ class EncoderPool:
         stage = images[0].stage
         slots = [CONTROL_SLOT] if stage is Stage.CONTROL else [image.slot for image in images]
         encoder.batches[batch_id := next(self._batch_ids)] = images
-        encoder.worker.channel.send(messages.Batch(batch_id, slots, exact=stage is not Stage.ORDINARY))
+        exact = stage is not Stage.ORDINARY or encoder.rescues >= _RESCUES
+        encoder.worker.channel.send(messages.Batch(batch_id, slots, exact))
 
     # Replies and failures
 
@@ -160,6 +163,7 @@ class EncoderPool:
         del encoder.batches[reply.batch_id]
         if any(sound):
             encoder.strikes = 0
+            self._count_rescue(encoder, images[0])
             encoder.batching = batching.after_success(encoder.batching, len(images), reply.seconds)
         for image, vector, is_sound in zip(images, reply.rows, sound, strict=True):
             if is_sound and image.stage is not Stage.CONTROL:
@@ -169,6 +173,17 @@ class EncoderPool:
                 )
             else:
                 self._judge(encoder, image, None if is_sound else "gave a vector that is not finite")
+
+    def _count_rescue(self, encoder: Encoder, image: Image) -> None:
+        """Otherwise a broken fast path would cost a failure, perhaps a restart, for every photo."""
+        if encoder.rescues >= _RESCUES or image.stage is Stage.CONTROL:
+            return
+        if image.stage is Stage.ORDINARY:
+            encoder.rescues = 0
+        elif image is encoder.on_trial[-1]:  # One count for all that failed together.
+            encoder.rescues += 1
+        if encoder.rescues == _RESCUES:
+            self._shared.notify(f"Reduced precision keeps failing on {encoder.device}. Going on in fp32.")
 
     def _finish(self, encoder: Encoder, image: Image, outcome: Encoded | Failed) -> None:
         if image.stage is not Stage.ORDINARY:

@@ -63,6 +63,12 @@ class Changing(NamedTuple):
     pass
 
 
+class Passed(NamedTuple):
+    """The control succeeded, after waiting this long for the storage's first answer."""
+
+    waited: float
+
+
 # To and from an encoder
 
 
@@ -94,7 +100,7 @@ class BatchFailed(NamedTuple):
 
 
 class Ready(NamedTuple):
-    """A decoder has started, or passed its control."""
+    """A decoder has started."""
 
 
 class OutOfMemory(NamedTuple):

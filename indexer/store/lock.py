@@ -16,43 +16,54 @@ class WriterLock:
     """`owner` is the process that the user started, which may be this one's parent."""
 
     def __init__(self, folder: Path, owner: int) -> None:
-        self._file = open(folder / _LOCK_NAME, "a+b", buffering=0)  # noqa: SIM115
-        try:
-            self._acquire(folder)
+        with contextlib.ExitStack() as held:
+            with contextlib.suppress(PermissionError):  # Windows opens no folder, and deletes no open file.
+                # People delete lock files that they take for stale, so the folder is locked as well.
+                held.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+                _acquire(descriptor, folder)
+            self._file = held.enter_context(open(folder / _LOCK_NAME, "r+b", buffering=0, opener=_creating))
+            _acquire(self._file.fileno(), folder)
             previous = _words(folder)
             self.last_writer_died = previous[:1] == [_HELD]
             self.last_seal = " ".join(previous[1:]) if previous[:1] == [_CLOSED] else None
             self._write(f"{_HELD} {owner}")
-        except BaseException:
-            self._file.close()
-            raise
-
-    def _acquire(self, folder: Path) -> None:
-        """It waits a moment: `writer_pid` may be looking, or a killed writer may not have let go yet."""
-        start = time.monotonic()
-        while not system.try_lock(self._file.fileno()):
-            owner = _owner(folder)
-            if time.monotonic() - start > (0.1 if owner and system.is_alive(owner) else 2):
-                raise BusyError(
-                    f"Another indexer (pid {owner or 'unknown'}) is writing to {folder}. "
-                    "Wait for it to finish, or stop it; searching works meanwhile."
-                )
-            time.sleep(0.02)
+            self._held = held.pop_all()
 
     def _write(self, text: str) -> None:
         # Overwritten in place, so that a kill cannot leave it empty and a full disk cannot refuse it.
-        with open(self._file.name, "r+b", buffering=0) as file:
-            file.write(f"{text:<80}\n".encode())
-            os.fsync(file.fileno())
+        self._file.seek(0)
+        self._file.write(f"{text:<80}\n".encode())
+        os.fsync(self._file.fileno())
 
     def release(self, seal: str) -> None:
         """`seal` lets the next writer see whether anything has touched the database since."""
-        with self._file:
+        with self._held:
             try:
                 self._write(f"{_CLOSED} {seal}")
             except OSError:
                 with contextlib.suppress(OSError):
                     self._file.truncate(0)  # An orderly end must never be taken for a death.
+
+    def pass_on_death(self) -> None:
+        """Lets go before the last writer's death was dealt with, so the next must still learn of it."""
+        self._held.close()
+
+
+def _creating(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o666)
+
+
+def _acquire(descriptor: int, folder: Path) -> None:
+    """It waits a moment: `writer_pid` may be looking, or a killed writer may not have let go yet."""
+    start = time.monotonic()
+    while not system.try_lock(descriptor):
+        owner = _owner(folder)
+        if time.monotonic() - start > (0.1 if owner and system.is_alive(owner) else 2):
+            raise BusyError(
+                f"Another indexer (pid {owner or 'unknown'}) is writing to {folder}. "
+                "Wait for it to finish, or stop it; searching works meanwhile."
+            )
+        time.sleep(0.02)
 
 
 def writer_pid(folder: Path) -> int | None:

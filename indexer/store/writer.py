@@ -3,7 +3,8 @@
 import contextlib
 import os
 import sqlite3
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,10 +20,28 @@ class Writer(NamedTuple):
     folder: Path
     db: sqlite3.Connection
     last_writer_died: bool
+    inode: int
+
+    def require_in_place(self) -> None:
+        """Else it would write to a file that has no name, and tidy up another index's segments."""
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            if (self.folder / database.DATABASE_NAME).stat().st_ino == self.inode:
+                return
+        raise StorageError(
+            f"The index in {self.folder} was removed or replaced while it was being written. "
+            "Run the command again."
+        )
 
 
 @contextlib.contextmanager
-def open_writer(folder: Path, *, create: bool = False, owner: int | None = None) -> Iterator[Writer]:
+def open_writer(
+    folder: Path,
+    *,
+    create: bool = False,
+    owner: int | None = None,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> Iterator[Writer]:
+    """Calls `meanwhile` while it verifies a database, which takes long for a large one. That may raise."""
     path = folder / database.DATABASE_NAME
     with database.explained(folder):
         database.require_local(folder)
@@ -31,25 +50,28 @@ def open_writer(folder: Path, *, create: bool = False, owner: int | None = None)
         else:
             database.connect(folder).close()  # Refuses a newer or foreign one before anything is written.
         lock = WriterLock(folder, owner or os.getpid())
-        is_sound = False
+        is_sound = was_opened = False
         try:
             if not database.exists(folder):
                 _create(path)
             elif lock.last_seal != _seal(path):
-                _verify(folder)
+                _verify(folder, meanwhile)
             with contextlib.closing(_connect(path)) as db:
                 _migrate(db)
                 segments.remove_strays(folder, db)
                 try:
-                    is_sound = True
-                    yield Writer(folder, db, lock.last_writer_died)
+                    is_sound = was_opened = True
+                    yield Writer(folder, db, lock.last_writer_died, path.stat().st_ino)
                 except sqlite3.Error:
                     is_sound = False
                     raise
                 finally:
                     _empty_wal(db)
         finally:
-            lock.release(_seal(path) if is_sound else "unverified")
+            if lock.last_writer_died and not was_opened:
+                lock.pass_on_death()
+            else:
+                lock.release(_seal(path) if is_sound else "unverified")
 
 
 def _make_folder(folder: Path) -> None:
@@ -62,15 +84,34 @@ def _make_folder(folder: Path) -> None:
 
 
 def _seal(path: Path) -> str:
-    status = path.stat()
+    try:
+        status = path.stat()
+    except OSError:
+        return "missing"
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"
 
 
-def _verify(folder: Path) -> None:
+def _verify(folder: Path, meanwhile: Callable[[], None]) -> None:
     """Reads the whole database, so it runs only after a crash, a copy or another program's write."""
-    with database.snapshot(folder) as db:
-        if problems := database.structural_problems(db):
-            raise database.damaged(folder, problems[0])
+    errors: list[Exception] = []
+
+    def check() -> None:
+        try:
+            with database.snapshot(folder) as db:
+                if problems := database.structural_problems(db):
+                    raise database.damaged(folder, problems[0])
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=check, daemon=True)  # Before 3.41, SQLite cannot interrupt the check.
+    thread.start()
+    while True:
+        meanwhile()
+        thread.join(0.05)
+        if not thread.is_alive():
+            break
+    if errors:
+        raise errors[0]
 
 
 def _connect(path: Path) -> sqlite3.Connection:

@@ -2,11 +2,11 @@
 
 import selectors
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from indexer.workers.channel import Channel
-from indexer.workers.worker import Death, Worker
+from indexer.workers.worker import KILL_SECONDS, Death, Worker
 
 TURN_SECONDS = 0.1
 _LONGEST_TURN = 0.5
@@ -50,6 +50,17 @@ class Loop:
         self._workers.discard(worker)
         return worker.end(patience=patience)
 
+    def end_all(self, workers: Iterable[Worker]) -> None:
+        """All at once, so that many which are stuck on a dead mount cost one wait."""
+        workers = list(workers)
+        for worker in workers:
+            worker.kill()
+        deadline = time.monotonic() + KILL_SECONDS
+        for worker in workers:
+            self.forget(worker.channel)
+            self._workers.discard(worker)
+            worker.end(after_kill=max(0.0, deadline - time.monotonic()))
+
     def turn(self, timeout: float = TURN_SECONDS) -> None:
         for channel in self._watches:
             if channel.unsent:
@@ -74,8 +85,5 @@ class Loop:
             watch.on_close()
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.kill()  # All at once, so that their exits overlap.
-        for worker in list(self._workers):
-            self.end(worker)
+        self.end_all(self._workers)
         self._selector.close()

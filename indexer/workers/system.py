@@ -186,6 +186,13 @@ def cpu_seconds(pid: int) -> float:
 # File systems
 
 
+def drop_cached(descriptor: int) -> None:
+    """Makes the next read of this file go to its storage, where the system can."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def mounts() -> dict[bytes, tuple[str, str, bytes]]:
     """Each mount point's file system type, its options, and the folder of that file system which it shows."""
     if not LINUX:

@@ -18,6 +18,7 @@ from indexer.workers.channel import Channel
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+KILL_SECONDS = 0.5  # A process that is stuck on a dead mount outlives SIGKILL.
 _LOG_LIMIT = 1 << 16
 _NOT_A_CAUSE = ("   ", "note:", "stack backtrace")  # What Rust prints after it.
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
@@ -77,7 +78,7 @@ class Worker:
     def kill(self) -> None:
         self._process.kill()
 
-    def end(self, *, patience: float = 0.0) -> Death:
+    def end(self, *, patience: float = 0.0, after_kill: float = KILL_SECONDS) -> Death:
         """Kills the process unless it exits within `patience` seconds, and frees all that it held."""
         if self._death:
             return self._death
@@ -85,7 +86,7 @@ class Worker:
             self._process.wait(patience)
         self._process.kill()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(0.5)  # One that is stuck on a dead mount outlives SIGKILL.
+            self._process.wait(after_kill)
         self.channel.socket.close()
         with self._log:
             self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_LIMIT))

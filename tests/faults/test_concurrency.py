@@ -1,6 +1,9 @@
 """One writer at a time, and any number of searches."""
 
+import pytest
+
 from indexer import Index
+from indexer.store.writer import open_writer
 from tests.support.faults import Poison, wait_until
 from tests.support.pictures import write_photos
 
@@ -33,3 +36,16 @@ def test_every_search_succeeds_during_commits_and_merges(built, library, photos)
     assert counts == sorted(counts) and counts[0] >= 60 and len(set(counts)) > 2
     assert len(segment_lists) > 1 and not first_segment.exists()
     library.assert_complete(built.index)
+
+
+def test_a_stop_while_the_database_is_verified_frees_the_lock_and_forgets_no_death(built):
+    def stop():
+        raise KeyboardInterrupt
+
+    (built.index / "lock").write_text("held-by 1")
+    with pytest.raises(KeyboardInterrupt), open_writer(built.index, meanwhile=stop):
+        pass
+    with open_writer(built.index) as writer:
+        assert writer.last_writer_died
+    with open_writer(built.index) as writer:
+        assert not writer.last_writer_died

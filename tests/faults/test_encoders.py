@@ -74,3 +74,11 @@ def test_a_gpu_that_keeps_failing_hands_over_to_the_cpu(run, library, sabotage):
     assert sabotage.fired("gpu") and sabotage.fired("encoder")
     assert "Going on with cpu, without cuda:63" in result.stderr
     library.assert_complete(run.index)
+
+
+def test_an_encoder_that_works_only_in_fp32_is_not_restarted_for_each_photo(run, library, sabotage):
+    env = sabotage.env(encoder="dies in reduced precision")
+    result = run("build", library.folder, "--batch-size", 1, env=env)
+    assert 0 < sabotage.fired("encoder") < 12
+    assert "Going on in fp32" in result.stderr
+    library.assert_complete(run.index)

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from tests.support.command import EXECUTABLE
+from tests.support.faults import Poison, wait_until
 from tests.support.pictures import write_photos
 
 
@@ -73,3 +74,30 @@ def test_an_index_on_a_network_file_system_is_refused_before_anything_is_written
     failure = run.json("build", library.folder, env=env, expect=1)
     assert sabotage.fired("system_files")
     assert "network file system (nfs4)" in failure["message"] and not run.index.exists()
+
+
+def test_a_checkpointer_that_hangs_is_replaced(run, library, sabotage):
+    run("build", library.folder, env=sabotage.env(freezes_once="checkpointer"))
+    assert sabotage.fired("freezes_once")
+    assert list(run.index.glob("segments/*.faiss"))
+    library.assert_complete(run.index)
+
+
+def test_an_index_deleted_during_its_build_is_reported_as_gone(run, library):
+    with Poison(library.paths[30]) as gate:
+        process = run.start("build", library.folder)
+        wait_until(lambda: gate.fired)
+        shutil.rmtree(run.index)
+    _, stderr = process.communicate()
+    assert process.returncode == 1 and "was removed" in stderr and "saved" not in stderr
+
+
+def test_deleting_the_lock_file_lets_no_second_writer_in(run, library):
+    with Poison(library.paths[30]) as gate:
+        process = run.start("build", library.folder)
+        wait_until(lambda: gate.fired)
+        (run.index / "lock").unlink()
+        run("quarantine", "add", library.paths[0], expect=75)
+    process.communicate()
+    assert process.returncode == 0
+    library.assert_complete(run.index)

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import re
 import signal
+import time
 
-from tests.support.faults import Poison, sending
-from tests.support.pictures import write_photo
+from tests.support.faults import Poison, sending, wait_until
+from tests.support.pictures import write_photo, write_photos
 
 
 def details(run):
@@ -90,3 +92,27 @@ def test_copies_of_a_culprit_are_each_tried_and_named(run, photos, sabotage):
     run("build", photos, "--memory", "700M", env=sabotage.env(hogs={101: "heap"}))
     assert sabotage.fired("hog_heap") == 6
     assert run.quarantine() == dict.fromkeys(["a.jpg", "b.jpg", "c.jpg"], "out-of-memory")
+
+
+def test_storage_that_comes_back_during_the_control_convicts_no_file(run, photos):
+    good = write_photo(photos / "a.jpg", 1)
+    run("build", photos)
+    with Poison(good) as witness, Poison(write_photo(photos / "b.jpg", 2)) as suspect:
+        process = run.start("build", "--file-timeout", 3)
+        wait_until(lambda: witness.fired)
+        time.sleep(1.2)
+    process.communicate()
+    assert (process.returncode, suspect.fired) == (0, 2)
+    assert run.json("status")["indexed"] == 2
+
+
+def test_a_file_tried_alone_has_the_same_memory_however_many_decoders_there_are(run, photos, sabotage):
+    write_photos(photos, 300)
+    write_photo(photos / "hog.jpg", 1000, (101, 64))
+    allowances = set()
+    for count in (4, 1):
+        run("build", photos, "--memory", "1G", "--workers", count, env=sabotage.env(hogs={101: "heap"}))
+        allowances.add(re.search(r"more than its (\S+) ", details(run)["hog.jpg"]["detail"])[1])
+        run("quarantine", "release", "--all")
+    assert sabotage.fired("hog_heap") == 4
+    assert len(allowances) == 1

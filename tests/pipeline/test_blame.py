@@ -39,6 +39,13 @@ def test_only_a_failure_on_both_sides_of_a_passed_control_convicts_an_image(stag
     assert blame.after_encoding(stage, failed=failed) is step
 
 
+def test_a_control_that_waited_for_the_storage_puts_only_a_timeout_in_doubt():
+    late = Failure("deadline", GB, 0)
+    assert blame.outage_may_explain(late, 20) and not blame.outage_may_explain(late, 0.05)
+    assert not blame.outage_may_explain(died(-11), 20)
+    assert blame.after_decoding(Stage.CONTROL, failed=False, control_failures=0, in_doubt=True) is Stage.ALONE
+
+
 def died(exit_code, output="", oom_kill_seen=False):
     return Failure("death", GB, 700 * MB, Death(exit_code, output), oom_kill_seen)
 

@@ -101,6 +101,9 @@ def break_encoder(fault):
                 case "NaN in reduced precision" if not options.get("exact"):
                     fire("encoder")
                     vectors[0] = float("inf")
+                case "dies in reduced precision" if not options.get("exact"):
+                    fire("encoder")
+                    os.abort()
                 case "NaN for red" if is_red.any():
                     fire("encoder")
                     vectors[is_red] = float("nan")
@@ -139,6 +142,9 @@ if FAULTS.get("cannot_boot") == ROLE:
     fire("cannot_boot")
     os.write(2, b"ImportError: libbroken.so: cannot open shared object file\n")
     os._exit(1)
+if FAULTS.get("freezes_once") == ROLE and not times_fired("freezes_once"):
+    fire("freezes_once")
+    os.kill(os.getpid(), signal.SIGSTOP)
 if ROLE == "decoder" and "hogs" in FAULTS:
     hog(FAULTS["hogs"])
 if ROLE == "encoder" and "encoder" in FAULTS:
