@@ -55,7 +55,7 @@ def _options(
         typer.echo(context.get_help())
         raise typer.Exit(2)
     if context.invoked_subcommand in ("search", "serve", "duplicates"):
-        # BLAS threads spin while they wait for each other: beside a build, a query would take a second.
+        # These use one BLAS thread. Saying so before numpy loads saves starting the others.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 

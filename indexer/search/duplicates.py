@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from indexer.results import DuplicateGroup
+from indexer.search import blas
 from indexer.search.hits import path_of
 from indexer.search.sketches import Sketches
 from indexer.store import database, library, models
@@ -24,7 +25,7 @@ _BATCH = 64
 
 
 def find(index: Path, min_score: float) -> list[DuplicateGroup]:
-    with database.snapshot(index) as db:
+    with database.snapshot(index) as db, blas.one_thread():
         if (model := models.get(db, "active")) is None:
             return []
         sketches = Sketches(library.sketches(db, model.id))

@@ -13,7 +13,7 @@ import numpy as np
 
 from indexer.errors import ModelError, PathError, UsageError
 from indexer.results import Hit, Hits
-from indexer.search import folders, hits, ranking
+from indexer.search import blas, folders, hits, ranking
 from indexer.search.encoders import Encoders
 from indexer.search.query import Term
 from indexer.store import database, models, nearest, photos, segments
@@ -60,7 +60,7 @@ class Searcher:
                 keys, notices = folders.resolve(db, inside)
                 self._nearest.preload(segments.listed(db, model.id), model.dimensions)
             # Encoding can take long, so it holds no snapshot, and another model may take over meanwhile.
-            with contextlib.suppress(_ModelReplacedError):
+            with contextlib.suppress(_ModelReplacedError), blas.one_thread():
                 query = self._combine(model, terms)
                 with self._snapshot(model) as db:
                     filters = Filters(keys, period)

@@ -17,6 +17,7 @@ from indexer.search import query
         ("cat::-.5", ("cat", -0.5)),
         ("a::b::1.5", ("a::b", 1.5)),
         ("std::vector", ("std::vector", 1)),
+        (f"cat::{0.00001}", ("cat", 0.00001)),
         ("cat::nan", ("cat::nan", 1)),
         ("16:9", ("16:9", 1)),
     ],
