@@ -97,7 +97,7 @@ class Site:
             request, lambda: work(top=top, offset=offset, in_=folder, since=since, until=until)
         )
         self._pictures.note_hits(hits)
-        return as_json(hits)
+        return as_json({"hits": hits, "notices": hits.notices})
 
     async def _upload(self, request: Request) -> Response:
         return as_json({"upload": await self._uploads.receive(request)})

@@ -15,7 +15,7 @@ from indexer.units import MB
 if TYPE_CHECKING:
     from indexer.index import Index
 
-SIZES = (400, 800, 1600, 2560)
+SIZES = (320, 800, 1600, 2560)  # An iPhone's HEIC carries a picture of 320, a hundred times quicker to read.
 CACHE_BYTES = 96 * MB
 _CACHE_SECONDS = 600
 _REMEMBERED_PATHS = 20_000

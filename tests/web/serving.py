@@ -35,7 +35,8 @@ class Client:
         return json.loads(response.body)
 
     def search(self, **values):
-        return self.json("/api/search", **values)
+        answer = self.json("/api/search", **values)
+        return answer.get("hits", answer)
 
 
 class _FinishedError(Exception):

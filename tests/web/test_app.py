@@ -91,7 +91,7 @@ def test_any_text_is_only_a_query(site, text):
 
 def test_a_photo_is_served_as_a_jpeg_of_the_size_asked_for(site, library):
     (hit,) = [hit for hit in site.search(top=500) if hit["path"] == str(library.hostile)]
-    for size, expected in ((400, (400, 300)), (800, (800, 600))):
+    for size, expected in ((320, (320, 240)), (800, (800, 600))):
         answer = site.request(f"/photos/{hit['id']}", size=size)
         with Image.open(io.BytesIO(answer.body)) as image:
             assert (image.format, image.size) == ("JPEG", expected)

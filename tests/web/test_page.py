@@ -266,3 +266,32 @@ def test_a_phone_with_the_token_gets_a_page_that_fits_and_follows_its_theme(page
         page.get_by_label("Light or dark").click()
         page.reload()
         expect(page.locator("html")).to_have_css("color-scheme", "light")
+
+
+def test_a_search_shows_its_notices_until_the_next_one(page, site, tmp_path):
+    page.goto(f"{site.address}?q=cat&in={tmp_path}")
+    expect(page.locator("#notices")).to_contain_text(f"The index has no photos in {tmp_path}.")
+    page.locator("#clear").click()
+    expect(page.locator(".tile").first).to_be_visible()
+    expect(page.locator("#notices p")).to_have_count(0)
+
+
+def test_on_a_dense_screen_a_heic_shows_small_at_once_and_sharpens_last(browser, tmp_path, model):
+    for seed, name in enumerate(["a.HEIC", "b.jpg", "c.heic"]):  # Formats go by content; the page, by name.
+        write_photo(tmp_path / "photos" / "new.jpg", seed, size=(1200, 900)).rename(
+            tmp_path / "photos" / name
+        )
+    index = indexer.Index(tmp_path / "index")
+    index.build(tmp_path / "photos", model=model)
+    names_by_id = {str(hit.id): hit.path.name for hit in index.browse()}
+    with served(index) as site, browser.new_context(device_scale_factor=2) as context:
+        page, asked = context.new_page(), []
+        page.on(
+            "request", lambda request: asked.extend(re.findall(r"/photos/(\d+)\?size=(\d+)", request.url))
+        )
+        page.goto(site.address)
+        for place in range(3):
+            expect(page.locator(".tile").nth(place).locator("img")).to_have_js_property("naturalWidth", 800)
+    asked = [(names_by_id[photo], int(size)) for photo, size in asked]
+    assert sorted(asked[:3]) == [("a.HEIC", 320), ("b.jpg", 800), ("c.heic", 320)]
+    assert sorted(asked[3:]) == [("a.HEIC", 800), ("c.heic", 800)]

@@ -3,8 +3,15 @@
 import { queryString } from "./address.js";
 
 // The server's messages name the command line's options.
-const PAGE_WORDS = { "--since": "From", "--until": "Until", "the given bytes": "that file" };
-const reworded = (message) => Object.entries(PAGE_WORDS).reduce((text, pair) => text.replace(...pair), message);
+const PAGE_WORDS = {
+  "--since": "From",
+  "--until": "Until",
+  "the given bytes": "that file",
+  "Check the path after --in.": "Choose one from the list.",
+  " To see how many: indexer status": "",
+};
+export const reworded = (message) =>
+  Object.entries(PAGE_WORDS).reduce((text, pair) => text.replace(...pair), message);
 
 async function send(address, options) {
   let response;
@@ -27,7 +34,7 @@ export async function upload(file) {
   return (await (await send("/api/uploads", { method: "POST", body: file })).json()).upload;
 }
 
-const SIZES = [400, 800, 1600, 2560];
+export const SIZES = [320, 800, 1600, 2560];
 
 // The smallest size that is sharp on this screen. Density past 2× is not worth its bytes.
 export function sizeFor(cssPixels) {

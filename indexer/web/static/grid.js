@@ -1,7 +1,7 @@
 // The results, as rows of uncropped photos that grow as you scroll.
 
 import { SEARCH_KEYS, go, isSearch, queryString, searchLike } from "./address.js";
-import { get } from "./api.js";
+import { get, reworded } from "./api.js";
 import { $, element, nameOf, shown } from "./dom.js";
 import { release, showMissing, watch } from "./thumbnails.js";
 
@@ -10,6 +10,7 @@ const BY_DATE = 120; // Only the best matches are put in date order, so there is
 const grid = $("#grid");
 
 export let hits = [];
+export let notices = [];
 let cells = new Map();
 let query = null;
 let fetched = 0;
@@ -29,7 +30,7 @@ function cellFor(hit) {
   const similar = element("button", { className: "similar", tabIndex: -1 }, "More like this");
   similar.onclick = () => searchLike({ like: hit.id });
   if (hit.offline) showMissing(tile, "Offline", "Its drive or folder is not there now.");
-  else watch(tile);
+  else watch(tile, hit.path);
   const cell = element("li", {}, tile, similar);
   cell.style.setProperty("--aspect", Math.min(Math.max(hit.width / hit.height, 0.5), 2.6));
   return cell;
@@ -59,14 +60,16 @@ async function fetchPage(offset) {
   const mine = (request = new AbortController());
   const byDate = isSearch(query) && query.sort === "date";
   grid.setAttribute("aria-busy", true);
-  let [page, problem] = [[], ""];
+  let [page, remarks, problem] = [[], [], ""];
   try {
-    page = await get("search", { ...query, top: byDate ? BY_DATE : PAGE, offset }, mine.signal);
+    const asked = { ...query, top: byDate ? BY_DATE : PAGE, offset };
+    ({ hits: page, notices: remarks } = await get("search", asked, mine.signal));
   } catch (error) {
     problem = error.message;
   }
   if (mine.signal.aborted) return;
   request = null;
+  notices = remarks.map(reworded);
   fetched = offset + page.length;
   hasMore = !byDate && page.length === PAGE;
   render(offset ? [...hits, ...page] : page);

@@ -29,8 +29,8 @@ function emptiness(query) {
 
 function showEmptiness() {
   const isLoaded = $("#grid").getAttribute("aria-busy") === "false";
-  $("#empty").hidden = !status || !isLoaded || grid.hits.length > 0 || !$("#problem").hidden;
-  if (status) [$("#empty h2").textContent, $("#empty p").textContent] = emptiness(current());
+  $("#empty").hidden = !isLoaded || grid.hits.length > 0 || !$("#problem").hidden;
+  [$("#empty h2").textContent, $("#empty p").textContent] = emptiness(current());
 }
 
 function notice(text) {
@@ -48,7 +48,8 @@ function render() {
   Object.assign($("#progress"), { hidden: !building, max: indexed + pending || 1, value: indexed });
   $("#show-quarantine").hidden = !quarantined;
   $("#show-quarantine span").textContent = number(quarantined);
-  const notices = status.notices.filter((text) => !dismissed.has(text));
+  const ofSearch = status.indexed + status.offline ? grid.notices : []; // An empty page says why itself.
+  const notices = [...status.notices, ...ofSearch].filter((text) => !dismissed.has(text));
   if ($("#notices").dataset.shown !== notices.join()) $("#notices").replaceChildren(...notices.map(notice));
   $("#notices").dataset.shown = notices.join();
   showEmptiness();
@@ -85,7 +86,7 @@ export async function poll() {
 addEventListener("results", ({ detail: offset }) => {
   if (!offset) [isStale, $("#fresh").hidden] = [false, true];
   if (grid.canGrow()) holdStill(4000); // Each fresh page costs thumbnails, which a build competes with.
-  showEmptiness();
+  if (status) render();
 });
 $("#grid").onpointermove = () => holdStill(2000);
 $("#fresh").onclick = grid.refresh;
