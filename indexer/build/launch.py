@@ -57,6 +57,7 @@ def _stop(worker: Worker) -> object:
     try:
         with contextlib.suppress(OSError):
             connection.shutdown(socket.SHUT_WR)
+            worker.wake()
             connection.settimeout(_STOP_SECONDS)
             while connection.recv(1 << 16):
                 pass

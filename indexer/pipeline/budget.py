@@ -17,6 +17,7 @@ class Plan(NamedTuple):
     budget: int
     slots: int
     room: int  # For decoders and the files that they hold.
+    slots_unmet: int  # Bytes of slots that it wants still. They take up to half of any raise.
 
     @property
     def largest_cost(self) -> int:
@@ -24,7 +25,8 @@ class Plan(NamedTuple):
 
     def budget_for(self, cost: int) -> int:
         """The least budget that fits a file of this cost, in round figures."""
-        return math.ceil((self.budget + cost - self.largest_cost) / (64 * MB) + 1) * 64 * MB
+        missing = cost - self.largest_cost
+        return math.ceil((self.budget + missing + min(missing, self.slots_unmet)) / (64 * MB) + 1) * 64 * MB
 
 
 def default_budget(available: int, cores: int, gpus: int) -> int:
@@ -42,7 +44,7 @@ def plan(budget: int, encoders: int, slot_bytes: int, slots_wanted: int, model_n
             f"Give it at least --memory {format_size(needed)}, or choose a smaller model."
         )
     slots = min(slots_wanted, max(4, spare // 2 // slot_bytes))
-    return Plan(budget, slots, _LEAST_ROOM + spare - slots * slot_bytes)
+    return Plan(budget, slots, _LEAST_ROOM + spare - slots * slot_bytes, (slots_wanted - slots) * slot_bytes)
 
 
 def most_decoders(cores: int) -> int:

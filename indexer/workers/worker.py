@@ -75,6 +75,11 @@ class Worker:
             self._log.seek(0)
             self._log.truncate()
 
+    def wake(self) -> None:
+        """Lets it go on if a signal has frozen it."""
+        if sys.platform != "win32":
+            self._process.send_signal(signal.SIGCONT)
+
     def kill(self) -> None:
         self._process.kill()
 

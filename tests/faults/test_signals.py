@@ -74,3 +74,14 @@ def test_a_build_goes_on_with_its_standard_streams_closed(run, library):
     streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     assert run.start("build", library.folder, preexec_fn=lambda: os.closerange(0, 3), **streams).wait() == 0
     library.assert_complete(run.index)
+
+
+def test_a_frozen_supervisor_still_saves_its_work_at_ctrl_c(run, library):
+    with Poison(library.paths[10]) as gate:
+        process = run.start("build", library.folder)
+        wait_until(lambda: gate.fired)
+        workers(process, "local")[0].suspend()
+        os.killpg(process.pid, signal.SIGINT)
+        process.communicate()
+    assert process.returncode == 130
+    assert Index(run.index).status().in_flight == ()

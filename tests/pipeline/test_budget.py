@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from indexer import ResourceError
@@ -23,6 +23,7 @@ def test_a_plan_fits_its_budget_or_names_one_that_does(total, encoders, slot, wa
 
 
 @given(st.integers(1400 * MB, 8 * GB), st.integers(1, 40 * GB), slot_bytes, st.integers(4, 5000))
+@example(1500 * MB, GB, 384 * 384 * 3, 786)  # A GPU's slots, which a tight budget has cut short.
 def test_the_budget_named_for_a_large_file_fits_it(total, excess, slot, wanted):
     plan = budget.plan(total, GB, slot, wanted, "m")
     cost = plan.largest_cost + excess
