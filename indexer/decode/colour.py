@@ -9,7 +9,7 @@ from typing import cast
 from PIL import Image, ImageChops, ImageCms, ImageStat
 
 _WHITE, _DARK_GREY = (255, 255, 255), (64, 64, 64)
-_WHITE_CONTENT = 230  # Content that is this light on average would vanish on white.
+_NEAR_WHITE = [255 * (level > 230) for level in range(256)]  # What would vanish on white.
 _TEST_COLOURS = bytes(
     level for r in (20, 120, 230) for g in (20, 120, 230) for b in (20, 230) for level in (r, g, b)
 )
@@ -31,9 +31,9 @@ def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 def flatten(image: Image.Image, alpha: Image.Image) -> Image.Image:
-    """Put RGB on white, or on dark grey if it is white itself."""
-    lightness = ImageStat.Stat(ImageChops.multiply(image.convert("L"), alpha)).sum[0] * 255
-    is_white = lightness > _WHITE_CONTENT * ImageStat.Stat(alpha).sum[0]
+    """Put RGB on white, or on dark grey if most of it is white itself."""
+    white = ImageChops.multiply(image.convert("L").point(_NEAR_WHITE), alpha)
+    is_white = 2 * ImageStat.Stat(white).sum[0] > ImageStat.Stat(alpha).sum[0]
     background = Image.new("RGB", image.size, _DARK_GREY if is_white else _WHITE)
     background.paste(image, mask=alpha)
     return background
@@ -58,9 +58,19 @@ def to_eight_bits(bands: Sequence[Image.Image], white: float | None) -> list[Ima
     """Scale F bands to L, all alike. `white` is the format's full level, if it has one."""
     # Averaged, so that the scaling filter's overshoot at edges does not set the range.
     extremes = [cast(tuple[float, float], band.reduce(2).getextrema()) for band in bands]
-    black, white = _levels(min(low for low, _ in extremes), max(high for _, high in extremes), white)
+    low, high = min(low for low, _ in extremes), max(high for _, high in extremes)
+    if not white and high > 1 and _is_mostly_in_unit_range(bands):
+        low, high = 0, 1  # The sun in a float picture may be thousands of times brighter than white.
+    black, white = _levels(low, high, white)
     gain = 255 / (white - black)
     return [band.point(lambda level: level * gain + (0.5 - black * gain)).convert("L") for band in bands]
+
+
+def _is_mostly_in_unit_range(bands: Sequence[Image.Image]) -> bool:
+    """Whether most samples that are not black lie between 0 and 1."""
+    # Bin 0 is well below black, 51 is black, 254 is white, and 255 is beyond.
+    counts = [band.point(lambda level: level * 203 + 51.5).convert("L").histogram() for band in bands]
+    return sum(sum(count[52:255]) - count[0] - count[255] for count in counts) > 0
 
 
 def _levels(low: float, high: float, white: float | None) -> tuple[float, float]:

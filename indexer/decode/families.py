@@ -37,7 +37,8 @@ _SIGNATURES = (
     (rb"\xff\x0a|\0\0\0\x0cJXL \r\n\x87\n", Family("JPEG XL", "jxl")),
     (rb"8BPS\0[\x01\x02]", Family("PSD", "psd")),
     (
-        rb"II\*\0....CR\x02|....ftypcrx |II....HEAPCCDR|FUJIFILM|IIR[OS]|MMOR|IIU\0|\0MRM",
+        rb"II\*\0....(CR\x02|IIII.waR)|MM\0\*....MMMMRaw|....ftypcrx |II....HEAPCCDR|FUJIFILM"
+        rb"|IIR[OS]|MMOR|IIU\0|\0MRM",
         Family("RAW", "raw"),
     ),
     (rb"II[*+]\0|MM\0[*+]", Family("TIFF", "tiff")),

@@ -34,9 +34,7 @@ class Picture:
         self._file, self._source, self._target = file, source, target
         self.format = source.format
         self.width, self.height = turned(source.size, source.orientation)
-        route = self._first_route(target)
-        self.cost = self._cost(route, target)
-        self.exact = route.exact
+        self.cost = self._cost(self._first_route(target), target)
 
     @property
     def taken(self) -> str | None:
@@ -47,8 +45,7 @@ class Picture:
         """The model's input: `frame.byte_count` bytes of sRGB."""
         from indexer.decode.render import pad
 
-        image, self.exact = self._draw(self._target)
-        return pad(image, self._target.frame).tobytes()
+        return pad(self._draw(self._target), self._target.frame).tobytes()
 
     def preview_cost(self, longest_side: int) -> int:
         target = self._preview_target(longest_side)
@@ -56,7 +53,7 @@ class Picture:
 
     def preview(self, longest_side: int) -> bytes:
         """The whole picture as a JPEG without metadata: upright, sRGB, never enlarged."""
-        image, _ = self._draw(self._preview_target(longest_side))
+        image = self._draw(self._preview_target(longest_side))
         image.info.clear()
         encoded = io.BytesIO()
         try:
@@ -76,15 +73,15 @@ class Picture:
         drawn = target.window(self._source.size, 1).size if target.preview else target.frame[:2]
         return route.cost + drawn[0] * drawn[1] * _FINISHING_BYTES + _OVERHEAD
 
-    def _draw(self, target: Target) -> tuple[Image, bool]:
-        def first_that_works() -> tuple[Image, bool]:
+    def _draw(self, target: Target) -> Image:
+        def first_that_works() -> Image:
             cause: DecodeError = CorruptError("the file holds no picture")
             for route in self._source.routes(target):
                 if not target.preview:  # So that after a `MemoryError`, `cost` says what would do.
                     self.cost = max(self.cost, self._cost(route, target))
                 _require_memory(route.cost + _OVERHEAD // 2)
                 try:
-                    return _guarded(route.draw, self._file, self.format), route.exact
+                    return _guarded(route.draw, self._file, self.format)
                 except DecodeError as error:
                     cause = type(error)(*error.args)  # Without the traceback, which holds the pixels.
             raise cause

@@ -1,4 +1,4 @@
-"""For the C libraries that write their complaints straight to the terminal."""
+"""Keeps C libraries from writing to the terminal, and from starting threads."""
 
 import contextlib
 import os
@@ -17,3 +17,15 @@ def silenced() -> Iterator[None]:
     finally:
         os.dup2(original, _STDERR)
         os.close(original)
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """OpenMP and numpy's BLAS size their thread pools as they load, and each thread costs memory."""
+    unset = [name for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS") if name not in os.environ]
+    os.environ.update(dict.fromkeys(unset, "1"))
+    try:
+        yield
+    finally:
+        for name in unset:
+            del os.environ[name]

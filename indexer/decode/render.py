@@ -101,10 +101,6 @@ def image_cost(size: Size, mode: str) -> int:
     return (size[0] * pixel + 8) * size[1]
 
 
-def scales_exactly(window: Window, target: Target) -> bool:
-    return _factors(window, target) == _factors(window, target._replace(shortcuts=False))
-
-
 def finish(small: Image.Image, window: Window, profile: bytes | None) -> Image.Image:
     image = colour.to_srgb(small, profile)
     return image.transpose(_TURNS[window.orientation]) if window.orientation in _TURNS else image

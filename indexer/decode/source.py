@@ -18,7 +18,6 @@ class Route(NamedTuple):
     """One way to draw a target."""
 
     cost: int  # Bytes at the peak, apart from the finished picture.
-    exact: bool  # It takes no shortcut.
     draw: Callable[[], Image]  # Gives the target's window: scaled, upright, RGB in sRGB.
 
 

@@ -34,6 +34,7 @@ class Directory:
         entry = struct.Struct(self.order + ("HHQ8s" if big else "HHI4s"))
         if offset is None:
             offset = self._pointer.unpack_from(head, 8 if big else 4)[0] if head[:2] in (b"II", b"MM") else 0
+        self.offset = offset
         count = counter.unpack(file.at(offset, counter.size).ljust(counter.size, b"\0"))[0] if offset else 0
         length = min(count, _MOST_ENTRIES) * entry.size
         table = file.at(offset + counter.size, length + self._pointer.size)

@@ -195,6 +195,9 @@ WRITERS = {
     "png": lambda image: saved(image, "PNG"),
     "png-palette": lambda image: saved(image.quantize(), "PNG"),
     "png-16-interlaced": lambda image: vips(image, ".png", "rgb16", interlace=True),
+    "png-12-in-16": lambda image: pyvips.Image.new_from_array(
+        deep(image) >> 4, interpretation="rgb16"
+    ).write_to_buffer(".png"),
     "png-animated": lambda image: _frames(image, "PNG"),
     "gif-animated": lambda image: _frames(image, "GIF"),
     "webp": lambda image: saved(image, "WEBP", quality=92),
@@ -227,6 +230,10 @@ WRITERS = {
     "tiff-half": lambda image: tiff(np.asarray(image, np.float16) / 255, photometric="rgb"),
     "tiff-float-255": lambda image: tiff(np.asarray(image, np.float32), photometric="rgb"),
     "tiff-planar": lambda image: tiff(planes(image), photometric="rgb", planarconfig="separate"),
+    "tiff-double": lambda image: tiff(np.asarray(image) / 255, photometric="rgb", byteorder=">"),
+    "tiff-planar-tiles-16": lambda image: tiff(
+        planes(deep(image)), photometric="rgb", planarconfig="separate", tile=(64, 64), compression="zlib"
+    ),
     "tiff-big-tiled": lambda image: tiff(np.asarray(image), bigtiff=True, tile=(64, 64), compression="zlib"),
     "psd": lambda image: psd(planes(image), packed=True),
     "psd-16": lambda image: psd(planes(deep(image))),

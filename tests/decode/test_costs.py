@@ -15,6 +15,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enfo
 
 LARGE = """
     jpeg jpeg-progressive png-16-interlaced webp bmp avif heic jxl tiff-jpeg tiff-float tiff-planar psd-16 nef
+    tiff-double tiff-planar-tiles-16
 """
 
 

@@ -36,6 +36,7 @@ def test_what_is_no_picture_is_refused_with_its_cause(head, error, cause):
         b"II*\0\x10\0\0\0CR\2\0",
         b"\0\0\0\x18ftypcrx \0\0\0\1crx isom",
         b"II\x1a\0\0\0HEAPCCDR",
+        b"II*\0\0\1\2\0IIIICwaR",
         b"FUJIFILMCCD-RAW 0201",
         b"IIRO\x08\0\0\0",
         b"IIU\0\x18\0\0\0",

@@ -52,14 +52,6 @@ def test_every_format_and_depth_shows_the_same_picture(name, capfd):
     assert capfd.readouterr().err == ""
 
 
-@pytest.mark.parametrize("name", WRITERS)
-def test_exact_means_the_pixels_of_full_quality(name):
-    picture, full = opened(sample(name)), opened(sample(name), full_quality=True)
-    same = picture.pixels() == full.pixels()
-    assert full.exact
-    assert same == picture.exact
-
-
 @pytest.mark.parametrize("name", sorted(set(WRITERS) - {"dng", "nef"}))
 def test_a_file_that_is_mostly_missing_is_corrupt(name):
     with pytest.raises(decode.CorruptError):
@@ -171,6 +163,26 @@ def test_transparency_lies_on_white_unless_the_content_is_white(writer, level, b
     assert np.abs(pixels[32, 32] - level).max() <= 6
 
 
+@pytest.mark.parametrize(
+    "codestream",
+    [
+        ("ff0a0070fc087e008a16010810100050004b188b15428a06e9451738001000c4e72e18894a"),
+        ("ff0a007046c208a06811081010004c004b188b15c27943f6bbc001800060e832184125"),
+        ("ff0a007072420ea06811081010005c004b188b1592687bec47ab3e975f761f180000e0ffff971d"),
+    ],
+    ids=["16-bit", "half", "float"],
+)
+def test_deep_grey_with_alpha_in_jpeg_xl_is_not_read_as_bytes(codestream):
+    """Written by libjxl, since the plugin cannot: one mid-grey pixel and one clear one."""
+    assert np.abs(seen(bytes.fromhex(codestream), Frame(2, 1))[0, :, 0] - (128, 255)).max() <= 2
+
+
+def test_white_lettering_beside_a_dark_emblem_stays_visible():
+    image = logo(255)
+    image.paste((150, 0, 0, 255), (16, 16, 28, 48))
+    assert (seen(saved(image, "PNG"))[4, 4] == 64).all()
+
+
 def test_a_saved_selection_is_not_transparency():
     samples = np.dstack([np.asarray(photo()), np.zeros((160, 240), np.uint8)])
     for data in (tiff(samples, photometric="rgb", extrasamples=["unspecified"]), psd(planes(samples))):
@@ -197,6 +209,8 @@ def test_a_transparent_colour_is_matched_at_sixteen_bits():
         lambda grey: tiff(255 - np.asarray(grey), photometric="miniswhite"),
         lambda grey: tiff(np.asarray(grey, np.float32) * 9 - 1500),
         lambda grey: tiff(np.where(np.asarray(grey) == 0, np.nan, np.asarray(grey, np.float32) / 255)),
+        lambda grey: tiff(np.asarray(grey) / 255),
+        lambda grey: tiff(np.asarray(grey, np.int64)),
         lambda grey: psd(np.asarray(grey)[None], mode=1),
     ],
 )
@@ -205,9 +219,12 @@ def test_grey_of_any_depth_is_scaled_and_never_clipped(writer):
     assert distance(seen(writer(grey)), plain(grey)) < 9
 
 
-def test_a_tiff_of_doubles_is_unsupported_and_not_corrupt():
-    with pytest.raises(decode.UnsupportedError, match="64-bit"):
-        opened(tiff(np.zeros((8, 8))))
+@pytest.mark.parametrize("sun", [3, 20, 300, 50_000])
+@pytest.mark.parametrize("left", [100, 103, 105])
+def test_the_sun_in_a_float_picture_does_not_blacken_the_rest(sun, left):
+    samples = np.asarray(photo(), np.float32) / 255
+    samples[20:40, left : left + 20] = sun
+    assert np.median(np.abs(seen(tiff(samples, photometric="rgb")) - plain(photo()))) <= 1
 
 
 @pytest.mark.parametrize("name", ["png", "tiff-pages", "tiff-big-tiled", "tiff-lzma"])
@@ -272,8 +289,9 @@ def test_a_heic_thumbnail_stands_in_only_with_enough_pixels():
     data = write(photo(640, 480), "HEIF", thumbnails=[128], exif=exif(6))
     small, large = opened(data, Frame(104, 104)), opened(data, Frame(112, 112))
     assert small.cost < large.cost
-    small.pixels(), large.pixels()
-    assert (small.exact, large.exact) == (False, True)
+    for side, used in ((104, True), (112, False)):
+        frame = Frame(side, side)
+        assert (distance(seen(data, frame), seen(data, frame, full_quality=True)) > 1) == used
     assert (
         distance(seen(data), seen(data, full_quality=True)) < 12
     )  # libheif makes thumbnails without filtering.
@@ -296,6 +314,38 @@ def test_a_raw_uses_its_preview_only_if_it_is_large_and_shows_the_same_frame(dng
 def test_a_raw_that_libraw_cannot_unpack_is_never_its_thumbnail():
     with pytest.raises(decode.DecodeError):
         seen(raw(photo(), compression=52546))
+
+
+@pytest.mark.parametrize(("dng", "compression"), [(True, 52546), (True, 34713), (False, 52546)])
+def test_a_raw_that_is_newer_than_libraw_shows_its_preview(dng, compression):
+    stored = photo(600, 400).transpose(STORED[6])
+    data = raw(stored, stored, 6, dng=dng, compression=compression)
+    assert opened(data).taken == "2019-07-14 09:30:05"
+    assert distance(seen(data, full_quality=True), plain(photo())) < 4
+    with pytest.raises(decode.UnsupportedError):
+        seen(raw(stored, photo(106, 160), 6, dng=dng, compression=compression))
+
+
+def test_a_raw_preview_that_is_upright_already_is_not_turned():
+    image = photo(600, 400)
+    assert distance(seen(raw(image.transpose(STORED[6]), image, 6, compression=52546)), plain(image)) < 4
+
+
+def test_a_thumbnail_in_front_of_unknown_data_is_not_the_photo():
+    thumbnail = tiff(np.asarray(photo(160, 120)), subfiletype=1, extratags=[(271, "s", 0, "Maker")])
+    with pytest.raises(decode.UnsupportedError, match="RAW"):
+        seen(thumbnail + bytes(2_000_000))
+
+
+def test_a_scanners_deep_grey_is_not_taken_for_sensor_data():
+    grey, tags = photo().convert("L"), [(271, "s", 0, "Nikon"), (272, "s", 0, "LS-5000")]
+    file = io.BytesIO()
+    with tifffile.TiffWriter(file) as writer:
+        writer.write(np.zeros((12, 16, 3), np.uint8), subfiletype=1, subifds=1, extratags=tags)
+        writer.write(deep(grey), subfiletype=0)
+    with_layers = tiff(deep(grey), extratags=tags) + bytes(3_000_000)
+    for data in (file.getvalue(), with_layers):
+        assert distance(seen(data), plain(grey)) < 1
 
 
 def test_a_raw_on_disk_is_read_in_place(tmp_path):

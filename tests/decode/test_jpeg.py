@@ -11,7 +11,7 @@ from PIL import Image
 from indexer import decode
 from indexer.decode import quick_resize
 from indexer.frame import Frame
-from tests.decode.pictures import STORED, distance, exif, mpo, opened, photo, saved, seen
+from tests.decode.pictures import STORED, distance, exif, mpo, opened, photo, plain, saved, seen
 
 END = b"\xff\xd9"
 CODINGS = [{}, {"restart_marker_rows": 1}, {"restart_marker_blocks": 5}, {"progressive": True}]
@@ -76,6 +76,25 @@ def test_a_cut_file_is_indexed_only_if_nearly_whole(coding, size, full_quality):
 def test_a_picture_that_really_is_grey_is_not_taken_for_a_cut_one(coding, size):
     data = saved(Image.new("RGB", size, (128, 128, 128)), "JPEG", optimize=True, **coding)
     assert (seen(data) == 128).all()
+
+
+@pytest.mark.parametrize("coding", CODINGS)
+@pytest.mark.parametrize(("start", "share"), [(0.03, 0.7), (0.2, 0.3), (0.45, 0.54)])
+def test_a_file_with_a_large_hole_is_corrupt_and_not_noise(coding, start, share):
+    data = saved(photo(900, 600), "JPEG", quality=95, **coding)
+    at, count = int(len(data) * start), int(len(data) * share)
+    with pytest.raises(decode.CorruptError):
+        seen(data[:at] + bytes(count) + data[at + count :])
+
+
+@pytest.mark.parametrize("coding", CODINGS)
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_zeros_that_code_a_flat_area_or_follow_the_picture_are_no_hole(coding, mode):
+    page = Image.new(mode, (2000, 2000), "white")
+    page.paste(photo(64, 64), (1000, 1000))
+    data = saved(page, "JPEG", optimize=True, **coding)
+    assert distance(seen(data), plain(page)) < 1
+    assert (seen(data + bytes(500_000) + END) == seen(data)).all()
 
 
 @pytest.mark.parametrize("coding", CODINGS)

@@ -47,9 +47,8 @@ def read_header(file: FileView, name: str) -> Source:
         copies = (small for small in thumbnails if small < size and same_shape(small, size))
         if small := next((s for s in copies if target.accepts(s, size, 1, _THUMBNAIL_DENSITY)), None):
             draw = functools.partial(_draw_thumbnail, file, small, target, profile)
-            yield Route(cost(small, small[0] * small[1], target), False, draw)
-        exact = render.scales_exactly(target.window(size, 1), target)
-        yield Route(cost(size, tile, target), exact, lambda: _draw(file, target, profile))
+            yield Route(cost(small, small[0] * small[1], target), draw)
+        yield Route(cost(size, tile, target), lambda: _draw(file, target, profile))
 
     return Source(name, size, 1, exif_in(info.get("exif")).taken, routes)
 

@@ -22,6 +22,8 @@ _LEAST_ROWS = 0.75  # A file that holds less of its picture than this is corrupt
 # Cameras sharpen their previews. It stops mattering to a model at this many pixels for each of its own.
 _PREVIEW_DENSITY = 3
 _CHUNK_BYTES = 1 << 18
+_HOLE = bytes(256)
+_FLAT_BLOCK_BITS = 6  # At most, a block of one colour is coded as this many zero bits.
 _LOOK_AHEAD = bytes(16)  # libjpeg reads a few bytes past the last one that it needs.
 
 
@@ -63,9 +65,7 @@ def read_header(file: FileView, name: str) -> Source:
         for part, preview in _previews(file, header):
             if target.accepts(preview.size, header.size, exif.orientation, _PREVIEW_DENSITY):
                 profile = preview.profile or header.profile
-                yield route(part, preview._replace(profile=profile), exif.orientation, target)._replace(
-                    exact=False
-                )
+                yield route(part, preview._replace(profile=profile), exif.orientation, target)
         yield route(file, header, exif.orientation, target)
 
     return Source(name, header.size, exif.orientation, exif.taken, routes)
@@ -100,6 +100,7 @@ def route(file: FileView, header: Header, orientation: int, target: Target) -> R
 
     def draw() -> Image.Image:
         coded = _without_filler(file)
+        _refuse_holes(coded, header)
         image, top = (_decode_rows if header.single_scan else _decode_scans)(coded, header, cut)
         seen = window.within((0, top), (cut.scale,) * 2)
         if not quick:
@@ -117,7 +118,7 @@ def route(file: FileView, header: Header, orientation: int, target: Target) -> R
         + 200 * cut.size[0]
         + 2 * MB
     )
-    return Route(cost, cut.scale == 1 and not quick and render.scales_exactly(scaled, target), draw)
+    return Route(cost, draw)
 
 
 def _plan_cut(header: Header, window: Window, shortcuts: bool) -> _Cut:
@@ -206,13 +207,14 @@ def _enough_scans(header: Header, scans: list[Scan], ended: bool) -> bool:
 def _pieces(
     file: FileView, header: Header, opening: bytes, spans: list[range], ending: bytes
 ) -> Iterable[bytes]:
-    chunks = (
-        file.at(offset, min(_CHUNK_BYTES, span.stop - offset))
-        for span in spans
-        for offset in span[::_CHUNK_BYTES]
-    )
-    pieces = itertools.chain([opening], chunks, [ending])
+    pieces = itertools.chain([opening], _chunks(file, spans), [ending])
     return [b"".join(pieces)] if header.arithmetic else pieces  # That decoder cannot wait for more.
+
+
+def _chunks(file: FileView, spans: list[range]) -> Iterator[bytes]:
+    for span in spans:
+        for offset in span[::_CHUNK_BYTES]:
+            yield file.at(offset, min(_CHUNK_BYTES, span.stop - offset))
 
 
 def _without_filler(file: FileView) -> FileView:
@@ -226,6 +228,20 @@ def _without_filler(file: FileView) -> FileView:
         if stop > start:
             break
     return file.part(range(stop))
+
+
+def _refuse_holes(file: FileView, header: Header) -> None:
+    """A failing disk or an unfinished download leaves runs of zeros, which would decode as noise."""
+    start = header.scan.stop
+    probes = (start + (file.size - start) * eighth // 8 for eighth in (1, 3, 5, 7))
+    if header.lossless or all(file.at(offset, len(_HOLE)) != _HOLE for offset in probes):
+        return
+    stop = max((scan.stop for scan in markers.scans(file, header)), default=start)
+    chunks = _chunks(file, [range(start, stop)])
+    zeros = len(_HOLE) * sum(chunk.count(_HOLE) for chunk in chunks)
+    flat = header.block_count(header.size) * _FLAT_BLOCK_BITS / 8
+    if zeros > max(flat, (stop - start) * (1 - _LEAST_ROWS)):
+        raise CorruptError("the JPEG file is damaged: more than a quarter of its pixel data is blank")
 
 
 def _loads(image: _Stream) -> bool:

@@ -42,7 +42,7 @@ def read_header(file: FileView, name: str) -> Source:
 
         codec = channels * (_SAMPLE_BYTES * math.prod(small) + math.prod(size) // 2) + 3 * file.size + 4 * MB
         cost = codec + render.image_cost(small, "RGB") + render.render_cost(small, window, target)
-        return Route(cost, not halvings and render.scales_exactly(window, target), draw)
+        return Route(cost, draw)
 
     def routes(target: Target) -> Iterator[Route]:
         most = (

@@ -43,15 +43,15 @@ def read_header(file: FileView, name: str) -> Source:
             return jpeg.route(original, inner, header.orientation, target).draw()
         source.taken = next((exif_in(box.data).taken for box in metadata if box.box_type == b"Exif"), None)
         mode = info.mode.replace("F;16", "F").replace("A", "a" if header.premultiplied else "A")
-        image = Image.frombytes(mode, (info.width, info.height), data)
+        size = info.width, info.height
+        image = Image.frombytes(mode, size, _narrowed(data, size) if mode.upper() == "LA" else data)
         return render.render(image, target.window(image.size, 1), target, profile)
 
     def routes(target: Target) -> Iterator[Route]:
         size, window = header.size, target.window(header.size, 1)
         pixel = _RECOMPRESSED_PIXEL_BYTES if recompressed else _SAMPLE_BYTES * (3 + header.extra_channels)
         cost = pixel * size[0] * size[1] + 4 * file.size + render.render_cost(size, window, target)
-        exact = render.scales_exactly(window, target) and not (recompressed and target.shortcuts)
-        yield Route(cost + 16 * MB, exact, lambda: draw(target))
+        yield Route(cost + 16 * MB, lambda: draw(target))
 
     source = Source(name, header.size, 1, None, routes)
     return source
@@ -64,6 +64,18 @@ def _decode(file: FileView) -> Any:
         if str(error).startswith("Generic Error"):  # The rest of it is advice on building libjxl.
             raise CorruptError("the JPEG XL data is damaged or cut short") from None
         raise
+
+
+def _narrowed(data: bytes, size: Size) -> bytes:
+    """The plugin brings deep colour down to 8 bits, but hands over grey with alpha as it is stored."""
+    samples = 2 * size[0], size[1]
+    match len(data) // (samples[0] * samples[1]):
+        case 2:
+            return Image.frombytes("L", samples, data, "raw", "L;16").tobytes()
+        case 4:
+            levels = Image.frombytes("F", samples, data).point(lambda level: level * 255 + 0.5)
+            return levels.convert("L").tobytes()
+    return data
 
 
 def _codestream_start(file: FileView) -> bytes:

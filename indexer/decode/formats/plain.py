@@ -67,4 +67,4 @@ def whole_route(
 
     decoder = size[0] * size[1] * codec.bytes_a_pixel + file.size * codec.file_copies + 24 * size[0] + MB
     cost = decoder + render.image_cost(size, mode) + render.render_cost(size, window, target)
-    return Route(cost, render.scales_exactly(window, target), draw)
+    return Route(cost, draw)

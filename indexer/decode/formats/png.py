@@ -21,7 +21,7 @@ _STREAM_ABOVE_PIXELS = 13_000_000
 _MOST_METADATA = 4 * MB
 _BEST_COMPRESSION = 1032  # Deflate's limit.
 _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
-_PALETTE = 3
+_GREY, _PALETTE = 0, 3
 
 
 class _Header(NamedTuple):
@@ -37,6 +37,8 @@ class _Header(NamedTuple):
     def streams(self, has_key_colour: bool) -> bool:
         # Pillow matches a transparent colour only at 8 bits.
         if has_key_colour and self.colour_type != _PALETTE and self.depth != 8:
+            return True
+        if self.depth == 16 and self.colour_type != _GREY:  # Of these, Pillow keeps only the high byte.
             return True
         return self.pixel_count > _STREAM_ABOVE_PIXELS and not self.interlaced
 

@@ -60,7 +60,7 @@ def read_header(file: FileView, name: str) -> Source:
         strip = 4 * layout.planes * layout.row_bytes * render.strip_rows(layout.size, window, target)
         table = 100 * layout.planes * layout.size[1]
         cost = strip + table + render.render_cost(layout.size, window, target, layout.planes) + MB
-        yield Route(cost, render.scales_exactly(window, target), draw)
+        yield Route(cost, draw)
 
     return Source(name, layout.size, 1, exif_in(resources.get(_EXIF)).taken, routes)
 

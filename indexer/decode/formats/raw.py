@@ -3,7 +3,7 @@
 import contextlib
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from PIL import Image
@@ -13,25 +13,12 @@ from indexer.decode.errors import CorruptError, DecodeError, UnsupportedError
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import jpeg
 from indexer.decode.formats.jpeg_markers import Header
-from indexer.decode.geometry import Size, Target, same_shape
-from indexer.decode.quiet import silenced
+from indexer.decode.geometry import Size, Target, same_shape, turned
+from indexer.decode.quiet import one_thread, silenced
 from indexer.decode.source import MB, Route, Source
 from indexer.decode.tags import Directory, exif_in, exif_of
 
-
-@contextlib.contextmanager
-def _one_thread() -> Iterator[None]:
-    """OpenMP and numpy's BLAS size their thread pools as they load, and each thread costs memory."""
-    unset = [name for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS") if name not in os.environ]
-    os.environ.update(dict.fromkeys(unset, "1"))
-    try:
-        yield
-    finally:
-        for name in unset:
-            del os.environ[name]
-
-
-with _one_thread():
+with one_thread():
     import rawpy
 
 _ORIENTATIONS = {1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}  # From LibRaw's `flip`.
@@ -60,7 +47,7 @@ def read_header(file: FileView, name: str) -> Source:
         develop = _develop(file, size, sizes.raw_width * sizes.raw_height, orientation, target)
         if not preview or min(preview.header.size) < _THUMBNAIL_SIDE:
             return [develop]
-        shown = jpeg.route(preview.file, preview.header, orientation, target)._replace(exact=False)
+        shown = jpeg.route(preview.file, preview.header, _preview_turn(preview, size, orientation), target)
         same_frame = any(same_shape(preview.header.size, frame, _SHAPE_TOLERANCE) for frame in frames)
         if same_frame and target.accepts(preview.header.size, size, orientation, _PREVIEW_DENSITY):
             return [shown, develop]
@@ -68,6 +55,32 @@ def read_header(file: FileView, name: str) -> Source:
         return [develop, shown]
 
     return Source(name, size, orientation, taken, routes)
+
+
+def read_preview(first: Directory, previews: Iterable[FileView]) -> Source:
+    """For a RAW that is newer than LibRaw: the largest of the JPEGs that its directories point at."""
+    found = []
+    for file in previews:
+        with contextlib.suppress(DecodeError):  # Sensor data may be a JPEG too, of a kind that we refuse.
+            found.append(_Preview(file, jpeg.parse(file)))
+    best = max(found, key=lambda preview: min(preview.header.size), default=None)
+    if not best or min(best.header.size) < _THUMBNAIL_SIDE:
+        raise UnsupportedError("the file is a RAW that LibRaw does not know, or a damaged one")
+    orientation, taken = exif_of(first)
+
+    def routes(target: Target) -> list[Route]:
+        return [jpeg.route(best.file, best.header, orientation, target)]
+
+    return Source("RAW", best.header.size, orientation, taken, routes)
+
+
+def _preview_turn(preview: _Preview, sensor: Size, orientation: int) -> int:
+    """A preview lies as the sensor does, unless its shape shows that it was stored upright."""
+    shape = preview.header.size
+    upright = not same_shape(shape, sensor, _SHAPE_TOLERANCE) and same_shape(
+        shape, turned(sensor, orientation), _SHAPE_TOLERANCE
+    )
+    return 1 if upright else orientation
 
 
 @contextlib.contextmanager
@@ -123,11 +136,7 @@ def _develop(file: FileView, size: Size, sensor_pixels: int, orientation: int, t
         return render.render(image, target.window(image.size, orientation), target, None)
 
     cost = _bytes_a_pixel(file, half) * max(sensor_pixels, size[0] * size[1]) + 2 * file.size + 32 * MB
-    return Route(
-        cost + render.render_cost(size, window, target),
-        not half and render.scales_exactly(window, target),
-        draw,
-    )
+    return Route(cost + render.render_cost(size, window, target), draw)
 
 
 def _bytes_a_pixel(file: FileView, half: bool) -> int:

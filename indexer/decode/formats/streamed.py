@@ -54,16 +54,18 @@ def route(
     def draw() -> Image.Image:
         with load(file, loader) as image:
             fitted = window.within((0, 0), (size[0] / image.width, size[1] / image.height))
-            return _draw(image, loader.has_alpha, fitted, target, profile)
+            return draw_image(image, loader.has_alpha, fitted, target, profile)
 
     layers = 1 if loader.pixel_bytes <= 4 else _MOST_BANDS
     strip = size[0] * render.strip_rows(size, window, target) * (3 * loader.pixel_bytes + 16 * (layers - 1))
     rows = strip + min(size[1], _CACHED_ROWS) * size[0] * loader.pixel_bytes
     cost = loader.held + rows + render.render_cost(size, window, target, layers) + 8 * MB
-    return Route(cost, render.scales_exactly(window, target), draw)
+    return Route(cost, draw)
 
 
-def _draw(image: Any, has_alpha: bool, window: Window, target: Target, profile: bytes | None) -> Image.Image:
+def draw_image(
+    image: Any, has_alpha: bool, window: Window, target: Target, profile: bytes | None
+) -> Image.Image:
     if image.interpretation in ("lab", "labq", "labs", "xyz"):
         image, profile = image.colourspace("srgb"), None
     mode = "CMYK" if image.interpretation == "cmyk" else "RGB" if _is_colour(image) else "L"

@@ -25,7 +25,9 @@ _STRIP_OFFSETS, _SAMPLES, _ROWS_PER_STRIP, _STRIP_BYTES, _PLANAR = 273, 277, 278
 _TILE_WIDTH, _TILE_HEIGHT, _TILE_OFFSETS, _TILE_BYTES = 322, 323, 324, 325
 _SUBDIRECTORIES, _EXTRA_SAMPLES, _PROFILE, _DNG_VERSION = 330, 338, 34675, 50706
 _SENSOR_DATA = {32803, 34892}  # Colour filter array; linear raw.
-_YCBCR = 6
+_JPEG_OFFSET, _JPEG_BYTES, _LEAF_DATA = 513, 514, 34310
+_GREY, _YCBCR = {0, 1}, 6
+_EVERYDAY_CODECS = {1, 5, 8, 32773, 32946}  # None, LZW, Deflate, PackBits, and Deflate's old number.
 _JPEG = {6, 7}
 _MOST_PAGES = 4  # Looked at in search of one that is no thumbnail.
 
@@ -34,6 +36,8 @@ def preload(head: bytes) -> None:
     first = Directory(FileView(io.BytesIO(head)))
     if any(tag in first for tag in (_MAKE, _DNG_VERSION, _SUBDIRECTORIES)):
         importlib.import_module("indexer.decode.formats.raw")
+    if _needs_tifffile(first):
+        importlib.import_module("indexer.decode.formats.tiff_arrays")
 
 
 def read_header(file: FileView, name: str) -> Source:
@@ -43,21 +47,26 @@ def read_header(file: FileView, name: str) -> Source:
 
         with contextlib.suppress(UnsupportedError):  # An export may keep its RAW's tags.
             return raw.read_header(file, "RAW")
+        if _is_surely_raw(first):
+            return raw.read_preview(first, _previews(first))
     page, options = _main_page(first)
     size, exif, profile = _size(page), exif_of(first), page.data(_PROFILE)
-    if page.number(_BITS) == 64:
-        raise UnsupportedError("the TIFF has 64-bit samples; up to 32 bits are read")
     _require_pixel_data(page)
 
     def routes(target: Target) -> Iterator[Route]:
         window = target.window(size, exif.orientation)
         has_alpha = page.number(_EXTRA_SAMPLES, default=2) != 0  # Not so a saved selection, or infrared.
+        if _needs_tifffile(page):
+            from indexer.decode.formats import tiff_arrays
+
+            yield tiff_arrays.route(page, size, _pixel_bytes(page), has_alpha, window, target, profile)
+            return
         # To libvips, a tile that does not decode is only a warning, and comes out black.
         settings = {"unlimited": True, "fail_on": "warning" if _TILE_WIDTH in page else "error", **options}
         loader = streamed.Loader("tiff", _held(page), _pixel_bytes(page), settings, has_alpha)
         if page.number(_PHOTOMETRIC) != _YCBCR or page.number(_COMPRESSION) in _JPEG:  # Else read as RGB.
             yield streamed.route(file, loader, size, window, target, profile)
-        if not options:
+        if not options and not _has_deep_planes(page):  # Pillow would read those as bytes.
             yield _whole_route(file, page, target, exif.orientation, profile)
 
     return Source(name, size, exif.orientation, exif.taken, routes)
@@ -67,10 +76,28 @@ def _may_be_raw(first: Directory) -> bool:
     """By structure, since a TIFF exported from a RAW names the camera too."""
     if _DNG_VERSION in first or any(_is_sensor_data(page) for page, _ in _pages(first)):
         return True
+    # LibRaw would take a scanner's 16-bit grey for sensor data. Only Leaf backs label theirs as grey.
+    if _LEAF_DATA not in first and any(_is_grey_picture(page) for page, _ in _pages(first)):
+        return False
     # Some makers hide the sensor data in their own notes, behind a small first picture.
-    return _MAKE in first and (
-        _is_thumbnail(first) or first.file.size > 8 * math.prod(_size(first)) * _pixel_bytes(first)
-    )
+    return _MAKE in first and (_is_thumbnail(first) or _is_small_part(first))
+
+
+def _is_surely_raw(first: Directory) -> bool:
+    """It has sensor data, or much data and no picture but thumbnails."""
+    pages = [page for page, _ in _pages(first) if min(_size(page)) > 0]
+    if any(map(_is_sensor_data, pages)):
+        return True
+    return bool(pages) and all(_is_thumbnail(page) and _is_small_part(page) for page in pages)
+
+
+def _previews(first: Directory) -> Iterator[FileView]:
+    for page, _ in _pages(first):
+        start, length = page.number(_JPEG_OFFSET), page.number(_JPEG_BYTES)
+        if not length and _is_thumbnail(page) and not _is_sensor_data(page):
+            start, length = page.number(_STRIP_OFFSETS), page.number(_STRIP_BYTES)
+        if page.file.at(start, 2) == b"\xff\xd8":
+            yield page.file.part(range(start, start + length))
 
 
 def _pages(first: Directory) -> Iterator[tuple[Directory, dict[str, int]]]:
@@ -89,8 +116,6 @@ def _main_page(first: Directory) -> tuple[Directory, dict[str, int]]:
     pages = [(page, options) for page, options in _pages(first) if min(_size(page)) > 0]
     if not pages:
         raise CorruptError("the TIFF file is cut short or damaged: its directory cannot be read")
-    if any(_is_sensor_data(page) for page, _ in pages):
-        raise UnsupportedError("the file is a RAW that LibRaw does not know, or a damaged one")
     return next((pair for pair in pages if not _is_thumbnail(pair[0])), pages[0])
 
 
@@ -100,6 +125,24 @@ def _is_sensor_data(page: Directory) -> bool:
 
 def _is_thumbnail(page: Directory) -> bool:
     return bool(page.number(_KIND) & 1)
+
+
+def _is_small_part(page: Directory) -> bool:
+    return page.file.size > 8 * math.prod(_size(page)) * _pixel_bytes(page)
+
+
+def _is_grey_picture(page: Directory) -> bool:
+    is_grey = page.number(_PHOTOMETRIC, default=-1) in _GREY
+    return is_grey and page.number(_COMPRESSION, 1) in _EVERYDAY_CODECS and not _is_thumbnail(page)
+
+
+def _needs_tifffile(page: Directory) -> bool:
+    """libvips refuses these, and Pillow refuses or garbles them."""
+    return page.number(_BITS) == 64 or (_TILE_WIDTH in page and _has_deep_planes(page))
+
+
+def _has_deep_planes(page: Directory) -> bool:
+    return page.number(_PLANAR) == 2 and page.number(_SAMPLES) > 1 and page.number(_BITS) > 8
 
 
 def _size(page: Directory) -> Size:
@@ -156,4 +199,4 @@ def _whole_route(file: FileView, page: Directory, target: Target, orientation: i
     image = render.image_cost(size, "RGB") * (1 if orientation == 1 else 2)
     window = target.window(size, orientation)
     cost = file.copy_cost + 2 * strip + image + render.render_cost(size, window, target) + 2 * MB
-    return Route(cost, render.scales_exactly(window, target), draw)
+    return Route(cost, draw)

@@ -48,10 +48,9 @@ def read_header(file: FileView, name: str) -> Source:
             0 if b"VP8 " in chunks and b"ALPH" not in chunks else 6
         )  # Lossless data is decoded at full size.
         held = int(math.prod(size) * (whole + 13 / factor**2)) + 3 * file.size + 16 * MB
-        route = streamed.route(
+        yield streamed.route(
             file, streamed.Loader("webp", held, 4, {"scale": 1 / factor}), size, window, target, profile
         )
-        yield route._replace(exact=route.exact and factor == 1)
 
     return Source(name, size, exif.orientation, exif.taken, routes)
 
