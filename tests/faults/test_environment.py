@@ -13,13 +13,15 @@ from tests.support.faults import Poison, wait_until
 from tests.support.pictures import write_photos
 
 
-def test_a_limit_on_file_size_reads_as_a_full_disk(run, library):
+def test_a_limit_on_file_size_reads_as_a_full_disk(run, library, photos):
+    write_photos(photos, 400, first_seed=100)  # So many commits that the log must pass the limit.
+
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
 
-    failure = run.json("build", library.folder, preexec_fn=limit, expect=1)
+    failure = run.json("build", library.folder, photos, preexec_fn=limit, expect=1)
     assert failure["error"] == "storage" and "full" in failure["message"]
-    run("build", library.folder)
+    run("build", library.folder, photos)
     library.assert_complete(run.index)
 
 
