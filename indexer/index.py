@@ -36,7 +36,7 @@ class Index:
     """An index in `folder`: by default `$INDEXER_INDEX`, or the user's data folder.
 
     It is cheap to make, safe to share between threads, and always sees the latest commit. Keep one for
-    many searches: it keeps the model and the segments loaded.
+    many searches: it keeps the model loaded.
     """
 
     def __init__(self, folder: PathName | None = None) -> None:

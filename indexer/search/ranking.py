@@ -18,9 +18,8 @@ from indexer.store.segments import Segment
 SCORE_DIGITS = 6
 _LEAST_SPARE = 100  # Also keeps equal scores in the same order from page to page.
 _VECTORS_PER_SPARE = 128
-# Measured at a million: listing one file costs as much as scoring 5 vectors, and testing one as listing 12.
-_SCORED_PER_LISTED = 5
-_LISTED_PER_TESTED = 12
+_LISTED_BELOW_ONE_IN = 16  # With more files than that, segments are read whole either way.
+_LISTED_PER_TESTED = 12  # Measured at a million: testing one file costs as much as listing this many.
 
 
 class Best(NamedTuple):
@@ -41,7 +40,7 @@ def best(
 ) -> Best:
     scope = Scope(db, model.id, filters)
     total = nearest.estimated_count(db, model)
-    if not scope.has_fewer_files_than(total // _SCORED_PER_LISTED + 1):
+    if not scope.has_fewer_files_than(total // _LISTED_BELOW_ONE_IN + 1):
         ranking = vectors.rank(db, model, query, count + spare + total // _VECTORS_PER_SPARE)
         scores, is_final = _test(ranking, scope, count, min_score, may_give_up=not ranking.is_complete)
         if is_final:

@@ -3,8 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +13,12 @@ from indexer.store.models import StoredModel
 
 Ids = NDArray[np.int64]
 Floats = NDArray[np.float32]
-Mask = NDArray[np.uint8]  # A bit for each vector id, lowest first. It may end early.
+Mask = NDArray[np.uint8]  # A bit for each vector id, lowest first.
 
 _ROWS_IN_CACHE = 256
 _ROWS_FETCHED = 4096
+_STRETCH_BYTES = 4 << 20  # It stays in the processor's cache between the read and the scan.
+_SPARSE = 16  # With fewer than one row in this many wanted, picking them out beats reading all.
 
 
 class Matches(NamedTuple):
@@ -39,32 +40,51 @@ class ArrayBlock(NamedTuple):
         """The `count` best, and perhaps more, in any order."""
         ids, vectors = self
         if mask is not None:
-            rows = np.flatnonzero(mask.take(ids >> 3, mode="clip") >> (ids & 7) & 1)
+            rows = np.flatnonzero(_chosen(ids, mask))
             ids, vectors = ids[rows], vectors[rows]
-        scores = _products(vectors, query)
-        if len(ids) <= count:
-            return Matches(np.array(ids), scores)
-        rows = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
-        return Matches(ids[rows], scores[rows])
+        return _top(np.array(ids), _products(vectors, query), count)
 
 
-class FaissBlock:
-    def __init__(self, path: Path, file: BinaryIO) -> None:
-        import faiss
+class FaissScanner:
+    """Passes a segment through one small FAISS index, a stretch at a time. Not to be shared between threads.
 
-        name = str(path)
-        if not name.isascii() and os.path.exists(alias := f"/dev/fd/{file.fileno()}"):
-            name = alias  # FAISS takes only UTF-8 names.
-        self._index = faiss.read_index(name, faiss.IO_FLAG_MMAP_IFC)
+    Copying from the page cache costs less than mapping a gigabyte, and nothing is left to unmap at the exit.
+    """
 
-    def best(self, query: Floats, count: int, mask: Mask | None) -> Matches:
+    def __init__(self, dimensions: int, stretch_bytes: int = _STRETCH_BYTES) -> None:
         import faiss
 
         faiss.omp_set_num_threads(1)  # For this thread only. One query gives the others nothing to do.
-        selector = None if mask is None else faiss.IDSelectorBitmap(mask)
-        options = None if selector is None else faiss.SearchParameters(sel=selector)
-        [scores], [ids] = self._index.search(query[None], min(count, self._index.ntotal), params=options)
-        return Matches(ids[ids >= 0], scores[ids >= 0])
+        self.dimensions = dimensions
+        shape = max(1, stretch_bytes // (2 * dimensions)), 2 * dimensions
+        kind = faiss.ScalarQuantizer.QT_fp16
+        self._index = faiss.IndexScalarQuantizer(dimensions, kind, faiss.METRIC_INNER_PRODUCT)
+        self._index.add_sa_codes(np.zeros(shape, np.uint8))
+        self._rows = faiss.rev_swig_ptr(self._index.codes.data(), shape[0] * shape[1]).reshape(shape)
+
+    def best(self, file: BinaryIO, size: int, query: Floats, count: int, mask: Mask | None) -> Matches:
+        """As `ArrayBlock.best`, for a sound segment of `size` vectors."""
+        import faiss
+
+        ids = np.empty(size, "<i8")
+        file.seek(-ids.nbytes, os.SEEK_END)
+        _fill(file, ids)
+        chosen = None if mask is None else _chosen(ids, mask)
+        if chosen is not None and np.count_nonzero(chosen) * _SPARSE < size:
+            return mapped(file, self.dimensions, size).best(query, count, mask)
+        file.seek(len(segment_header(self.dimensions, size)))
+        found = []
+        for start in range(0, size, len(self._rows)):
+            self._index.ntotal = length = min(len(self._rows), size - start)
+            _fill(file, self._rows[:length])
+            options = None
+            if chosen is not None:
+                bits = np.packbits(chosen[start : start + length], bitorder="little")
+                options = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
+            [scores], [rows] = self._index.search(query[None], min(count, length), params=options)
+            found.append(Matches(ids[start + rows[rows >= 0]], scores[rows >= 0]))
+        ids, scores = map(np.concatenate, zip(*found, strict=True))
+        return _top(ids, scores, count)
 
 
 def require_sound(file: BinaryIO, dimensions: int, count: int) -> None:
@@ -94,6 +114,22 @@ def from_database(
     while chunk := rows.fetchmany(_ROWS_FETCHED):
         ids, vectors = zip(*chunk, strict=True)
         yield ArrayBlock(np.array(ids), np.frombuffer(b"".join(vectors), "<f2").reshape(len(ids), -1))
+
+
+def _fill(file: BinaryIO, array: NDArray[Any]) -> None:
+    if file.readinto(array) != array.nbytes:  # type: ignore[attr-defined]
+        raise ValueError("not a whole segment")
+
+
+def _chosen(ids: Ids, mask: Mask) -> NDArray[np.bool_]:
+    return np.asarray(mask.take(ids >> 3, mode="clip") >> (ids & 7).astype(np.uint8) & 1, bool)
+
+
+def _top(ids: Ids, scores: Floats, count: int) -> Matches:
+    if len(ids) <= count:
+        return Matches(ids, scores)
+    rows = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    return Matches(ids[rows], scores[rows])
 
 
 def _products(vectors: NDArray[np.float16], query: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """Exact search over a model's segments and its tail. It knows nothing of files: see `scope` for that."""
 
-import os
 import sqlite3
 import sys
 import threading
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from indexer.store import blocks, segments
-from indexer.store.blocks import ArrayBlock, FaissBlock, Floats, Ids, Matches
+from indexer.store.blocks import FaissScanner, Floats, Ids, Matches
 from indexer.store.models import StoredModel
 from indexer.store.segments import Segment
 from indexer.workers.machine import usable_cores
@@ -35,21 +34,20 @@ class Ranking(NamedTuple):
 
 
 class Nearest:
-    """Keeps segments mapped between searches. Safe to share between threads."""
+    """Safe to share between threads."""
 
     def __init__(self, folder: Path, *, faiss_from_bytes: int = FAISS_FROM_BYTES) -> None:
         self._folder = folder
         # On macOS, FAISS and torch abort a process that uses both, and the caller may load torch at any time.
         self._faiss_from_bytes = sys.maxsize if sys.platform == "darwin" else faiss_from_bytes
-        self._mapped: dict[Segment, tuple[tuple[int, int], FaissBlock]] = {}
+        self._of_thread = threading.local()
         self._threads: Executor | None = None
         self._lock = threading.Lock()
 
     def preload(self, listed: list[Segment], dimensions: int) -> None:
         """Starts to load what a search of these segments needs, while the caller encodes its query."""
-        if not self._mapped and (threads := self._faiss_threads(listed)):
-            for segment in listed:
-                threads.submit(self._open, segment, dimensions, with_faiss=True)
+        if threads := self._faiss_threads(listed):
+            threads.submit(self._scanner, dimensions)
 
     def rank(
         self, db: sqlite3.Connection, model: StoredModel, query: Floats, count: int, among: Ids | None = None
@@ -60,16 +58,19 @@ class Nearest:
         in_segments = listed[-1].last_id if listed else 0
         mask = None if among is None else blocks.mask_of(among, max(highest, in_segments))
         threads = self._faiss_threads(listed)
-        with self._lock:
-            for merged_away in self._mapped.keys() - listed:
-                del self._mapped[merged_away]
-
         found: dict[Segment, list[Matches]] = {}
         unreadable = set()
 
         def search_file(segment: Segment, depth: int) -> Matches | None:
-            block = self._open(segment, model.dimensions, with_faiss=threads is not None)
-            return None if block is None else block.best(query, depth, mask)
+            size = segment.vector_count
+            try:
+                with segments.path_of(self._folder, segment.name).open("rb") as file:
+                    blocks.require_sound(file, model.dimensions, size)
+                    if threads:
+                        return self._scanner(model.dimensions).best(file, size, query, depth, mask)
+                    return blocks.mapped(file, model.dimensions, size).best(query, depth, mask)
+            except (OSError, ValueError):
+                return None
 
         def search_rows(first_id: int, last_id: int) -> list[Matches]:
             rows = blocks.from_database(db, model, first_id, last_id)
@@ -108,24 +109,11 @@ class Nearest:
                 self._threads = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS), "indexer-search")
             return self._threads
 
-    def _open(self, segment: Segment, dimensions: int, *, with_faiss: bool) -> ArrayBlock | FaissBlock | None:
-        """Looks at the file every time: reading the map of one that was cut short would kill the process."""
-        path = segments.path_of(self._folder, segment.name)
-        try:
-            with path.open("rb", buffering=0) as file:
-                blocks.require_sound(file, dimensions, segment.vector_count)
-                if not with_faiss:
-                    return blocks.mapped(file, dimensions, segment.vector_count)
-                status = os.fstat(file.fileno())
-                identity = status.st_ino, status.st_ctime_ns
-                if (known := self._mapped.get(segment)) and known[0] == identity:
-                    return known[1]
-                block = FaissBlock(path, file)
-        except (OSError, ValueError, RuntimeError):
-            return None
-        with self._lock:
-            self._mapped[segment] = identity, block
-        return block
+    def _scanner(self, dimensions: int) -> FaissScanner:
+        scanner = getattr(self._of_thread, "scanner", None)
+        if scanner is None or scanner.dimensions != dimensions:
+            scanner = self._of_thread.scanner = FaissScanner(dimensions)
+        return scanner
 
 
 def highest_id(db: sqlite3.Connection, model: StoredModel) -> int:

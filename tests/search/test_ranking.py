@@ -1,5 +1,6 @@
 """Ranking against brute force, on every way that it can take."""
 
+import itertools
 import os
 import sys
 import tempfile
@@ -90,6 +91,23 @@ def test_scoring_without_faiss_is_right_for_every_fp16_value():
     assert np.array_equal(block.best(np.ones(1, np.float32), len(values), None).scores, values)
 
 
+@pytest.mark.parametrize("rows_at_once", [1, 7, 100, 200, 500])
+@pytest.mark.parametrize("wanted", [None, 0, 0.02, 0.3, 1])
+def test_a_segment_read_in_stretches_gives_what_it_gives_whole(segmented, rows_at_once, wanted):
+    random = np.random.default_rng(rows_at_once)
+    direction = stored(random.standard_normal(64)).astype(np.float32)
+    mask = None if wanted is None else blocks.mask_of(np.flatnonzero(random.random(301) < wanted), 300)
+    scanner = blocks.FaissScanner(64, rows_at_once * 128)
+    with database.snapshot(segmented.folder) as db:
+        listed = segments.listed(db)
+    assert len(listed) == 2  # The shorter comes second, and must not see what the first left behind.
+    for segment, count in itertools.product(listed, (1, 10, 1000)):
+        with segments.path_of(segmented.folder, segment.name).open("rb") as file:
+            whole = blocks.mapped(file, 64, segment.vector_count).best(direction, count, mask)
+            read = scanner.best(file, segment.vector_count, direction, count, mask)
+        assert dict(zip(*read, strict=True)) == pytest.approx(dict(zip(*whole, strict=True)), abs=1e-5)
+
+
 def cut_short(path):
     os.truncate(path, path.stat().st_size // 2)
 
@@ -119,7 +137,7 @@ def segmented(tmp_path):
 
 @pytest.mark.parametrize("reader", READERS)
 @pytest.mark.parametrize("damage", [Path.unlink, cut_short, blank, lie_about_size])
-def test_a_segment_damaged_while_mapped_is_served_from_the_database(segmented, reader, damage):
+def test_a_segment_damaged_between_searches_is_served_from_the_database(segmented, reader, damage):
     vectors = Nearest(segmented.folder, faiss_from_bytes=READERS[reader])
     with database.snapshot(segmented.folder) as db:
         before = vectors.rank(db, segmented.model, np.full(64, 0.125, np.float32), 50)
