@@ -1,5 +1,6 @@
 """The list of commands, and how every one of them ends."""
 
+import gc
 import os
 import signal
 import sys
@@ -57,6 +58,8 @@ def _options(
     if context.invoked_subcommand in ("search", "serve", "duplicates"):
         # These use one BLAS thread. Saying so before numpy loads saves starting the others.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if context.invoked_subcommand == "search":
+        gc.disable()  # It is mostly imports, which leave nothing to collect.
 
 
 def _stop(number: int, _frame: object) -> NoReturn:
@@ -74,6 +77,12 @@ def _run() -> int:
     except typer.TyperException as error:
         command = context.command_path if (context := getattr(error, "ctx", None)) else "indexer"
         return output.fail("usage", f"{error.format_message()} See: {command} --help", 2)
+    except FileNotFoundError:
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            return output.fail("path", "The current folder has been deleted. Change to another with cd.", 1)
+        raise
 
 
 def main() -> NoReturn:

@@ -33,6 +33,13 @@ def resolve(db: sqlite3.Connection, names: Sequence[str]) -> tuple[tuple[bytes, 
     return tuple(outermost), notices
 
 
+def offline_file(db: sqlite3.Connection, path: str) -> int | None:
+    """The id of the offline photo that the index keeps under this path."""
+    folder, name = os.path.split(path)
+    ids = (photos.offline_file(db, key, os.fsencode(name)) for key in _spellings(folder))
+    return next(filter(None, ids), None)
+
+
 def _spellings(name: str) -> Iterator[bytes]:
     """Links are resolved down to a root and kept below it. The first spelling touches no dead mount."""
     parts = Path(name).parts

@@ -55,9 +55,9 @@ class Searcher:
     ) -> Hits:
         while True:
             with database.snapshot(self._folder) as db:
+                keys, notices = folders.resolve(db, inside)
                 if (model := _answering(db)) is None:
                     return Hits(notices=[_NOTHING_YET])
-                keys, notices = folders.resolve(db, inside)
                 self._nearest.preload(segments.listed(db, model.id), model.dimensions)
             # Encoding can take long, so it holds no snapshot, and another model may take over meanwhile.
             with contextlib.suppress(_ModelReplacedError), blas.one_thread():
@@ -72,9 +72,9 @@ class Searcher:
 
     def browse(self, inside: Sequence[str], period: Period | None, page: slice) -> Hits:
         with database.snapshot(self._folder) as db:
+            keys, notices = folders.resolve(db, inside)
             if (model := _answering(db)) is None:
                 return Hits(notices=[_NOTHING_YET])
-            keys, notices = folders.resolve(db, inside)
             filters = Filters(keys, period)
             latest = islice(Scope(db, model.id, filters).latest_contents(), page.start, page.stop)
             return self._hits(hits.describe(db, dict.fromkeys(latest, 0.0), filters), notices)
@@ -137,6 +137,10 @@ class Searcher:
     def _vector(self, model: StoredModel, term: Term) -> Floats:
         if term.kind == "text":
             return self._ready_encoders(model).text(term.value)
+        if isinstance(term.value, str) and not os.path.exists(term.value):
+            with self._snapshot(model) as db:
+                if file_id := folders.offline_file(db, term.value):
+                    term = Term("id", file_id)
         if term.kind == "id":
             with self._snapshot(model) as db:
                 stored = photos.vector_of_file(db, model.id, term.value)

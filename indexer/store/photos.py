@@ -68,6 +68,15 @@ def vector_of_digest(db: sqlite3.Connection, model_id: int, digest: bytes) -> by
     return row[0] if row else None
 
 
+def offline_file(db: sqlite3.Connection, folder: bytes, name: bytes) -> int | None:
+    row = db.execute(
+        """SELECT files.id FROM folders JOIN files ON folder_id = folders.id
+           WHERE path = ? AND name = ? AND offline AND content_id IS NOT NULL""",
+        (folder, name),
+    ).fetchone()
+    return row[0] if row else None
+
+
 def any_pending(db: sqlite3.Connection) -> bool:
     return bool(db.execute("SELECT 1 FROM jobs").fetchone())
 

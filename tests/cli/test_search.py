@@ -1,6 +1,7 @@
 import base64
 import contextlib
 import io
+import json
 import os
 import pty
 import re
@@ -251,3 +252,12 @@ def test_bash_completes_commands_options_choices_and_paths(tmp_path):
         start_new_session=True,
     )
     assert result.stdout.splitlines() == list(completed.values())
+
+
+@pytest.mark.parametrize("arguments", ["search cat --in trips", "search cat --index index", "export out.npz"])
+def test_a_deleted_current_folder_gets_a_sentence(tmp_path, arguments):
+    (tmp_path / "gone").mkdir()
+    script = f'rmdir ../gone && exec "$0" {arguments} --json'
+    done = subprocess.run(["sh", "-c", script, EXECUTABLE], cwd=tmp_path / "gone", capture_output=True)
+    assert (done.returncode, json.loads(done.stdout)["error"]) == (1, "path")
+    assert done.stderr == b"Error: The current folder has been deleted. Change to another with cd.\n"

@@ -190,6 +190,22 @@ def test_a_hit_is_an_online_copy_inside_the_folder_where_there_is_one(copied, in
     assert "1.jpg" not in [other.path.name for other in others]
 
 
+def test_an_offline_photo_can_be_searched_by_under_its_path(copied):
+    assert copied.search(like="/disk/a/3.jpg::2") == copied.search(like_id=5)
+    for missing in ("/disk/a/2.jpg", "/home/Trips/Rome/2.jpg"):  # The second was deleted since the build.
+        with pytest.raises(PathError, match="no such file"):
+            copied.search(like=missing)
+
+
+def test_a_missing_folder_is_an_error_in_an_empty_index_too(tmp_path):
+    with library(tmp_path):
+        pass
+    with pytest.raises(PathError, match="not a folder"):
+        Index(tmp_path).search("cat", in_=tmp_path / "nowhere")
+    with pytest.raises(PathError, match="not a folder"):
+        Index(tmp_path).browse(in_=tmp_path / "nowhere")
+
+
 def test_an_offline_photo_has_no_thumbnail(copied):
     with pytest.raises(PathError, match="offline"):
         copied.thumbnail(1)
