@@ -92,7 +92,7 @@ def timed_search(connection: http.client.HTTPConnection, **values: str) -> float
     response = connection.getresponse()
     body = response.read()
     milliseconds = 1000 * (time.perf_counter() - start)
-    if response.status != 200 or len(json.loads(body)) != PAGE:
+    if response.status != 200 or len(json.loads(body)["hits"]) != PAGE:
         raise http.client.HTTPException(f"{response.status} {body[:200]!r}")
     return milliseconds
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-import indexer  # noqa: F401  (opts out of telemetry before any test imports a library)
+import indexer
 from tests.support.command import Command
 from tests.support.models import tiny_model
 

@@ -153,9 +153,7 @@ class Committer:
             self._end(job_id)
         for claim in suspects:
             if claim.deaths >= blame.OWN_DEATHS:
-                self._failed(
-                    claim.id, blame.took_runs_down(claim.deaths, oom_kill_seen=False, budget=None), None
-                )
+                self._failed(claim.id, blame.took_nodes_down(claim.deaths), None)
         self._feed.take_back(claim.id for claim in reversed(suspects) if claim.deaths < blame.OWN_DEATHS)
 
     def _done(self, job_id: int, how: str | None) -> None:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from indexer.pipeline.events import Job, Site
 from indexer.store import files, jobs
 
-_CLAIM_SECONDS = 0.2  # Of work. All that is claimed becomes suspect if the run dies.
-_LEAST_CLAIM, _LARGEST_CLAIM = 16, 2048
+_CLAIM_SECONDS = 0.4  # Of work. All that is claimed becomes suspect if the run dies.
+_LEAST_CLAIM, _LARGEST_CLAIM = 16, 4096
 
 
 class Feed:

@@ -28,6 +28,7 @@ from indexer.workers.channel import Channel
 from indexer.workers.loop import TURN_SECONDS, Loop
 
 _COMMIT_SECONDS = 0.5
+_CHECKPOINT_SECONDS = 1.5  # A fast build then writes large segments at once, and merges little.
 _PROGRESS_SECONDS = 0.2
 _RESCANS = 3
 _SETTLE_SECONDS, _SETTLE_ROUNDS = 0.5, 60  # How long files that are still being written are waited for.
@@ -75,7 +76,7 @@ class Supervisor:
         except IndexerError:
             with contextlib.suppress(sqlite3.Error):  # On a full disk, the next run does this instead.
                 jobs.put_back(self._db, self._feed.in_hand)
-                self._commit()
+                self._db.commit()
             raise
         finally:
             if self._site:
@@ -115,9 +116,6 @@ class Supervisor:
         now = self._loop.now
         if now - self._committed >= _COMMIT_SECONDS:
             self._commit()
-        if not self._db.in_transaction and now - self._checkpointed >= _COMMIT_SECONDS / 2:
-            self._checkpointed = now
-            self._checkpoints.checkpoint()
         if now - self._reported >= _PROGRESS_SECONDS:
             self._reported = now
             self._caller.notify()
@@ -146,7 +144,10 @@ class Supervisor:
         start = time.perf_counter()
         self._db.commit()
         self._tally.seconds["commit"] += time.perf_counter() - start
-        self._committed = self._loop.now
+        self._committed = now = self._loop.now
+        if self._site and now - self._checkpointed >= _CHECKPOINT_SECONDS:
+            self._checkpointed = now
+            self._checkpoints.checkpoint()
 
     def _idle_turn(self) -> None:
         self._caller.listen(TURN_SECONDS)
@@ -214,7 +215,9 @@ def main(choose_venue: Callable[[Request], Venue]) -> NoReturn:
             venue = choose_venue(request)
             venue.check(caller.listen)
             with (
-                open_writer(request.index, create=True, owner=request.owner) as writer,
+                open_writer(
+                    request.index, create=True, owner=request.owner, meanwhile=caller.listen
+                ) as writer,
                 contextlib.closing(loop),  # Its workers end before the lock is let go.
             ):
                 outcome = Supervisor(request, venue, writer, loop, caller).run()

@@ -9,9 +9,9 @@ import typer
 import indexer
 from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder
-from indexer.cli.output import count_of
 from indexer.cli.progress import ProgressDisplay, duration
 from indexer.cli.upkeep import index_flag, tally, with_index
+from indexer.units import count_of
 
 
 def build(

@@ -24,10 +24,6 @@ def escape(text: object) -> str:
     return _UNSAFE.sub(spell, str(text))
 
 
-def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def prepare_streams() -> None:
     """Fills closed standard streams, whose numbers would otherwise go to the database or a worker."""
     for number, name in enumerate(("stdin", "stdout", "stderr")):

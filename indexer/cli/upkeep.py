@@ -11,7 +11,7 @@ import typer
 import indexer
 from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder
-from indexer.cli.output import count_of
+from indexer.units import count_of
 
 _SHOWN_IN_FLIGHT = 10
 

@@ -109,6 +109,12 @@ def took_runs_down(deaths: int, *, oom_kill_seen: bool, budget: int | None) -> V
     return Verdict("crash", f"{what}, with no sign of an OOM kill. {_RETRY}", deaths + 1)
 
 
+def took_nodes_down(deaths: int) -> Verdict:
+    """A node that is gone leaves no evidence of why."""
+    detail = f"A whole node was lost {deaths} times while this file alone was being decoded on it. {_RETRY}"
+    return Verdict("crash", detail, deaths + 1)
+
+
 def too_large(description: str, cost: int, budget_needed: int) -> Verdict:
     detail = (
         f"{description}: decoding needs about {format_size(cost)}, more than the budget has free. "
