@@ -112,7 +112,12 @@ class Connection:
             from distributed import Client
         except ImportError as error:
             raise ClusterError(
-                f"--cluster needs Dask ({summary(error)}). Install it with: pip install 'indexer[cluster]'"
+                f"--cluster needs Dask ({summary(error)}). "
+                "Install it from the folder of indexer's source with: pip install '.[cluster]'"
+            ) from None
+        except Exception as error:  # Dask reads its settings as it is imported.
+            raise ClusterError(
+                f"Dask cannot start ({summary(error)}). Check its YAML files and DASK_ variables."
             ) from None
         try:
             self.patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))

@@ -121,12 +121,24 @@ def test_a_cluster_that_cannot_be_used_gets_a_clear_error(run, dask, photos, mod
         os.killpg(interrupted.pid, signal.SIGINT)
 
         assert interrupted.wait() == 130
-        assert "pip install 'indexer[cluster]'" in failure(no_extra)
+        assert "pip install '.[cluster]'" in failure(no_extra)
         assert f"Cannot reach a Dask scheduler at {nowhere}" in failure(unreachable)
         assert "it does not answer" in failure(ignored)
         assert f"Start one with: dask worker {dask.address}" in failure(empty)
         assert not other.index.exists()
     assert run.json("status")["pending"] == 3
+
+
+def test_a_mistake_in_dasks_settings_gets_a_clear_error(run, photos, tmp_path):
+    write_photos(photos, 1)
+    (settings := tmp_path / "distributed.yaml").write_text("distributed: {comm: [\n")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        nowhere = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        build = run.start("build", photos, "--cluster", nowhere, "--json", env={"DASK_CONFIG": str(settings)})
+        message = failure(build)
+    assert "Dask cannot start" in message
+    assert "malformed" in message
 
 
 @pytest.mark.parametrize("address", ["", "scheduler", "inproc://a/1/2", "tcp://127.0.0.1:65536"])
