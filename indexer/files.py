@@ -9,10 +9,14 @@ from typing import BinaryIO
 TEMPORARY_SUFFIX = ".partial"
 
 
+def temporary_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name[:50]}.{os.getpid()}{TEMPORARY_SUFFIX}")
+
+
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Temp file, fsync, rename, fsync the folder. A kill leaves at most a `*.partial` file."""
-    temporary = path.with_name(f".{path.name[:50]}.{os.getpid()}{TEMPORARY_SUFFIX}")
+    temporary = temporary_beside(path)
     try:
         with temporary.open("wb") as file:
             yield file

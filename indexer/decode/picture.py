@@ -14,8 +14,9 @@ from indexer.decode.errors import CorruptError, DecodeError, classify
 from indexer.decode.families import HEAD_BYTES, reader_of, sniff
 from indexer.decode.fileview import FileView
 from indexer.decode.geometry import Target, turned
-from indexer.decode.source import MB, Route, Source
+from indexer.decode.source import Route, Source
 from indexer.frame import Frame
+from indexer.units import MB
 
 if TYPE_CHECKING:
     from PIL.Image import Image

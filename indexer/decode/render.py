@@ -7,8 +7,8 @@ from PIL import Image
 
 from indexer.decode import colour
 from indexer.decode.geometry import Area, Size, Target, Window
-from indexer.decode.source import MB
 from indexer.frame import Frame
+from indexer.units import MB
 
 Image.MAX_IMAGE_PIXELS = None  # The memory guard decides what is too large.
 

@@ -11,8 +11,6 @@ from indexer.decode.geometry import Size, Target
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MB = 1 << 20
-
 
 class Route(NamedTuple):
     """One way to draw a target."""

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from blake3 import blake3
 
 from indexer import decode
+from indexer.decode.families import HEAD_BYTES
 from indexer.paths import Stamp, stamp_of
 from indexer.pipeline import messages, slots
 from indexer.pipeline.events import Photo
@@ -19,7 +20,6 @@ from indexer.workers import child, system
 from indexer.workers.channel import Channel
 
 _HELD_IN_MEMORY = 32 * MB
-_HEAD = 4096
 _SETTLE_NS = 2 * 10**9
 
 
@@ -66,7 +66,7 @@ class Decoder:
             return messages.Unreadable(error.errno or errno.EIO, error.strerror or str(error))
 
     def _read_and_decode(self, order: messages.Open, file: BinaryIO, stamp: Stamp, clock: "_Clock") -> object:
-        head = file.read(_HEAD)
+        head = file.read(HEAD_BYTES)
         decode.sniff(head)  # Before hashing, so that a 10 GB video named .jpg is never read.
         waited = clock.blocked()
         decode.preload(head)
@@ -99,7 +99,7 @@ class Decoder:
             if os.path.isfile(order.witness):
                 with open(order.witness, "rb") as file:
                     system.drop_cached(file.fileno())  # The cache would answer for a disk that does not.
-                    file.read(_HEAD)
+                    file.read(HEAD_BYTES)
                     waited = clock.blocked()
                     file.read(_HELD_IN_MEMORY // 4)
             else:

@@ -47,7 +47,7 @@ def main(channel: Channel) -> None:
 
     for _ in range(encoder.streams):
         threading.Thread(target=stream, daemon=True).start()
-    channel.send(messages.EncoderReady(encoder.streams, encoder.runtime))
+    channel.send(messages.EncoderReady(encoder.streams))
     while True:
         batches.put(channel.receive())
 

@@ -80,7 +80,6 @@ class Batch(NamedTuple):
 
 class EncoderReady(NamedTuple):
     streams: int
-    runtime: str
 
 
 class Vectors(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from indexer.errors import PathError, StorageError
-from indexer.files import TEMPORARY_SUFFIX, sync_folder
+from indexer.files import TEMPORARY_SUFFIX, sync_folder, temporary_beside
 from indexer.store.database import DATABASE_NAME
 from indexer.workers import system
 
@@ -44,7 +44,7 @@ def head(path: Path, count: int) -> bytes:
 @contextlib.contextmanager
 def staging_folder(path: Path) -> Iterator[Path]:
     """Beside `path`, so that what is made in it can be renamed into place. The rest is deleted."""
-    staging = path.with_name(f".{path.name[:50]}.{os.getpid()}{TEMPORARY_SUFFIX}")
+    staging = temporary_beside(path)
     staging.mkdir()
     try:
         yield staging

@@ -8,7 +8,6 @@ Role = Literal["active", "target"]
 
 class StoredModel(NamedTuple):
     id: int
-    role: Role
     name: str
     fingerprint: str
     dimensions: int
@@ -18,7 +17,7 @@ class StoredModel(NamedTuple):
 
 def get(db: sqlite3.Connection, role: Role) -> StoredModel | None:
     row = db.execute(
-        "SELECT id, role, name, fingerprint, dimensions, is_fallback, precision FROM models WHERE role = ?",
+        "SELECT id, name, fingerprint, dimensions, is_fallback, precision FROM models WHERE role = ?",
         (role,),
     ).fetchone()
     return StoredModel(*row) if row else None

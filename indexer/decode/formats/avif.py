@@ -9,8 +9,9 @@ from indexer.decode import profiles
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import boxes, plain, streamed
 from indexer.decode.geometry import Size, Target, turned
-from indexer.decode.source import MB, Route, Source
+from indexer.decode.source import Route, Source
 from indexer.decode.tags import Exif, exif_in
+from indexer.units import MB
 
 AvifImagePlugin.DEFAULT_MAX_THREADS = 1
 

@@ -13,8 +13,9 @@ from indexer.decode.errors import UnsupportedError
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import boxes
 from indexer.decode.geometry import Area, Size, Target, same_shape
-from indexer.decode.source import MB, Route, Source
+from indexer.decode.source import Route, Source
 from indexer.decode.tags import exif_in
+from indexer.units import MB
 
 pillow_heif.options.DECODE_THREADS = 0
 pillow_heif.options.DEPTH_IMAGES = pillow_heif.options.AUX_IMAGES = False

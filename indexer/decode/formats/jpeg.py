@@ -15,8 +15,9 @@ from indexer.decode.fileview import FileView
 from indexer.decode.formats import jpeg_markers as markers
 from indexer.decode.formats.jpeg_markers import END, Header, Scan
 from indexer.decode.geometry import Size, Target, Window, same_shape
-from indexer.decode.source import MB, Route, Source
+from indexer.decode.source import Route, Source
 from indexer.decode.tags import exif_in
+from indexer.units import MB
 
 _LEAST_ROWS = 0.75  # A file that holds less of its picture than this is corrupt.
 # Cameras sharpen their previews. It stops mattering to a model at this many pixels for each of its own.

@@ -12,7 +12,8 @@ from indexer.decode import render
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import plain
 from indexer.decode.geometry import Size, Target
-from indexer.decode.source import MB, Route, Source
+from indexer.decode.source import Route, Source
+from indexer.units import MB
 
 importlib.import_module("PIL.Jpeg2KImagePlugin")
 

@@ -12,8 +12,9 @@ from indexer.decode.errors import CorruptError
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import boxes, jpeg
 from indexer.decode.geometry import Size, Target, turned
-from indexer.decode.source import MB, Route, Source
+from indexer.decode.source import Route, Source
 from indexer.decode.tags import exif_in
+from indexer.units import MB
 
 _SIGNATURE = b"\xff\x0a"
 _HEADER_BYTES = 256

@@ -10,7 +10,8 @@ from indexer.decode import render
 from indexer.decode.errors import CorruptError
 from indexer.decode.fileview import FileView
 from indexer.decode.geometry import Size, Target, Window
-from indexer.decode.source import MB, Route, Source
+from indexer.decode.source import Route, Source
+from indexer.units import MB
 
 for _plugin in ("Bmp", "Gif", "Ppm"):
     importlib.import_module(f"PIL.{_plugin}ImagePlugin")  # Else Pillow loads every plugin that it has.

@@ -14,8 +14,9 @@ from indexer.decode import colour, render
 from indexer.decode.errors import CorruptError, UnsupportedError
 from indexer.decode.fileview import FileView
 from indexer.decode.geometry import Area, Size, Target
-from indexer.decode.source import MB, Route, Source
+from indexer.decode.source import Route, Source
 from indexer.decode.tags import exif_in
+from indexer.units import MB
 
 _MODES = {0: "L", 1: "L", 2: "P", 3: "RGB", 4: "CMYK", 7: "L", 8: "L", 9: "LAB"}
 _SAMPLES = {1: ("1", "1;I"), 8: ("L", "L"), 16: ("L", "L;16B"), 32: ("F", "F;32BF")}

@@ -15,8 +15,9 @@ from indexer.decode.formats import jpeg
 from indexer.decode.formats.jpeg_markers import Header
 from indexer.decode.geometry import Size, Target, same_shape, turned
 from indexer.decode.quiet import one_thread, silenced
-from indexer.decode.source import MB, Route, Source
+from indexer.decode.source import Route, Source
 from indexer.decode.tags import Directory, exif_in, exif_of
+from indexer.units import MB
 
 with one_thread():
     import rawpy

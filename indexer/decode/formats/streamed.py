@@ -11,7 +11,8 @@ from PIL import Image
 from indexer.decode import colour, render
 from indexer.decode.fileview import FileView
 from indexer.decode.geometry import Area, Size, Target, Window
-from indexer.decode.source import MB, Route
+from indexer.decode.source import Route
+from indexer.units import MB
 
 logging.getLogger("pyvips").disabled = True
 pyvips.cache_set_max(0)  # The cache would keep each file's buffers alive.

@@ -15,8 +15,9 @@ from indexer.decode.fileview import FileView
 from indexer.decode.formats import plain, streamed
 from indexer.decode.geometry import Size, Target
 from indexer.decode.quiet import silenced
-from indexer.decode.source import MB, Route, Source
+from indexer.decode.source import Route, Source
 from indexer.decode.tags import Directory, exif_of
+from indexer.units import MB
 
 logging.getLogger(TiffImagePlugin.__name__).disabled = True
 

@@ -11,8 +11,9 @@ from indexer.decode.errors import UnsupportedError
 from indexer.decode.formats import streamed
 from indexer.decode.geometry import Size, Target, Window
 from indexer.decode.quiet import one_thread
-from indexer.decode.source import MB, Route
+from indexer.decode.source import Route
 from indexer.decode.tags import Directory
+from indexer.units import MB
 
 with one_thread():
     import numpy as np

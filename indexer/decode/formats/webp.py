@@ -9,8 +9,9 @@ from indexer.decode.errors import CorruptError
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import plain
 from indexer.decode.geometry import Size, Target
-from indexer.decode.source import MB, Route, Source
+from indexer.decode.source import Route, Source
 from indexer.decode.tags import exif_in
+from indexer.units import MB
 
 importlib.import_module("PIL.WebPImagePlugin")
 
