@@ -7,7 +7,6 @@ by instant ones, which leaves the coordinator and the way to it.
 
 import argparse
 import contextlib
-import json
 import os
 import signal
 import sys
@@ -19,7 +18,7 @@ import psutil
 
 from benchmarks import photos, synthetic, table
 from benchmarks.processes import Watcher, Word, indexer_command, median_ratio, paired, positive, run, say
-from benchmarks.product import Build
+from benchmarks.product import Build, checked_build
 from benchmarks.work import DEFAULT_WORK, REPOSITORY, BenchmarkError, emptied
 from indexer.encode import BASIC_MODEL
 from tests.cluster.dask_processes import Dask
@@ -108,11 +107,8 @@ def _build(
     options: list[Word] = ["--index", emptied(work / "scratch" / "cluster-index"), "--json"]
     options += ["--model", BASIC_MODEL, "--device", "cpu", *(["--cluster", dask.address] if dask else [])]
     finished = run(*under, *indexer_command(), "build", folder, *options, watch=watch)
-    report = json.loads(finished.output)
-    if not count == report["encoded"] == report["status"]["indexed"]:
-        raise BenchmarkError(f"indexer encoded {report['encoded']:,} of {count:,} files in {folder}.")
     say(f"  {count:,} files {'on the cluster' if dask else 'locally'}: {finished.seconds:.1f} s")
-    return Build(finished.seconds, report["status"]["precision"], report["stage_seconds"])
+    return checked_build(finished, count, folder)
 
 
 def main() -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import photos
-from benchmarks.processes import Watcher, Word, indexer_command, run
+from benchmarks.processes import Finished, Watcher, Word, indexer_command, run
 from benchmarks.work import REPOSITORY, BenchmarkError, emptied
 
 Vectors = dict[str, NDArray[np.float32]]  # By path.
@@ -22,6 +22,14 @@ class Build(NamedTuple):
     seconds: float
     precision: str
     stages: dict[str, float]
+
+
+def checked_build(finished: Finished, count: int, folder: Path) -> Build:
+    """What `build --json` reported, if it encoded all `count` files."""
+    report = json.loads(finished.output)
+    if not count == report["encoded"] == report["status"]["indexed"]:
+        raise BenchmarkError(f"indexer encoded {report['encoded']:,} of {count:,} files in {folder}.")
+    return Build(finished.seconds, report["status"]["precision"], report["stage_seconds"])
 
 
 class Product:
@@ -44,10 +52,7 @@ class Product:
         options: list[Word] = ["--index", emptied(index or self.scratch_index), "--json"]
         options += ["--model", self.model, "--device", self._device, *["--full-quality"] * full_quality]
         finished = run(*indexer_command(), "build", *folders, *options, environment=environment, watch=watch)
-        report = json.loads(finished.output)
-        if not count == report["encoded"] == report["status"]["indexed"]:
-            raise BenchmarkError(f"indexer encoded {report['encoded']:,} of {count:,} files in {folders[0]}.")
-        return Build(finished.seconds, report["status"]["precision"], report["stage_seconds"])
+        return checked_build(finished, count, folders[0])
 
     def search(self, index: Path, *options: Word) -> float:
         finished = run(*indexer_command(), "search", QUERY, "--index", index, *options)

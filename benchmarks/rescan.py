@@ -18,10 +18,12 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.processes import tree_pss
 from indexer.paths import folder_key, stamp_of
 from indexer.store import files as stored_files
 from indexer.store import jobs, models, roots, segments, vectors
 from indexer.store.writer import open_writer
+from indexer.units import MB
 
 TARGET_RATIO = 5
 DIMENSIONS = 512
@@ -97,8 +99,7 @@ def _watched(command: list[str], environment: dict[str, str]) -> tuple[dict[str,
     with psutil.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as build:
         while build.poll() is None:
             with contextlib.suppress(psutil.Error):
-                tree = [build, *build.children(recursive=True)]
-                peak = max(peak, sum(process.memory_full_info().pss for process in tree))
+                peak = max(peak, tree_pss(build))
             time.sleep(0.01)
         return json.load(build.stdout), peak
 
@@ -157,7 +158,7 @@ def main() -> None:
     print(
         f"{result['seconds']:.2f} s beside find's {result['find_seconds']:.2f} s: {result['ratio']:.1f}× "
         f"(target {TARGET_RATIO}×; {result['cpu_ratio']:.1f}× in CPU time), "
-        f"peak memory {result['peak_memory'] / 2**20:.0f} MB"
+        f"peak memory {result['peak_memory'] / MB:.0f} MB"
     )
 
 
