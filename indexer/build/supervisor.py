@@ -1,6 +1,7 @@
 """One build from start to end: the event loop that joins scan, feed, site, committer and checkpoints."""
 
 import contextlib
+import gc
 import shlex
 import sqlite3
 import time
@@ -208,6 +209,7 @@ def main(choose_venue: Callable[[Request], Venue]) -> NoReturn:
 
     def supervise(channel: Channel) -> None:
         request: Request = channel.receive()
+        gc.set_threshold(100_000)  # Thousands of short-lived messages a second would keep the collector busy.
         loop = Loop()
         caller = Caller(channel, loop, stop_signals)
         outcome: BuildReport | IndexerError

@@ -2,9 +2,7 @@
 
 import enum
 import errno
-import math
 import re
-import struct
 from typing import Literal, NamedTuple
 
 from indexer.pipeline.events import Deferred, Verdict
@@ -54,7 +52,10 @@ def after_encoding(stage: Stage, *, failed: bool) -> Stage | Next:
 
 def is_sound(vector: bytes) -> bool:
     """Finite and of unit length."""
-    return abs(math.hypot(*struct.unpack(f"<{len(vector) // 2}e", vector)) - 1) < 0.01
+    import numpy as np  # Only once there is a vector: a rescan cannot afford the import.
+
+    values = np.frombuffer(vector, "<f2").astype(np.float32)
+    return abs(float(values.dot(values)) - 1) < 0.02
 
 
 class Failure(NamedTuple):
