@@ -1,6 +1,7 @@
 """How one memory budget is shared by the whole process tree."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from indexer.errors import ResourceError
@@ -51,8 +52,12 @@ def most_decoders(cores: int) -> int:
     return cores + max(cores, _MOST_EXTRA_DECODERS)
 
 
-def decoders_wanted(cores: int, blocked: float, working: float) -> int:
-    """Enough to keep every core fed while others wait for storage. Times are means for one file."""
+def decoders_wanted(cores: int, waits: Sequence[float], working: float) -> int:
+    """Enough to keep every core fed while others wait for storage.
+
+    `waits` are the latest files'. Their median counts, so that one hiccup does not start a crowd.
+    """
+    blocked = sorted(waits)[(len(waits) - 1) // 2] if len(waits) > 2 else 0.0
     if blocked < 0.002:
         return cores
     return min(most_decoders(cores), math.ceil(cores * (1 + blocked / max(working, 0.001))))

@@ -16,6 +16,8 @@ from indexer.pipeline.shared import Shared
 
 _MOST_HELD_BACK = 64
 _SMOOTHING = 0.1
+_RECENT_FILES = 15
+_SURPLUS_SECONDS = 3
 
 
 @dataclass(eq=False)
@@ -51,7 +53,9 @@ class DecoderPool:
         self._ordinary_turn_ends = 0.0
         self._witnesses: dict[int, bytes] = {}
         self._control_failures = 0
-        self._blocked_seconds = self._working_seconds = 0.0
+        self._waits: deque[float] = deque(maxlen=_RECENT_FILES)
+        self._working_seconds = 0.0
+        self._all_needed_at = 0.0
 
     def submit(self, job: Job) -> None:
         (self._heavy if job.suspect else self._ordinary).append(Task(job))
@@ -79,12 +83,21 @@ class DecoderPool:
     def _wanted(self) -> int:
         settings = self._shared.settings
         return settings.options.workers or budget.decoders_wanted(
-            settings.cores, self._blocked_seconds, self._working_seconds
+            settings.cores, self._waits, self._working_seconds
         )
 
     # Choosing
 
+    def _shed_surplus(self) -> None:
+        """Decoders that were started for slow storage go again when it is quick."""
+        now = self._shared.loop.now
+        if len(self.crew.decoders) <= self._wanted():
+            self._all_needed_at = now
+        elif self.crew.idle and now - self._all_needed_at > _SURPLUS_SECONDS:
+            self.crew.retire(self.crew.idle[0])
+
     def dispatch(self) -> None:
+        self._shed_surplus()
         while self._alone is None and self._shared.slots.free:
             ordinary_turn = self._ordinary and self._shared.loop.now < self._ordinary_turn_ends
             if self._heavy and not ordinary_turn:
@@ -169,7 +182,7 @@ class DecoderPool:
 
             def answered(go: bool) -> None:
                 blocked = opened.blocked_seconds + shared.loop.now - asked  # A cluster's answer takes time.
-                self._blocked_seconds += _SMOOTHING * (blocked - self._blocked_seconds)
+                self._waits.append(blocked)
                 self._answered(task, decoder, slot, opened, go)
 
             ticket = shared.ticket(answered)

@@ -7,10 +7,12 @@ import time
 import pytest
 from PIL import Image
 
+from indexer import Index
 from indexer.units import GB, MB
+from indexer.workers import machine
 from tests.support.command import EXECUTABLE
-from tests.support.faults import tree, tree_memory
-from tests.support.pictures import picture, write_photo
+from tests.support.faults import Poison, tree, tree_memory, wait_until, workers
+from tests.support.pictures import picture, write_photo, write_photos
 
 
 def write_huge(path, seed, side):
@@ -51,6 +53,19 @@ def test_a_file_past_the_budget_is_too_large_and_names_the_budget_that_will_do(r
     assert entry["reason"] == "too-large" and "7,000×7,000" in entry["detail"]
     enough = re.search(r"--memory (\S+)\.$", entry["detail"])[1]
     assert run.json("build", "--memory", enough, "--full-quality")["encoded"] == 1
+
+
+def test_decoders_started_for_slow_storage_go_again_when_it_is_quick(run, photos, sabotage):
+    write_photos(photos / "a", 120)
+    quick = write_photos(photos / "b", 900, first_seed=200)
+    cores = machine.usable_cores()
+    with Poison(quick[-1]) as gate:
+        process = run.start("build", photos, env=sabotage.env(slow_storage=str(photos / "a")))
+        wait_until(lambda: len(workers(process, "decoder")) > cores)
+        wait_until(lambda: gate.fired and len(workers(process, "decoder")) <= cores)
+        assert Index(run.index).status().pending  # They did not go because the build ended.
+    process.communicate()
+    assert process.returncode == 0 and sabotage.fired("slow_storage") == 120
 
 
 def test_a_build_needs_no_room_in_dev_shm(run, library):

@@ -32,9 +32,14 @@ def test_the_budget_named_for_a_large_file_fits_it(total, excess, slot, wanted):
 
 
 def test_slow_storage_gets_more_decoders_than_cores():
-    assert budget.decoders_wanted(2, blocked=0.0005, working=0.003) == 2
-    assert budget.decoders_wanted(2, blocked=0.02, working=0.04) == 3
-    assert budget.decoders_wanted(2, blocked=5, working=0.003) == budget.most_decoders(2)
+    assert budget.decoders_wanted(2, [0.0005] * 9, working=0.003) == 2
+    assert budget.decoders_wanted(2, [0.02] * 9, working=0.04) == 3
+    assert budget.decoders_wanted(2, [5] * 9, working=0.003) == budget.most_decoders(2)
+
+
+def test_a_hiccup_of_the_storage_starts_no_decoder():
+    assert budget.decoders_wanted(2, [5], working=0.003) == 2
+    assert budget.decoders_wanted(2, [0, 0, 0, 5, 5], working=0.003) == 2
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,21 @@ def refuse_to_fork(allowed):
     sys.addaudithook(audit)
 
 
+def slow_storage(folder):
+    def audit(event, arguments):
+        if (
+            event == "open"
+            and isinstance(arguments[0], bytes)
+            and arguments[0].startswith(os.fsencode(folder))
+        ):
+            fire("slow_storage")
+            time.sleep(0.2)
+
+    sys.addaudithook(audit)
+
+
+if ROLE == "decoder" and "slow_storage" in FAULTS:
+    slow_storage(FAULTS["slow_storage"])
 if "system_files" in FAULTS:
     fake_system_files(FAULTS["system_files"])
 if FAULTS.get("cannot_boot") == ROLE:
