@@ -77,6 +77,11 @@ class DecoderPool:
     def free_memory(self) -> int:
         return self._room() - self.crew.memory
 
+    def spare_memory(self) -> int:
+        """What an encoder may still grow into. One decoder's share is never spare."""
+        needed = max(self.crew.memory, budget.DECODER_BASE + budget.SHARE)
+        return max(0, self._shared.plan.room - self._encoders.overdraft - needed)
+
     def _room(self) -> int:
         return max(self._shared.plan.room - self._encoders.overdraft, budget.DECODER_BASE + budget.SHARE)
 

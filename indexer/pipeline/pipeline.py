@@ -38,7 +38,7 @@ class Pipeline:
         if shared.loop.now - self._watched >= TURN_SECONDS / 2:
             self._watched = shared.loop.now
             decoders.crew.watch()
-            self._encoders.watch(max(0, decoders.free_memory()))
+            self._encoders.watch(decoders.spare_memory())
         if not decoders.suspect_on_trial:
             self._encoders.dispatch(more_to_come=decoders.more_to_come)
         decoders.dispatch()

@@ -117,10 +117,14 @@ def _environment() -> dict[str, str]:
 def _start(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
     def start() -> subprocess.Popen[bytes]:
         system.hold_stop_signals(True)
-        try:
-            return subprocess.Popen(command, **options)
-        finally:
-            system.hold_stop_signals(False)
+        with contextlib.ExitStack() as if_interrupted:
+            try:
+                process = if_interrupted.enter_context(subprocess.Popen(command, **options))
+                if_interrupted.callback(process.kill)
+            finally:
+                system.hold_stop_signals(False)  # A Ctrl-C that was held back is raised here.
+            if_interrupted.pop_all()
+        return process
 
     if threading.current_thread() is threading.main_thread():
         return start()

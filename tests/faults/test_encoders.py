@@ -24,15 +24,16 @@ def test_a_failing_encoder_blames_no_photo(run, library, sabotage, fault, restar
     library.assert_complete(run.index)
 
 
-def test_a_leaking_encoder_is_restarted_inside_the_budget(run, library, sabotage):
+@pytest.mark.parametrize(("batch", "megabytes"), [(4, 50), (1, 12)], ids=["quickly", "slowly"])
+def test_a_leaking_encoder_is_restarted_inside_the_budget(run, library, sabotage, batch, megabytes):
     result = run(
         "build",
         library.folder,
         "--memory",
         "800M",
         "--batch-size",
-        4,
-        env=sabotage.env(encoder=["leaks", 50]),
+        batch,
+        env=sabotage.env(encoder=["leaks", megabytes]),
     )
     assert sabotage.fired("encoder")
     sizes = [int(size) for size in re.findall(r"grew to (\d+)M", result.stderr)]
