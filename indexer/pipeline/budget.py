@@ -10,7 +10,7 @@ from indexer.units import GB, MB, format_size
 OVERHEAD = 200 * MB  # The command, the supervisor, the scanner and the checkpointer.
 DECODER_BASE = 64 * MB  # An idle decoder. One that keeps more than this is recycled.
 SHARE = 96 * MB  # What any file may use. One that needs more asks first.
-_LEAST_ROOM = DECODER_BASE + SHARE
+LEAST_ROOM = DECODER_BASE + SHARE  # One decoder with a file in hand.
 _MOST_EXTRA_DECODERS = 16
 
 
@@ -37,7 +37,7 @@ def default_budget(available: int, cores: int, gpus: int) -> int:
 
 def plan(budget: int, encoders: int, slot_bytes: int, slots_wanted: int, model_name: str) -> Plan:
     """`encoders` is the memory of all encoder processes together."""
-    spare = budget - OVERHEAD - encoders - _LEAST_ROOM
+    spare = budget - OVERHEAD - encoders - LEAST_ROOM
     if spare < 4 * slot_bytes:
         needed = math.ceil((budget - spare + 32 * slot_bytes) / (64 * MB)) * 64 * MB
         raise ResourceError(
@@ -45,7 +45,7 @@ def plan(budget: int, encoders: int, slot_bytes: int, slots_wanted: int, model_n
             f"Give it at least --memory {format_size(needed)}, or choose a smaller model."
         )
     slots = min(slots_wanted, max(4, spare // 2 // slot_bytes))
-    return Plan(budget, slots, _LEAST_ROOM + spare - slots * slot_bytes, (slots_wanted - slots) * slot_bytes)
+    return Plan(budget, slots, LEAST_ROOM + spare - slots * slot_bytes, (slots_wanted - slots) * slot_bytes)
 
 
 def most_decoders(cores: int) -> int:

@@ -44,7 +44,7 @@ class DecoderCrew:
 
     def grow(self, wanted: int, room: int) -> None:
         """Starts decoders up to `wanted`, as far as `room` gives each its share."""
-        fitting = max(1, room // (budget.DECODER_BASE + budget.SHARE))
+        fitting = max(1, room // budget.LEAST_ROOM)
         for _ in range(min(wanted, fitting, self._most) - len(self.decoders)):
             if self.decoders and self.memory + budget.DECODER_BASE > room:
                 return

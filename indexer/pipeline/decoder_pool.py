@@ -79,11 +79,11 @@ class DecoderPool:
 
     def spare_memory(self) -> int:
         """What an encoder may still grow into. One decoder's share is never spare."""
-        needed = max(self.crew.memory, budget.DECODER_BASE + budget.SHARE)
+        needed = max(self.crew.memory, budget.LEAST_ROOM)
         return max(0, self._shared.plan.room - self._encoders.overdraft - needed)
 
     def _room(self) -> int:
-        return max(self._shared.plan.room - self._encoders.overdraft, budget.DECODER_BASE + budget.SHARE)
+        return max(self._shared.plan.room - self._encoders.overdraft, budget.LEAST_ROOM)
 
     def _wanted(self) -> int:
         settings = self._shared.settings
