@@ -14,13 +14,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-import psutil
-
 from benchmarks import photos, synthetic, table
-from benchmarks.processes import Watcher, Word, indexer_command, median_ratio, paired, positive, run, say
+from benchmarks.processes import Word, indexer_command, median_ratio, paired, positive, run, say
 from benchmarks.product import Build, checked_build
 from benchmarks.work import DEFAULT_WORK, REPOSITORY, BenchmarkError, emptied
 from indexer.encode import BASIC_MODEL
+from indexer.units import count_of
 from tests.cluster.dask_processes import Dask
 
 RESULTS, ROUNDS = 100_000, 3
@@ -28,21 +27,11 @@ _BUILD_SECONDS, _WARM_UP = 25, 60
 _SHARE_WANTED, _RATE_WANTED = 0.85, 5000
 
 
-def measure(
-    work: Path = DEFAULT_WORK,
-    *,
-    count: int | None = None,
-    results: int = RESULTS,
-    rounds: int = ROUNDS,
-    samples: Path = photos.DEFAULT_SAMPLES,
-) -> dict[str, float]:
+def two_nodes(work: Path, count: int | None, rounds: int, samples: Path) -> table.Line:
     """Without `count`, a build has as many photos as this machine does in about 25 s."""
-    cores = sorted(os.sched_getaffinity(0))[:2]
-    if len(cores) < 2:
-        raise BenchmarkError("Two nodes need two cores, and this process may use one.")
-    both = ["taskset", "--cpu-list", ",".join(map(str, cores))]
+    cores, both = _two_cores()
     few = photos.web_size(work, _WARM_UP, samples)
-    _build(work, few, _WARM_UP, both)  # Converts the model, and checks its precision.
+    precision = _build(work, few, _WARM_UP, both).precision  # The first build also converts the model.
 
     with _cluster(work, cores) as dask:
         stages = _build(work, few, _WARM_UP, both, dask).stages
@@ -50,27 +39,44 @@ def measure(
         size = count or max(100, int(round(_BUILD_SECONDS / seconds_each, -2)))
         photos.read_into_cache(folder := photos.web_size(work, size, samples))
 
-        def locally() -> float:
-            with _paused(dask):  # Even an idle Dask takes a tenth of a core.
-                return _build(work, folder, size, both).seconds
+        def seconds_on(cluster: Dask | None) -> float:
+            # Even an idle Dask takes a tenth of a core.
+            with contextlib.nullcontext() if cluster else _paused(dask):
+                build = _build(work, folder, size, both, cluster)
+            if build.precision != precision:
+                raise BenchmarkError(f"One side encoded in {build.precision}, and the other in {precision}.")
+            return build.seconds
 
-        local, spread = paired(rounds, locally, lambda: _build(work, folder, size, both, dask).seconds)
+        local, spread = paired(rounds, lambda: seconds_on(None), lambda: seconds_on(dask))
+    share = median_ratio(local, spread)
+    return table.Line(
+        f"Two one-core nodes against a local two-core build ({size:,} web-size JPEGs, "
+        f"{count_of(rounds, 'round')})",
+        f"{share:.0%}: {median(spread):.1f} s against {median(local):.1f} s",
+        f"≥ {_SHARE_WANTED:.0%}",
+        share >= _SHARE_WANTED,
+    )
 
-    empty_files, coordinator_cpu = synthetic.tree(work, results), [0.0]
 
-    def watch(command: psutil.Process) -> None:
-        coordinator_cpu.extend(sum(child.cpu_times()[:2]) for child in command.children())
-
+def coordinator(work: Path, results: int, rounds: int) -> table.Line:
+    cores, both = _two_cores()
+    empty_files = synthetic.tree(work, results)
     with _cluster(work, cores, "--preload", "benchmarks.instant_node") as dask:
-        seconds = _build(work, empty_files, results, both, dask, watch).seconds
-    return {
-        "photos": size,
-        "local_seconds": median(local),
-        "cluster_seconds": median(spread),
-        "share_of_local": median_ratio(local, spread),
-        "results_a_second": results / seconds,
-        "coordinator_cpu_seconds_a_result": max(coordinator_cpu) / results,
-    }
+        rates = [results / _build(work, empty_files, results, both, dask).seconds for _ in range(rounds)]
+    return table.Line(
+        f"The coordinator with instant nodes ({results:,} files, {count_of(rounds, 'round')})",
+        f"{median(rates):,.0f} results/s [{min(rates):,.0f}–{max(rates):,.0f}]",
+        f"≥ {_RATE_WANTED:,} results/s",
+        median(rates) >= _RATE_WANTED,
+    )
+
+
+def _two_cores() -> tuple[list[int], list[str]]:
+    """Their numbers, and the command that holds another to them."""
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    if len(cores) < 2:
+        raise BenchmarkError("Two nodes need two cores, and this process may use one.")
+    return cores, ["taskset", "--cpu-list", ",".join(map(str, cores))]
 
 
 @contextlib.contextmanager
@@ -95,18 +101,11 @@ def _paused(dask: Dask) -> Iterator[None]:
             os.killpg(group, signal.SIGCONT)
 
 
-def _build(
-    work: Path,
-    folder: Path,
-    count: int,
-    under: list[str],
-    dask: Dask | None = None,
-    watch: Watcher | None = None,
-) -> Build:
+def _build(work: Path, folder: Path, count: int, under: list[str], dask: Dask | None = None) -> Build:
     """The whole command, from an empty index."""
     options: list[Word] = ["--index", emptied(work / "scratch" / "cluster-index"), "--json"]
     options += ["--model", BASIC_MODEL, "--device", "cpu", *(["--cluster", dask.address] if dask else [])]
-    finished = run(*under, *indexer_command(), "build", folder, *options, watch=watch)
+    finished = run(*under, *indexer_command(), "build", folder, *options)
     say(f"  {count:,} files {'on the cluster' if dask else 'locally'}: {finished.seconds:.1f} s")
     return checked_build(finished, count, folder)
 
@@ -122,27 +121,13 @@ def main() -> int:
     work = options.work.resolve()
     os.environ["INDEXER_CACHE"] = str(work / "cache")
     try:
-        figures = measure(
-            work, count=options.count, results=options.results, rounds=options.rounds, samples=options.photos
-        )
+        lines = [
+            two_nodes(work, options.count, options.rounds, options.photos),
+            coordinator(work, options.results, options.rounds),
+        ]
     except BenchmarkError as error:
         say(str(error))
         return 2
-    share, rate = figures["share_of_local"], figures["results_a_second"]
-    lines = [
-        table.Line(
-            f"Two one-core nodes against a local two-core build ({figures['photos']:,} web-size JPEGs)",
-            f"{share:.0%}: {figures['cluster_seconds']:.1f} s against {figures['local_seconds']:.1f} s",
-            f"≥ {_SHARE_WANTED:.0%}",
-            share >= _SHARE_WANTED,
-        ),
-        table.Line(
-            f"The coordinator with instant nodes ({options.results:,} files)",
-            f"{rate:,.0f} results/s, {figures['coordinator_cpu_seconds_a_result'] * 1e6:.0f} µs of CPU each",
-            f"≥ {_RATE_WANTED:,} results/s",
-            rate >= _RATE_WANTED,
-        ),
-    ]
     print(table.markdown(["Row", "Measured", "Target", ""], map(table.cells, lines)))
     print(f"\n{table.hardware()}.")
     return int(not all(line.met for line in lines))

@@ -38,9 +38,11 @@ class InstantSite:
     def answer(self, ticket: int, go: bool) -> None:
         number, photo = self._asked.pop(ticket)
         if go:
-            folder_number, place = divmod(number, synthetic.FILES_A_FOLDER)
-            vector = _stored_vectors(folder_number, self._dimensions)[place]
-            self._events.append(Encoded(ticket, photo, vector, "none", Costs(0.0, 0.0)))
+            self._events.append(Encoded(ticket, photo, self.vector_of(number), "none", Costs(0.0, 0.0)))
+
+    def vector_of(self, number: int) -> bytes:
+        folder_number, place = divmod(number, synthetic.FILES_A_FOLDER)
+        return _stored_vectors(folder_number, self._dimensions)[place]
 
     def step(self) -> list[Event]:
         events, self._events = self._events, []

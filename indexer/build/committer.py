@@ -1,10 +1,12 @@
 """Turns a site's events into rows. A result and the end of its job are always in one transaction."""
 
+import itertools
 import os
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import cast
 
 from indexer.build import recovery
 from indexer.build.caller import Caller
@@ -42,10 +44,19 @@ class Committer:
         self._decoding: set[bytes] = set()
         self._copies: defaultdict[bytes, list[tuple[int, Stamp]]] = defaultdict(list)
 
-    def handle(self, event: events.Event, site: Site) -> None:
+    def handle(self, news: Iterable[events.Event], site: Site) -> None:
+        """Hashes and vectors come by the thousand, so each run of them is handled together."""
+        for kind, run in itertools.groupby(news, type):
+            if kind is events.Hashed:
+                self._hashed(cast(list[events.Hashed], list(run)), site)
+            elif kind is events.Encoded:
+                self._encoded(cast(list[events.Encoded], list(run)))
+            else:
+                for event in run:
+                    self._handle_one(event, site)
+
+    def _handle_one(self, event: events.Event, site: Site) -> None:
         match event:
-            case events.Hashed():
-                site.answer(event.ticket, self._is_wanted(event))
             case events.Trying(ticket, job_id, begins):
                 if job_id in self._feed.in_hand:
                     (recovery.begin_attempt if begins else jobs.end_attempt)(self._db, job_id)
@@ -57,10 +68,6 @@ class Committer:
                 self._lost([job_id for job_id in job_ids if job_id in self._feed.in_hand])
             case _ if event.job_id not in self._feed.in_hand:
                 pass  # Late or repeated.
-            case events.Encoded() if blame.is_sound(event.vector):
-                self._encoded(event)
-            case events.Encoded():
-                self._failed(event.job_id, blame.encode_failed("gave a vector that is not finite"), None)
             case events.Failed(job_id, verdict, stamp):
                 self._failed(job_id, verdict, stamp)
             case events.Deferred(job_id, "io-error", detail) if self.errors_are_final:
@@ -70,7 +77,18 @@ class Committer:
                 jobs.put_back(self._db, [job_id])
                 self._end(job_id)
 
-    def _is_wanted(self, event: events.Hashed) -> bool:
+    def _hashed(self, questions: list[events.Hashed], site: Site) -> None:
+        digests = (question.digest for question in questions)
+        known = vectors.known(self._db, digests, self._model_id, full_quality=self._options.full_quality)
+        for question in questions:
+            site.answer(question.ticket, self._is_wanted(question, is_known=question.digest in known))
+        self._reuse(
+            (question.job_id, known[question.digest], question.stamp)
+            for question in questions
+            if question.digest in known and question.job_id not in self._digest_of
+        )
+
+    def _is_wanted(self, event: events.Hashed, *, is_known: bool) -> bool:
         job_id, digest = event.job_id, event.digest
         if job_id not in self._feed.in_hand:
             return False
@@ -78,63 +96,78 @@ class Committer:
             return True
         self._let_copies_go(job_id)
         self._note_age(event.stamp)
-        known = vectors.content_with_vector(
-            self._db, digest, self._model_id, full_quality=self._options.full_quality
-        )
-        if known is None and digest not in self._decoding:
+        if not is_known and digest not in self._decoding:
             self._decoding.add(digest)
             self._digest_of[job_id] = digest
             return True
         self._tally.seconds["read"] += event.read_seconds
-        if known is None:
+        if not is_known:
             self._copies[digest].append((job_id, event.stamp))
-        else:
-            self._reuse(job_id, known, event.stamp)
         return False
 
     def _note_age(self, stamp: Stamp) -> None:
         """A file written since just before the build began may be part of a copy that is still going on."""
         self.needs_scan |= self._began_ns - _FRESH_NS < stamp.ctime_ns < time.time_ns() + _FRESH_NS
 
-    def _reuse(self, job_id: int, content_id: int, stamp: Stamp) -> None:
-        if jobs.finish(self._db, job_id):
-            vectors.attach(self._db, job_id, content_id, stamp)
-            self._tally.reused += 1
-        self._done(job_id, "reused")
+    def _reuse(self, files: Iterable[tuple[int, int, Stamp]]) -> None:
+        """Takes each job's id, its content's, and its stamp."""
+        in_hand = {file[0]: file for file in files if file[0] in self._feed.in_hand}
+        finished = jobs.finish(self._db, in_hand)
+        vectors.attach(self._db, (in_hand[job_id] for job_id in finished))
+        self._tally.reused += len(finished)
+        for job_id in in_hand:
+            self._done(job_id, "reused")
 
-    def _encoded(self, event: events.Encoded) -> None:
-        db, tally, photo, costs = self._db, self._tally, event.photo, event.costs
-        if jobs.finish(db, event.job_id):
-            content_id = vectors.add_content(db, photo.digest, photo.width, photo.height, photo.taken)
-            vectors.store(
-                db,
-                content_id,
-                self._model_id,
-                vector=event.vector,
-                sketch=photo.sketch,
-                recipe=RECIPE,
-                full_quality=self._options.full_quality,
-            )
-            vectors.attach(db, event.job_id, content_id, photo.stamp)
-            tally.encoded += 1
-            for copy_id, stamp in self._copies.pop(photo.digest, ()):
-                if copy_id in self._feed.in_hand:
-                    self._reuse(copy_id, content_id, stamp)
-        if event.precision != self._precision:
-            self._precision = event.precision
-            models.note_precision(db, self._model_id, event.precision)
-        tally.seconds["read"] += costs.read
-        tally.seconds["decode"] += costs.decode
-        tally.seconds["encode"] += costs.encode
-        how = f"{(costs.read + costs.decode) * 1000:.0f} ms, peak {format_size(costs.peak_memory)}"
-        self._done(event.job_id, how)
+    def _encoded(self, results: list[events.Encoded]) -> None:
+        fresh: dict[int, events.Encoded] = {}
+        for result, is_sound in zip(results, blame.soundness([r.vector for r in results]), strict=True):
+            if result.job_id in fresh or result.job_id not in self._feed.in_hand:
+                continue  # Late or repeated.
+            if is_sound:
+                fresh[result.job_id] = result
+            else:
+                self._failed(result.job_id, blame.encode_failed("gave a vector that is not finite"), None)
+        finished = jobs.finish(self._db, fresh)
+        content_ids = self._store([result for job_id, result in fresh.items() if job_id in finished])
+        copies = [
+            (copy_id, content_id, stamp)
+            for digest, content_id in content_ids.items()
+            for copy_id, stamp in self._copies.pop(digest, ())
+        ]
+        for result in fresh.values():
+            self._account_for(result)
+        self._reuse(copies)
+
+    def _store(self, results: list[events.Encoded]) -> dict[bytes, int]:
+        contents = [
+            vectors.Content(photo.digest, photo.width, photo.height, photo.taken, photo.sketch, vector)
+            for _, photo, vector, _, _ in results
+        ]
+        ids = vectors.store(
+            self._db, contents, self._model_id, recipe=RECIPE, full_quality=self._options.full_quality
+        )
+        vectors.attach(self._db, ((job_id, ids[photo.digest], photo.stamp) for job_id, photo, *_ in results))
+        self._tally.encoded += len(results)
+        return ids
+
+    def _account_for(self, result: events.Encoded) -> None:
+        seconds, costs, how = self._tally.seconds, result.costs, None
+        if result.precision != self._precision:
+            self._precision = result.precision
+            models.note_precision(self._db, self._model_id, result.precision)
+        seconds["read"] += costs.read
+        seconds["decode"] += costs.decode
+        seconds["encode"] += costs.encode
+        if self._options.verbose:
+            how = f"{(costs.read + costs.decode) * 1000:.0f} ms, peak {format_size(costs.peak_memory)}"
+        self._done(result.job_id, how)
 
     def _failed(self, job_id: int, verdict: Verdict, stamp: Stamp | None) -> None:
         path = self._feed.in_hand[job_id].path
-        if jobs.finish(self._db, job_id):
+        if jobs.finish(self._db, [job_id]):
             if stamp:
                 self._note_age(stamp)
-                vectors.attach(self._db, job_id, None, stamp)
+                vectors.attach(self._db, [(job_id, None, stamp)])
             quarantine.record(self._db, job_id, verdict, RECIPE)
             if job_id in self.quarantined_before:
                 self._tally.quarantined_before += 1

@@ -131,8 +131,7 @@ class Supervisor:
             self._site = self._open_site()  # Only now: a build with nothing to do loads no model.
         self._feed.supply(self._site)
         events = self._site.step()
-        for event in events:
-            self._committer.handle(event, self._site)
+        self._committer.handle(events, self._site)
         self._had_events = bool(events)
 
     def _open_site(self) -> Site:

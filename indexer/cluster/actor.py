@@ -27,14 +27,14 @@ class Relay:
         except OSError as error:
             return pickle.dumps(Unfit(str(cannot_start("its pipeline", error.strerror))))
         weakref.finalize(self, process.end_soon).atexit = False
-        await process.send(pickle.loads(order))
+        await process.send(order)
         return pickle.dumps(None)
 
     async def give(self, batch: bytes) -> None:
-        await self._process.send(pickle.loads(batch))
+        await self._process.send(batch)
 
     async def take(self) -> bytes:
-        """Waits for the node's next messages, and renews its lease."""
+        """Waits for the node's next messages, each a pickle itself, and renews its lease."""
         return pickle.dumps(await self._process.receive())
 
     async def stop(self) -> None:
@@ -51,16 +51,17 @@ class _Process:
         self._has_news = asyncio.Event()
         self._has_ended = False
         self._expiry = self._loop.call_later(lease, self.end)
+        self._channel.load = bytes
         self._channel.socket.setblocking(False)
         self._loop.add_reader(self._channel.socket, self._read)
 
-    async def send(self, message: object) -> None:
-        self._channel.send(message)
+    async def send(self, message: bytes) -> None:
+        self._channel.send_pickle(message)
         while self._channel.unsent:
             await asyncio.sleep(0.002)
             self._channel.flush()
 
-    async def receive(self) -> list[object]:
+    async def receive(self) -> list[bytes]:
         if not self._has_ended:
             self._expiry.cancel()
             self._expiry = self._loop.call_later(self._lease + _POLL_SECONDS, self.end)
@@ -91,5 +92,5 @@ class _Process:
         self._expiry.cancel()
         self._loop.remove_reader(self._channel.socket)
         death = self._worker.end(patience=0.5 if by_itself else 0)
-        self._channel.inbox.append(Died(f"its pipeline {death}") if by_itself else Released())
+        self._channel.inbox.append(pickle.dumps(Died(f"its pipeline {death}") if by_itself else Released()))
         self._has_news.set()

@@ -110,7 +110,7 @@ class Link:
 
     async def _take(self) -> None:
         while True:
-            for message in pickle.loads(await self._relay.take()):
+            for message in map(pickle.loads, pickle.loads(await self._relay.take())):
                 if isinstance(message, Report):  # A node that has lost its mount must not speak for files.
                     unread = filter(None, map(self._unread_path, message.events))
                     await self._check_folders({split(path)[0]: path for path in unread}.values())

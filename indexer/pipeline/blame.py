@@ -3,6 +3,7 @@
 import enum
 import errno
 import re
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from indexer.pipeline.events import Deferred, Verdict
@@ -50,12 +51,14 @@ def after_encoding(stage: Stage, *, failed: bool) -> Stage | Next:
     return following.get(stage, Next.QUARANTINE)
 
 
-def is_sound(vector: bytes) -> bool:
-    """Finite and of unit length."""
+def soundness(vectors: Sequence[bytes]) -> list[bool]:
+    """For each of one model's vectors, whether it is finite and of unit length."""
+    if not vectors:
+        return []
     import numpy as np  # Only once there is a vector: a rescan cannot afford the import.
 
-    values = np.frombuffer(vector, "<f2").astype(np.float32)
-    return abs(float(values.dot(values)) - 1) < 0.02
+    rows = np.frombuffer(b"".join(vectors), "<f2").astype(np.float32).reshape(len(vectors), -1)
+    return [abs(square - 1) < 0.02 for square in np.einsum("ij,ij->i", rows, rows).tolist()]
 
 
 class Failure(NamedTuple):

@@ -156,7 +156,7 @@ class EncoderPool:
 
     def _take_vectors(self, encoder: Encoder, reply: messages.Vectors) -> None:
         images = encoder.batches[reply.batch_id]
-        sound = [blame.is_sound(row) for row in reply.rows]
+        sound = blame.soundness(reply.rows)
         if images[0].stage is Stage.CONTROL and not sound[0]:
             self._failed(encoder, "gives vectors that are not finite")
             return

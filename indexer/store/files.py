@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 
 from indexer.paths import Stamp, span
+from indexer.store import bulk
 
 MOST_NAMES = 900  # In one query: older SQLites allow 999 parameters.
 
@@ -82,10 +83,10 @@ def add(
         db.execute("INSERT INTO folders (root_id, path) VALUES (?, ?)", (root_id, path))
     (folder_id,) = db.execute("SELECT id FROM folders WHERE path = ?", (path,)).fetchone()
     before = highest_id(db)
-    db.executemany(
-        f"""INSERT OR IGNORE INTO files (folder_id, name, size, mtime_ns, ctime_ns, inode)
-            VALUES ({int(folder_id)}, ?, ?, ?, ?, ?)""",
-        found,
+    bulk.execute(
+        db,
+        "INSERT OR IGNORE INTO files (folder_id, name, size, mtime_ns, ctime_ns, inode) VALUES {rows}",
+        [(folder_id, *file) for file in found],
     )
     queued = db.execute("INSERT INTO jobs (file_id) SELECT id FROM files WHERE id > ?", (before,)).rowcount
     from indexer.store import quarantine  # The scanner only reads, and starts sooner without it.

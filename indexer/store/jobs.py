@@ -4,6 +4,8 @@ import sqlite3
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from indexer.store import bulk
+
 _WITH_PATHS = "CROSS JOIN files ON files.id = file_id CROSS JOIN folders ON folders.id = folder_id"
 
 
@@ -49,7 +51,7 @@ def claim(db: sqlite3.Connection, root_ids: Collection[int], after_id: int, limi
             WHERE state = 'pending' AND file_id > ? AND {_within(root_ids)} ORDER BY file_id LIMIT ?""",
         (after_id, limit),
     ).fetchall()
-    db.executemany("UPDATE jobs SET state = 'claimed' WHERE file_id = ?", [row[:1] for row in rows])
+    bulk.for_keys(db, "UPDATE jobs SET state = 'claimed' WHERE file_id IN ({rows})", (row[0] for row in rows))
     return [Claim(file_id, folder + name, root_id, 0) for file_id, folder, name, root_id in rows]
 
 
@@ -96,9 +98,11 @@ def put_back(db: sqlite3.Connection, file_ids: Iterable[int]) -> None:
     )
 
 
-def finish(db: sqlite3.Connection, file_id: int) -> bool:
-    """False if the file has meanwhile left the index."""
-    return bool(db.execute("DELETE FROM jobs WHERE file_id = ?", (file_id,)).rowcount)
+def finish(db: sqlite3.Connection, file_ids: Iterable[int]) -> set[int]:
+    """Returns those that had a job. The others have meanwhile left the index."""
+    rows = bulk.for_keys(db, "SELECT file_id FROM jobs WHERE file_id IN ({rows})", file_ids)
+    bulk.execute(db, "DELETE FROM jobs WHERE file_id IN ({rows})", rows)
+    return {file_id for (file_id,) in rows}
 
 
 def note(db: sqlite3.Connection, name: str) -> int | None:

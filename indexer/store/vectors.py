@@ -2,61 +2,64 @@
 
 import sqlite3
 import time
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from indexer.paths import Stamp
+from indexer.store import bulk
 
 ORPHAN_SECONDS = 30 * 24 * 3600
 
 
-def content_with_vector(
-    db: sqlite3.Connection, digest: bytes, model_id: int, *, full_quality: bool
-) -> int | None:
-    row = db.execute(
-        """SELECT content_id FROM contents JOIN vectors ON content_id = contents.id
-           WHERE digest = ? AND model_id = ? AND full_quality >= ?""",
-        (digest, model_id, full_quality),
-    ).fetchone()
-    return int(row[0]) if row else None
+class Content(NamedTuple):
+    digest: bytes
+    width: int
+    height: int
+    taken: str | None
+    sketch: bytes
+    vector: bytes
 
 
-def add_content(db: sqlite3.Connection, digest: bytes, width: int, height: int, taken: str | None) -> int:
-    added = db.execute(
-        "INSERT OR IGNORE INTO contents (digest, width, height, taken) VALUES (?, ?, ?, ?)",
-        (digest, width, height, taken),
-    )
-    if added.rowcount and added.lastrowid:
-        return added.lastrowid
-    return int(db.execute("SELECT id FROM contents WHERE digest = ?", (digest,)).fetchone()[0])
+def known(
+    db: sqlite3.Connection, digests: Iterable[bytes], model_id: int, *, full_quality: bool
+) -> dict[bytes, int]:
+    """The id of each of these contents that has a vector."""
+    # CROSS JOIN: left to itself, SQLite would read all of the model's vectors.
+    query = f"""SELECT digest, content_id FROM contents CROSS JOIN vectors ON content_id = contents.id
+                WHERE digest IN ({{rows}}) AND model_id = {model_id:d} AND full_quality >= {full_quality:d}"""
+    return dict(bulk.for_keys(db, query, digests))
 
 
 def store(
-    db: sqlite3.Connection,
-    content_id: int,
-    model_id: int,
-    *,
-    vector: bytes,
-    sketch: bytes,
-    recipe: int,
-    full_quality: bool,
-) -> None:
-    """A vector that replaces another gets a new id, so that the old one is dead in its segment."""
-    db.execute(
-        """INSERT OR REPLACE INTO vectors (content_id, model_id, recipe, full_quality, sketch, vector)
-           VALUES (?, ?, ?, ?, ?, ?)""",
-        (content_id, model_id, recipe, full_quality, sketch, vector),
+    db: sqlite3.Connection, contents: Sequence[Content], model_id: int, *, recipe: int, full_quality: bool
+) -> dict[bytes, int]:
+    """Returns each content's id. A replaced vector's id is not reused, so it is dead in its segment."""
+    bulk.execute(
+        db,
+        "INSERT OR IGNORE INTO contents (digest, width, height, taken) VALUES {rows}",
+        [content[:4] for content in contents],
     )
+    query = "SELECT digest, id FROM contents WHERE digest IN ({rows})"
+    ids = dict(bulk.for_keys(db, query, (content.digest for content in contents)))
+    bulk.execute(
+        db,
+        "INSERT OR REPLACE INTO vectors (content_id, model_id, recipe, full_quality, sketch, vector) "
+        "VALUES {rows}",
+        [(ids[new.digest], model_id, recipe, int(full_quality), new.sketch, new.vector) for new in contents],
+    )
+    return ids
 
 
-def attach(db: sqlite3.Connection, file_id: int, content_id: int | None, stamp: Stamp) -> None:
-    """`stamp` is the file as it was hashed, which may be later than the scan saw it.
+def attach(db: sqlite3.Connection, files: Iterable[tuple[int, int | None, Stamp]]) -> None:
+    """Takes each file's id, its content's, and its stamp when it was hashed, which may be after the scan.
 
     An unchanged file keeps the scan's inode: on SMB and FUSE, a cluster's nodes each see their own.
     """
-    db.execute(
+    db.executemany(
         """UPDATE files SET content_id = ?1, size = ?2, mtime_ns = ?3, ctime_ns = ?4,
                inode = CASE WHEN (size, mtime_ns, ctime_ns) = (?2, ?3, ?4) THEN inode ELSE ?5 END
            WHERE id = ?6""",
-        (content_id, *stamp, file_id),
+        [(content_id, *stamp, file_id) for file_id, content_id, stamp in files],
     )
 
 

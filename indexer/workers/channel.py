@@ -3,6 +3,7 @@
 import pickle
 import socket
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 _HEADER = 4
@@ -14,12 +15,15 @@ class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
         self.inbox: deque[Any] = deque()
+        self.load: Callable[[bytearray], Any] = pickle.loads  # A relay keeps the pickles as they are.
         self.unsent = bytearray()
         self._unread = bytearray()
 
     def send(self, message: object) -> None:
         """Never raises for a dead peer: its death is found by reading."""
-        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        self.send_pickle(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+
+    def send_pickle(self, data: bytes) -> None:
         self.unsent += len(data).to_bytes(_HEADER) + data
         self.flush()
 
@@ -43,7 +47,7 @@ class Channel:
         unread = self._unread
         unread += data
         while len(unread) >= _HEADER and len(unread) >= (end := _HEADER + int.from_bytes(unread[:_HEADER])):
-            self.inbox.append(pickle.loads(unread[_HEADER:end]))
+            self.inbox.append(self.load(unread[_HEADER:end]))
             del unread[:end]
         return bool(data)
 

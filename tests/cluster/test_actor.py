@@ -16,16 +16,19 @@ def test_a_node_ends_when_its_coordinator_stops_renewing_the_lease(model):
     def nodes():
         return [child for child in psutil.Process().children() if "indexer.cluster.node" in child.cmdline()]
 
+    async def take(relay):
+        return [pickle.loads(message) for message in pickle.loads(await relay.take())]
+
     async def coordinate():
         relay, heard = Relay(), []
         await relay.start(pickle.dumps((task, member)), lease=0.5)
         while len(heard) < 6:  # Signs of life, for longer than one lease.
-            heard += pickle.loads(await relay.take())
+            heard += await take(relay)
         assert isinstance(heard[0], Ready)
         assert Released not in map(type, heard)
         assert nodes()
         while nodes():
             await asyncio.sleep(0.05)
-        assert isinstance(pickle.loads(await relay.take())[-1], Released)
+        assert isinstance((await take(relay))[-1], Released)
 
     asyncio.run(coordinate())

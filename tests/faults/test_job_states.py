@@ -74,8 +74,8 @@ class Builds(RuleBasedStateMachine):
     def answer(self, ticket, go):
         self.go = go
 
-    def report(self, event):
-        self.committer.handle(event, self)
+    def report(self, *news):
+        self.committer.handle(news, self)
 
     @rule(choice=st.integers(0, 2), stray=st.sampled_from([None, None, None, "run", "decoder"]))
     def attempt(self, choice, stray):
@@ -113,10 +113,11 @@ class Builds(RuleBasedStateMachine):
                 self.held[job.id] = (job, step)
 
     @precondition(lambda self: self.decoded)
-    @rule()
-    def encode(self):
-        self.sent.append(self.decoded.pop(0))
-        self.report(self.sent[-1])
+    @rule(count=st.integers(1, 4), repeats=st.integers(0, 3))
+    def encode(self, count=1, repeats=0):
+        batch, self.decoded = self.decoded[:count], self.decoded[count:]
+        self.sent += batch
+        self.report(*batch, *self.sent[::-1][:repeats])
 
     @precondition(lambda self: self.sent)
     @rule(choice=st.integers(0, 99))

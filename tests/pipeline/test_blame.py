@@ -101,4 +101,5 @@ def test_only_a_refusal_is_at_once_the_files_own_read_error():
     ],
 )
 def test_a_sound_vector_is_finite_and_of_unit_length(values, is_sound):
-    assert blame.is_sound(struct.pack("<2e", *values)) is is_sound
+    good, judged = struct.pack("<2e", 1, 0), struct.pack("<2e", *values)
+    assert blame.soundness([good, judged, good]) == [True, is_sound, True]
