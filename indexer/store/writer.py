@@ -1,6 +1,7 @@
 """Opening an index to write it: lock, verify, create or migrate."""
 
 import contextlib
+import itertools
 import os
 import sqlite3
 import threading
@@ -133,8 +134,9 @@ def _connect(path: Path) -> sqlite3.Connection:
 def _create(path: Path) -> None:
     """Built aside and renamed, so that no reader and no kill ever meets half a schema."""
     temporary = path.with_name(path.name + TEMPORARY_SUFFIX)
-    for stale in (*path.parent.glob(f"{temporary.name}*"), *path.parent.glob(f"{path.name}-*")):
-        stale.unlink()
+    temporary.unlink(missing_ok=True)
+    for owner, suffix in itertools.product((path, temporary), ("-wal", "-shm", "-journal")):
+        owner.with_name(owner.name + suffix).unlink(missing_ok=True)  # Never index.db-old: that is a backup.
     with contextlib.closing(sqlite3.connect(temporary)) as db:
         db.executescript(
             f"""
