@@ -164,7 +164,14 @@ class Committer:
 
     def _failed(self, job_id: int, verdict: Verdict, stamp: Stamp | None) -> None:
         path = self._feed.in_hand[job_id].path
-        if jobs.finish(self._db, [job_id]):
+        if stamp and (content_id := self._with_shortcuts(job_id)):
+            jobs.finish(self._db, [job_id])
+            vectors.attach(self._db, [(job_id, content_id, stamp)])
+            self._caller.notify(
+                f"Kept the earlier vector of {os.fsdecode(path)}, which fails in full quality "
+                f"({verdict.reason}): {verdict.detail}"
+            )
+        elif jobs.finish(self._db, [job_id]):
             if stamp:
                 self._note_age(stamp)
                 vectors.attach(self._db, [(job_id, None, stamp)])
@@ -175,6 +182,12 @@ class Committer:
                 self._tally.newly_quarantined += 1
             self._caller.notify(f"Quarantined {os.fsdecode(path)} ({verdict.reason}): {verdict.detail}")
         self._done(job_id, None)
+
+    def _with_shortcuts(self, job_id: int) -> int | None:
+        """The job's content, if it has a vector already. Trying for a better one must not lose the photo."""
+        if digest := self._digest_of.get(job_id):
+            return vectors.known(self._db, [digest], self._model_id, full_quality=False).get(digest)
+        return None
 
     def _lost(self, job_ids: list[int]) -> None:
         for job_id in job_ids:

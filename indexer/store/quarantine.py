@@ -129,7 +129,7 @@ def lapse_outgrown(
     recipe: int,
     budget: int,
     budget_was_given: bool,
-    timeout: float | None,
+    timeout: float,
 ) -> list[int]:
     """Queues the files that deserve another try under this build's limits.
 
