@@ -11,8 +11,6 @@ T = TypeVar("T")
 
 
 class Lane:
-    """Its threads last as long as it does: on Linux a decoder dies with the thread that started it."""
-
     def __init__(self, name: str, width: int) -> None:
         self._threads = ThreadPoolExecutor(width, f"indexer-{name}")
 

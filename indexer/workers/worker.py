@@ -129,11 +129,12 @@ def _start(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
     if threading.current_thread() is threading.main_thread():
         return start()
     # Linux kills the child when the thread that started it ends, so a lasting thread starts it.
-    return _lasting_thread().submit(start).result()
+    return _lasting_thread(os.getpid()).submit(start).result()
 
 
 @functools.cache
-def _lasting_thread() -> "Executor":
+def _lasting_thread(_pid: int) -> "Executor":
+    """One for each process: a fork inherits no thread."""
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(1, "indexer-workers")
