@@ -10,7 +10,6 @@ from indexer.build.request import Request
 from indexer.decode import RECIPE
 from indexer.encode import BASIC_MODEL, DEFAULT_MODEL, Model, canonical_name
 from indexer.errors import UsageError
-from indexer.pipeline.options import DEFAULT_FILE_TIMEOUT
 from indexer.pipeline.preparation import obtain_model, require_fingerprint
 from indexer.store import jobs, models, quarantine, roots
 from indexer.units import count_of
@@ -103,7 +102,7 @@ class Opening:
             recipe=RECIPE,
             budget=options.memory or self._budget or 0,
             budget_was_given=options.memory is not None,
-            timeout=options.file_timeout or DEFAULT_FILE_TIMEOUT,
+            timeout=options.file_timeout,
         )
 
     def resume(self) -> list[jobs.Claim]:

@@ -9,7 +9,7 @@ from typing import get_args
 from indexer.errors import UsageError
 from indexer.paths import span
 from indexer.results import QuarantinedFile, Reason
-from indexer.store import jobs
+from indexer.store import files, jobs
 
 _BY_HAND = "Kept out by hand. To index it again: indexer quarantine release PATH"
 _MANUAL = ("manual", _BY_HAND, 0, None, None)
@@ -65,8 +65,7 @@ def listed(db: sqlite3.Connection, reason: str | None) -> list[QuarantinedFile]:
 def keep_out(db: sqlite3.Connection, folder: bytes, name: bytes) -> bool:
     """True if the path was not kept out before."""
     added = db.execute("INSERT OR IGNORE INTO kept_out VALUES (?, ?)", (folder, name)).rowcount
-    query = "SELECT files.id FROM files JOIN folders ON folders.id = folder_id WHERE path = ? AND name = ?"
-    for (file_id,) in db.execute(query, (folder, name)).fetchall():
+    if file_id := files.id_of(db, folder, name):
         record(db, file_id, _MANUAL, None)
     return bool(added)
 
@@ -129,7 +128,7 @@ def lapse_outgrown(
     recipe: int,
     budget: int,
     budget_was_given: bool,
-    timeout: float,
+    timeout: float | None,
 ) -> list[int]:
     """Queues the files that deserve another try under this build's limits.
 

@@ -46,8 +46,8 @@ def test_litter_is_skipped_and_options_are_remembered_until_given_again(index, t
     seen = index.spy(root)
     assert names() == {"a.jpg", "b.jpg", "c.png"}
     assert seen.report.skipped == 3
-    assert seen.report.skipped_by_reason == {"hidden": 1, "system litter": 1, "of other types": 1}
-    assert "5 system litter" in seen.notices
+    assert seen.report.skipped_by_reason == {"hidden": 1, "system": 1, "other-type": 1}
+    assert "5 system" in seen.notices
 
     monkeypatch.chdir(tmp_path)
     index.build(root, exclude=["*.png", ".hidden root/raw"], include_hidden=True)

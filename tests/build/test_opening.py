@@ -89,10 +89,10 @@ def test_full_quality_redoes_shortcuts_once_and_keeps_them_afterwards(index, pho
 
 def test_a_photo_that_fails_only_in_full_quality_stays_searchable(index, photos):
     large, other = write_photo(photos / "large.jpg", 0), write_photo(photos / "other.jpg", 1)
-    Image.open(large).resize((12_000, 12_000), Image.Resampling.NEAREST).save(large)
+    Image.open(large).resize((13_000, 13_000), Image.Resampling.NEAREST).save(large)
     copy = Path(shutil.copy(large, photos / "copy.jpg"))
-    assert index.build(photos, memory="1G").status.indexed == 3
-    seen = index.spy(full_quality=True, memory="1G")
+    assert index.build(photos).status.indexed == 3
+    seen = index.spy(full_quality=True, memory="800M")
     assert f"Kept the earlier vector of {large}, which fails in full quality (too-large)" in seen.notices
     assert (seen.changes, seen.report.newly_quarantined) == ({"encoded": 1}, 0)
     assert index.paths() == [copy, large, other] and index.check().ok
@@ -125,9 +125,8 @@ def test_a_verdict_lapses_only_when_its_file_changes_or_its_limit_is_raised(inde
 
     for name in ("edited", "by hand"):
         write_photo(photos / f"{name}.jpg", 0)
-    assert retried(full_quality=True, file_timeout=5) == {"edited", "old recipe", "unreadable"}
-    assert retried(full_quality=True) == {"rushed"}
-    assert retried(full_quality=True, file_timeout=60) == set()
+    assert retried(full_quality=True) == {"edited", "old recipe", "unreadable"}
+    assert retried(full_quality=True, file_timeout=60) == {"rushed"}
     assert retried(full_quality=True, file_timeout=61, memory="2G") == {"slow", "hungry"}
     assert retried() == {"huge"}
     assert "not finite" in retried(model=tiny_model(1))

@@ -41,7 +41,7 @@ def test_a_glob_excludes_what_it_names_and_nothing_else(glob, excluded, kept):
 
 def test_including_hidden_names_does_not_let_litter_in():
     assert [reason(path) for path in (".a.jpg", "._a.jpg", "a.THM", "jpg", "a.JFIF")] == [
-        *("hidden", "system litter", "of other types", "of other types", None)
+        *("hidden", "system", "other-type", "other-type", None)
     ]
     names = (".a.jpg", ".x/a.jpg", "._a.jpg", "@eaDir/a.jpg", ".AppleDouble/a.jpg", "$Recycle.Bin/a.jpg")
     assert [path for path in names if not reason(path, include_hidden=True)] == [".a.jpg", ".x/a.jpg"]
