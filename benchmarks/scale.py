@@ -32,24 +32,24 @@ def supervisor(bench: Bench) -> Iterator[Line]:
 
 
 def rescans(bench: Bench) -> Iterator[Line]:
-    def measure(count: int, rounds: int) -> dict[str, float]:
+    def measure(count: int, rounds: int) -> rescan.Rescan:
         root, index = synthetic.tree(bench.work, count), synthetic_index(bench, count)
-        return rescan.compare(root, index, count, bench.rounds(rounds), dict(os.environ))
+        return rescan.compare(root, index, count, bench.rounds(rounds))
 
     few, many = bench.sizes.large, bench.sizes.huge
     large, huge = measure(few, 5), measure(many, 1)
     yield Line(
         f"Rescan ({few:,} unchanged files, {count_of(bench.rounds(5), 'round')})",
-        f"{large['ratio']:.1f}×: {large['seconds']:.2f} s against {large['find_seconds']:.2f} s",
+        f"{large.ratio:.1f}×: {large.seconds:.2f} s against {large.find_seconds:.2f} s",
         "≤ 5× `find -printf '%s %T@\\n'`",
-        large["ratio"] <= 5,
+        large.ratio <= 5,
     )
-    time_growth = (huge["seconds"] / many) / (large["seconds"] / few) - 1
-    memory_growth = huge["peak_memory"] / large["peak_memory"] - 1
+    time_growth = (huge.seconds / many) / (large.seconds / few) - 1
+    memory_growth = huge.peak_memory / large.peak_memory - 1
     yield Line(
         f"Rescan ({many:,} unchanged files, {count_of(bench.rounds(1), 'round')})",
-        f"{huge['seconds']:.1f} s ({time_growth:+.0%} a file, {huge['ratio']:.1f}× `find`); "
-        f"{huge['peak_memory'] / MB:.0f} MB against {large['peak_memory'] / MB:.0f} MB",
+        f"{huge.seconds:.1f} s ({time_growth:+.0%} a file, {huge.ratio:.1f}× `find`); "
+        f"{huge.peak_memory / MB:.0f} MB against {large.peak_memory / MB:.0f} MB",
         f"linear and flat: time a file and peak PSS ≤ {_GROWTH:.0%} more",
         max(time_growth, memory_growth) <= _GROWTH,
     )

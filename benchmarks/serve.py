@@ -9,7 +9,6 @@ import http.client
 import itertools
 import json
 import random
-import sqlite3
 import statistics
 import subprocess
 import sys
@@ -27,6 +26,7 @@ from PIL import Image
 import indexer
 from benchmarks.processes import indexer_command
 from indexer.store import database, models
+from tests.search.synthetic import library
 
 TARGET_MS = 100
 CLIENTS = 8
@@ -54,25 +54,13 @@ def add_synthetic_rows(index: Path, root: Path, count: int) -> None:
     """Random unit vectors, 200 to a folder, for files that do not exist."""
     (root / "0").mkdir(parents=True)  # A build takes a missing or empty root for offline.
     noise = np.random.default_rng(0)
-    with contextlib.closing(sqlite3.connect(index / database.DATABASE_NAME)) as db, db:
-
-        def insert(table: str, **row: object) -> int | None:
-            statement = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
-            return db.execute(statement, list(row.values())).lastrowid
-
+    with database.snapshot(index) as db:
         model = models.get(db, "active")
-        root_id = insert("roots", path=bytes(root) + b"/")
+    with library(index, model.dimensions, model.name, model.fingerprint, root=root) as rows:
         for number in range(count):
-            if number % 200 == 0:
-                folder_id = insert("folders", root_id=root_id, path=bytes(root / str(number // 200)) + b"/")
             taken = f"{2005 + number * 20 // count}-06-15 12:00:00"
-            content_id = insert("contents", digest=noise.bytes(32), width=6000, height=4000, taken=taken)
-            stamp = {"size": 1, "mtime_ns": 0, "ctime_ns": 0, "inode": number}
-            insert("files", folder_id=folder_id, name=b"%d.jpg" % number, content_id=content_id, **stamp)
-            vector = noise.standard_normal(model.dimensions)
-            unit = (vector / np.linalg.norm(vector)).astype("<f2").tobytes()
-            made = {"model_id": model.id, "recipe": 1, "full_quality": 0, "sketch": bytes(256)}
-            insert("vectors", content_id=content_id, vector=unit, **made)
+            content = rows.content(noise.standard_normal(model.dimensions), taken=taken, size=(6000, 4000))
+            rows.file(root / str(number // 200) / f"{number}.jpg", content)
 
 
 @contextlib.contextmanager

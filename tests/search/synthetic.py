@@ -6,18 +6,19 @@ import os
 
 import numpy as np
 
+from indexer.paths import folder_key
 from indexer.store import models, segments
 from indexer.store.writer import open_writer
 
 
 class Library:
-    def __init__(self, writer, dimensions, name, fingerprint):
+    def __init__(self, writer, dimensions, name, fingerprint, root):
         self.folder, self.db, self.dimensions = writer.folder, writer.db, dimensions
         self._serials = itertools.count(1)
         self.db.execute("PRAGMA synchronous = OFF")
         models.choose(self.db, name, fingerprint, dimensions, False)
         self.model = models.get(self.db, "active")
-        self.db.execute("INSERT INTO roots (id, path) VALUES (1, ?)", (b"/",))
+        self._root = self.db.execute("INSERT INTO roots (path) VALUES (?)", (folder_key(root),)).lastrowid
 
     def content(self, vector, *, taken=None, sketch=bytes(256), size=(600, 400)):
         digest = next(self._serials).to_bytes(32)
@@ -33,7 +34,7 @@ class Library:
     def file(self, path, content, *, mtime=1.7e9, offline=False, inode=None, size=1000):
         folder, name = os.path.split(os.fsencode(path))
         folder = os.path.join(folder, b"")
-        self.db.execute("INSERT OR IGNORE INTO folders VALUES (NULL, 1, ?, ?)", (folder, offline))
+        self.db.execute("INSERT OR IGNORE INTO folders VALUES (NULL, ?, ?, ?)", (self._root, folder, offline))
         return self.db.execute(
             """INSERT INTO files (folder_id, name, size, mtime_ns, ctime_ns, inode, content_id)
                SELECT id, ?, ?, ?, 0, ?, ? FROM folders WHERE path = ?""",
@@ -48,9 +49,9 @@ class Library:
 
 
 @contextlib.contextmanager
-def library(folder, dimensions=8, name="basic", fingerprint="synthetic"):
+def library(folder, dimensions=8, name="basic", fingerprint="synthetic", root="/"):
     with open_writer(folder, create=True) as writer:
-        yield Library(writer, dimensions, name, fingerprint)
+        yield Library(writer, dimensions, name, fingerprint, root)
         writer.db.commit()
 
 
