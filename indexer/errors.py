@@ -54,7 +54,7 @@ class StorageError(IndexerError):
 
 
 class ResourceError(IndexerError):
-    """The memory budget is too small, or workers cannot run."""
+    """The memory budget is too small, workers cannot run, or the server cannot listen."""
 
     code = "resources"
 

@@ -1,4 +1,4 @@
-"""The one way that anything is written outside SQLite: whole, or not at all."""
+"""The one way that a file is hashed, and that one is written outside SQLite: whole, or not at all."""
 
 import contextlib
 import os
@@ -6,7 +6,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from blake3 import blake3
+
 TEMPORARY_SUFFIX = ".partial"
+
+
+def hashed(file: BinaryIO, digest: blake3 | None = None) -> blake3:
+    """Adds all of the file to `digest`, or to a new one."""
+    digest = digest or blake3()
+    file.seek(0)
+    while chunk := file.read(1 << 18):
+        digest.update(chunk)
+    return digest
 
 
 def temporary_beside(path: Path) -> Path:

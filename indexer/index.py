@@ -224,7 +224,7 @@ class Index:
         return AddReport(added=upkeep.keep_out(self.folder, _flatten(paths)))
 
     def forget(self, folder: PathName) -> ForgetReport:
-        """Drops a folder, and the vectors that only it needed. The photos are not touched."""
+        """Drops a folder, and every vector that has no file. The photos are not touched."""
         from indexer.build import upkeep
 
         return ForgetReport(removed=upkeep.forget(self.folder, os.fsencode(folder)))

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 SEPARATOR = os.fsencode(os.sep)
-_INT64 = (1 << 63) - 1
+LARGEST_INTEGER = (1 << 63) - 1  # That SQLite stores.
 
 
 class Stamp(NamedTuple):
@@ -18,8 +18,9 @@ class Stamp(NamedTuple):
 
 def stamp_of(status: os.stat_result) -> Stamp:
     # SQLite's integers are signed: network inodes and dates past 2262 would overflow them.
-    mtime_ns = max(-_INT64, min(status.st_mtime_ns, _INT64))
-    return Stamp(status.st_size, mtime_ns, status.st_ctime_ns & _INT64, status.st_ino & _INT64)
+    most = LARGEST_INTEGER
+    mtime_ns = max(-most, min(status.st_mtime_ns, most))
+    return Stamp(status.st_size, mtime_ns, status.st_ctime_ns & most, status.st_ino & most)
 
 
 def folder_key(folder: str | bytes | os.PathLike[str]) -> bytes:

@@ -1,7 +1,7 @@
 """What the commands return. Each field is also a key of the command's JSON."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, SupportsIndex, overload
@@ -155,6 +155,7 @@ class Hits(list[Hit]):
 class DuplicateGroup:
     paths: tuple[Path, ...]  # The best copy first.
     exact: bool  # All hold the same bytes.
+    offline: tuple[Path, ...]  # Those of `paths` that were out of reach when a build last looked.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,3 +165,14 @@ class ExportReport:
     rows: int
     dimensions: int
     model: str | None
+
+
+def json_form(value: object) -> object:
+    """The `default` of `json.dumps`, for the commands and the page alike."""
+    if is_dataclass(value):
+        return vars(value)
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, Path):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} has no JSON form")

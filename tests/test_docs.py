@@ -33,6 +33,9 @@ def test_every_method_error_and_json_field_is_documented():
     for result in (
         indexer.BuildReport,
         indexer.Status,
+        indexer.Root,
+        indexer.Progress,
+        indexer.DuplicateGroup,
         indexer.Hit,
         indexer.CheckReport,
         indexer.ExportReport,

@@ -40,7 +40,7 @@ class Committer:
         self._began_ns = time.time_ns()
         self._precision = ""
         # While one file is decoded, its copies wait for its vector.
-        self._digest_of: dict[int, bytes] = {}
+        self._wanted: dict[int, events.Hashed] = {}
         self._decoding: set[bytes] = set()
         self._copies: defaultdict[bytes, list[tuple[int, Stamp]]] = defaultdict(list)
 
@@ -85,20 +85,20 @@ class Committer:
         self._reuse(
             (question.job_id, known[question.digest], question.stamp)
             for question in questions
-            if question.digest in known and question.job_id not in self._digest_of
+            if question.digest in known and question.job_id not in self._wanted
         )
 
     def _is_wanted(self, event: events.Hashed, *, is_known: bool) -> bool:
         job_id, digest = event.job_id, event.digest
         if job_id not in self._feed.in_hand:
             return False
-        if self._digest_of.get(job_id) == digest:  # Another attempt at the same file.
+        if job_id in self._wanted and self._wanted[job_id].digest == digest:  # Another attempt.
             return True
         self._let_copies_go(job_id)
         self._note_age(event.stamp)
         if not is_known and digest not in self._decoding:
             self._decoding.add(digest)
-            self._digest_of[job_id] = digest
+            self._wanted[job_id] = event
             return True
         self._tally.seconds["read"] += event.read_seconds
         if not is_known:
@@ -164,7 +164,7 @@ class Committer:
 
     def _failed(self, job_id: int, verdict: Verdict, stamp: Stamp | None) -> None:
         path = self._feed.in_hand[job_id].path
-        if stamp and (content_id := self._with_shortcuts(job_id)):
+        if stamp and (content_id := self._with_shortcuts(job_id, stamp)):
             jobs.finish(self._db, [job_id])
             vectors.attach(self._db, [(job_id, content_id, stamp)])
             self._caller.notify(
@@ -183,11 +183,12 @@ class Committer:
             self._caller.notify(f"Quarantined {os.fsdecode(path)} ({verdict.reason}): {verdict.detail}")
         self._done(job_id, None)
 
-    def _with_shortcuts(self, job_id: int) -> int | None:
+    def _with_shortcuts(self, job_id: int, stamp: Stamp) -> int | None:
         """The job's content, if it has a vector already. Trying for a better one must not lose the photo."""
-        if digest := self._digest_of.get(job_id):
-            return vectors.known(self._db, [digest], self._model_id, full_quality=False).get(digest)
-        return None
+        hashed = self._wanted.get(job_id)
+        if not (self._options.full_quality and hashed and hashed.stamp == stamp):
+            return None
+        return vectors.known(self._db, [hashed.digest], self._model_id, full_quality=False).get(hashed.digest)
 
     def _lost(self, job_ids: list[int]) -> None:
         for job_id in job_ids:
@@ -214,8 +215,8 @@ class Committer:
 
     def _let_copies_go(self, job_id: int) -> None:
         """If this job will not give them a vector, each of its copies is tried for itself."""
-        if digest := self._digest_of.pop(job_id, None):
-            self._decoding.remove(digest)
-            for copy_id, _ in self._copies.pop(digest, ()):
+        if hashed := self._wanted.pop(job_id, None):
+            self._decoding.remove(hashed.digest)
+            for copy_id, _ in self._copies.pop(hashed.digest, ()):
                 if copy_id in self._feed.in_hand:
                     self._feed.offer_again(copy_id)

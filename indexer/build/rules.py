@@ -15,7 +15,7 @@ _LITTER = frozenset(
         *("$RECYCLE.BIN", "RECYCLER", "System Volume Information", "lost+found", "__MACOSX", "node_modules"),
     )
 )
-HIDDEN, SYSTEM, EXCLUDED, NOT_A_PHOTO = "hidden", "system litter", "excluded", "of other types"
+HIDDEN, SYSTEM, EXCLUDED, NOT_A_PHOTO = "hidden", "system", "excluded", "other-type"
 
 
 class Rules:

@@ -51,7 +51,7 @@ def keep_out(index: Path, paths: list[bytes]) -> int:
             folder, name = _locate(writer.db, path)
             if os.path.isdir(folder + name):
                 raise PathError(
-                    f"{shown(folder + name)} is a folder. Leave it out with: indexer build ROOT --exclude GLOB"
+                    f"{shown(folder + name)} is a folder. Leave it out with --exclude when you build."
                 )
             if not files.id_of(writer.db, folder, name) and not os.path.isfile(folder + name):
                 raise PathError(

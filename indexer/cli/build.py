@@ -8,10 +8,13 @@ import typer
 
 import indexer
 from indexer.cli import output
+from indexer.cli.hints import index_flag, with_index
 from indexer.cli.options import AsJson, IndexFolder
 from indexer.cli.progress import ProgressDisplay, duration
-from indexer.cli.upkeep import index_flag, tally, with_index
+from indexer.cli.upkeep import tally
 from indexer.units import count_of
+
+_SKIPPED_AS = {"other-type": "of other types", "system": "left by a system"}
 
 
 def build(
@@ -112,7 +115,8 @@ def _summarise(report: indexer.BuildReport, where: str) -> None:
     done = done or ("nothing new" if report.status.offline else "nothing changed")
     output.line(f"Done in {duration(report.seconds)}: {done}.")
     if report.skipped_by_reason:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in report.skipped_by_reason.items())
+        skipped = report.skipped_by_reason.items()
+        reasons = ", ".join(f"{count:,} {_SKIPPED_AS.get(reason, reason)}" for reason, count in skipped)
         output.line(f"Skipped {count_of(report.skipped, 'file')}: {reasons}.")
     if report.unreadable_folders:
         output.line(f"Could not read {count_of(report.unreadable_folders, 'folder')}.")

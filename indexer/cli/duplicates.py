@@ -7,11 +7,13 @@ import typer
 
 import indexer
 from indexer.cli import output, terminal
+from indexer.cli.hints import index_flag, mention_pending
 from indexer.cli.options import AsJson, IndexFolder
 from indexer.units import count_of
 
 
 def duplicates(
+    context: typer.Context,
     min_score: Annotated[
         float | None,
         typer.Option(metavar="SCORE", help="How alike the model must find near copies. Default: 0.5."),
@@ -20,13 +22,16 @@ def duplicates(
     as_json: AsJson = False,
 ) -> None:
     """List exact copies, and resized or recompressed ones, best copy first. Nothing is deleted."""
-    groups = indexer.Index(index).duplicates(min_score=min_score)
+    opened = indexer.Index(index)
+    groups = opened.duplicates(min_score=min_score)
+    mention_pending(opened, index_flag(context))
     if as_json:
         output.show_json(groups)
         return
     for group in groups:
         heading = f"{len(group.paths):,} {'identical files' if group.exact else 'versions, best first'}"
-        paths = "".join(f"  {terminal.link(path)}\n" for path in group.paths)
+        marks = dict.fromkeys(group.offline, f"  {terminal.dim('(offline)')}")
+        paths = "".join(f"  {terminal.link(path)}{marks.get(path, '')}\n" for path in group.paths)
         output.write(sys.stdout, f"{terminal.dim(heading)}\n{paths}\n")
     spare = sum(len(group.paths) - 1 for group in groups)
     summary = f"{count_of(len(groups), 'group')}, with {count_of(spare, 'file')} beside the best copies."

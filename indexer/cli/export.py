@@ -6,11 +6,13 @@ import typer
 
 import indexer
 from indexer.cli import output
+from indexer.cli.hints import index_flag, mention_pending
 from indexer.cli.options import AsJson, IndexFolder
 from indexer.units import count_of
 
 
 def export(
+    context: typer.Context,
     out: Annotated[
         str, typer.Argument(metavar="OUT", help="The file to write; a folder for clip-retrieval.")
     ],
@@ -21,7 +23,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write every photo's path and vector, for other tools."""
-    report = indexer.Index(index).export(out, format=format)
+    opened = indexer.Index(index)
+    report = opened.export(out, format=format)
+    mention_pending(opened, index_flag(context))
     if as_json:
         output.show_json(report)
     else:

@@ -1,6 +1,5 @@
 """Results on stdout, notices on stderr. A file name is never allowed to steer the terminal."""
 
-import dataclasses
 import io
 import json
 import os
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 import indexer
+from indexer.results import json_form
 
 # Control characters, line and direction overrides, and the stand-ins for bytes that are not UTF-8.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -65,15 +65,7 @@ def notice(text: str) -> None:
 
 
 def show_json(value: object) -> None:
-    write(sys.stdout, json.dumps(value, default=_plain, indent=2 if sys.stdout.isatty() else None) + "\n")
-
-
-def _plain(value: object) -> object:
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, Path):
-        return str(value)
-    raise TypeError(f"{type(value).__name__} has no JSON form")
+    write(sys.stdout, json.dumps(value, default=json_form, indent=2 if sys.stdout.isatty() else None) + "\n")
 
 
 def show_paths(paths: Iterable[Path], *, null_separated: bool) -> None:

@@ -7,9 +7,9 @@ import typer
 
 import indexer
 from indexer.cli import output
+from indexer.cli.hints import index_flag
 from indexer.cli.options import AsJson, IndexFolder, NullSeparated, OnlyPaths, check_one_format
 from indexer.cli.terminal import dim
-from indexer.cli.upkeep import index_flag
 from indexer.units import count_of
 
 app = typer.Typer(help="See and manage the files that builds leave alone.")

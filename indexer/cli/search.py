@@ -1,6 +1,5 @@
 """indexer search"""
 
-import dataclasses
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,10 +8,12 @@ import typer
 
 import indexer
 from indexer.cli import output, terminal
+from indexer.cli.hints import index_flag, with_index
 from indexer.cli.options import AsJson, IndexFolder, NullSeparated, OnlyPaths, check_one_format
 
 
 def search(
+    context: typer.Context,
     words: Annotated[
         list[str] | None, typer.Argument(metavar="[TEXT]", help="What the photo shows. cat::2 weighs a term.")
     ] = None,
@@ -67,7 +68,7 @@ def search(
         sheet=sheet,
     )
     if as_json:
-        output.show_json([_plain(hit) for hit in hits])
+        output.show_json(hits)
     elif only_paths or null_separated:
         output.show_paths((hit.path for hit in hits), null_separated=null_separated)
     elif preview:
@@ -78,14 +79,9 @@ def search(
     else:
         output.write(sys.stdout, "".join(_line(hit, sort) for hit in hits))
     for notice in hits.notices or ([] if hits else ["No photo matches."]):
-        output.notice(notice)
+        output.notice(with_index(notice, index_flag(context)))
     if sheet is not None:
         output.notice(f"Wrote {Path(sheet).absolute()}" if hits else "So no sheet was written.")
-
-
-def _plain(hit: indexer.Hit) -> dict[str, object]:
-    fields = {field.name: getattr(hit, field.name) for field in dataclasses.fields(hit)}
-    return fields | {"taken": hit.taken and hit.taken.isoformat()}
 
 
 def _line(hit: indexer.Hit, sort: str) -> str:

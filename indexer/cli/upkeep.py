@@ -1,7 +1,6 @@
 """indexer status, check and forget"""
 
 import os
-import re
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 
 import indexer
 from indexer.cli import output
+from indexer.cli.hints import index_flag, with_index
 from indexer.cli.options import AsJson, IndexFolder
 from indexer.units import count_of
 
@@ -20,18 +20,6 @@ def tally(counts: indexer.Status | indexer.Root) -> str:
     others = {"pending": counts.pending, "quarantined": counts.quarantined, "offline": counts.offline}
     parts = [f"{count:,} {state}" for state, count in others.items() if count]
     return ", ".join([count_of(counts.indexed, "indexed file"), *parts])
-
-
-def index_flag(context: typer.Context) -> str:
-    """What a suggested command needs in order to reach the same index."""
-    source = context.get_parameter_source("index")
-    was_typed = source is not None and source.name == "COMMANDLINE"
-    return f" --index {shlex.quote(str(context.params['index']))}" if was_typed else ""
-
-
-def with_index(message: str, flag: str) -> str:
-    """Completes the command that a message ends in, which would otherwise act on another index."""
-    return message + flag if re.search(r": indexer [a-z]+(?: .*[^.])?$", message) else message
 
 
 def status(context: typer.Context, index: IndexFolder = None, as_json: AsJson = False) -> None:
@@ -70,6 +58,7 @@ def status(context: typer.Context, index: IndexFolder = None, as_json: AsJson = 
 
 
 def check(
+    context: typer.Context,
     repair: Annotated[bool, typer.Option("--repair", help="Rebuild damaged segments.")] = False,
     index: IndexFolder = None,
     as_json: AsJson = False,
@@ -80,7 +69,7 @@ def check(
         output.show_json(report)
     else:
         for text in (*(f"Repaired: {text}" for text in report.repaired), *report.problems):
-            output.line(text)
+            output.line(with_index(text, index_flag(context)))
         if report.ok:
             output.line("The index is sound.")
     raise typer.Exit(0 if report.ok else 1)

@@ -18,6 +18,7 @@ from indexer.workers.loop import Loop
 
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[\w:.%]+\]):([0-9]{1,5})/?", re.ASCII)
 _CONNECT_SECONDS = 5  # Dask's own default is half a minute of retrying a closed port.
+_PATIENCE = 30  # Seconds, where Dask's limit on a silent peer is switched off.
 _ROLL_SECONDS = 0.5
 _CLOSE_SECONDS = 0.7
 
@@ -120,7 +121,7 @@ class Connection:
                 f"Dask cannot start ({summary(error)}). Check its YAML files and DASK_ variables."
             ) from None
         try:
-            self.patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
+            self.patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp")) or _PATIENCE
             chosen = dask.config.get("distributed.comm.timeouts.connect", _CONNECT_SECONDS)
             timeout = _CONNECT_SECONDS if chosen == "30s" else parse_timedelta(chosen)
             async with asyncio.timeout(timeout + 1):  # Dask waits for ever for a silent port's greeting.

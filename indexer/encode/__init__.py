@@ -6,7 +6,7 @@ name → source (an open_clip model's files) → conversion (in the cache) → e
 from collections.abc import Callable
 
 from indexer.encode.catalog import Model, find_model
-from indexer.encode.devices import resolve_devices
+from indexer.encode.devices import is_cpu, resolve_devices
 from indexer.encode.memory import encoder_memory
 from indexer.encode.names import BASIC_MODEL, DEFAULT_MODEL, canonical_name
 
@@ -17,6 +17,7 @@ __all__ = [
     "canonical_name",
     "encoder_memory",
     "find_model",
+    "is_cpu",
     "prepare_model",
     "resolve_devices",
 ]

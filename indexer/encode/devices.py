@@ -35,6 +35,10 @@ def resolve_devices(spec: str) -> list[str]:
     return [f"cuda:{number}" for number in numbers or range(count)]
 
 
+def is_cpu(device: str) -> bool:
+    return device.startswith("cpu")
+
+
 def _has_mps() -> bool:
     return platform.system() == "Darwin" and platform.machine() == "arm64"
 

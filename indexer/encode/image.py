@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from indexer.encode.catalog import Model
+from indexer.encode.devices import is_cpu
 from indexer.encode.failures import is_gpu_failure, plain_memory_errors
 from indexer.encode.memory import may_reduce_precision, return_freed_memory
 from indexer.encode.precision import FULL, Run, Runtime, Samples, choose, measure_full, precision_of
@@ -23,18 +24,20 @@ _SECONDS_BETWEEN_ATTEMPTS = 30
 
 def open_image_encoder(model: Model, device: str, *, full_quality: bool, threads: int) -> "ImageEncoder":
     """`device` is one of `resolve_devices`, and `threads` is how many cores a CPU encoder may keep busy."""
-    runtime: Runtime
-    if device.startswith("cpu") and model.image_kind != "torch" and importlib.util.find_spec("openvino"):
-        from indexer.encode.openvino_runtime import OpenVinoRuntime
-
-        runtime = OpenVinoRuntime(model, threads)
-    else:
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # An idle thread leaves its core to the decoders.
-        from indexer.encode.torch_runtime import TorchRuntime
-
-        runtime = TorchRuntime(model, device, threads)
+    runtime = open_runtime(model, device, threads)
     may_reduce = bool(runtime.ladders) and may_reduce_precision(model, full_quality=full_quality)
     return ImageEncoder(model, runtime, may_reduce=may_reduce)
+
+
+def open_runtime(model: Model, device: str, threads: int) -> Runtime:
+    if is_cpu(device) and model.image_kind != "torch" and importlib.util.find_spec("openvino"):
+        from indexer.encode.openvino_runtime import OpenVinoRuntime
+
+        return OpenVinoRuntime(model, threads)
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # An idle thread leaves its core to the decoders.
+    from indexer.encode.torch_runtime import TorchRuntime
+
+    return TorchRuntime(model, device, threads)
 
 
 class ImageEncoder:
@@ -42,7 +45,6 @@ class ImageEncoder:
 
     def __init__(self, model: Model, runtime: Runtime, *, may_reduce: bool) -> None:
         self.streams = runtime.streams
-        self.runtime = runtime.name
         self.precision = FULL
         self._model, self._runtime = model, runtime
         self._run: Run | None = None

@@ -23,7 +23,6 @@ _ISA_CAPS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "OV_CPU_MAX_ISA")
 
 
 class OpenVinoRuntime:
-    name = "OpenVINO"
     compares_speed = True
 
     def __init__(self, model: Model, threads: int) -> None:

@@ -28,7 +28,6 @@ Run = Callable[[Array], Array]  # From pixels to vectors of any length.
 class Runtime(Protocol):
     """A recipe is a way to run the tower. Its name is a precision, then perhaps a dot and a variant."""
 
-    name: str
     machine: str  # All that a verdict depends on, apart from the model.
     streams: int
     ladders: list[list[str]]  # Down each ladder, recipes get slower and more faithful.

@@ -9,6 +9,7 @@ from blake3 import blake3
 
 from indexer.encode.failures import summary
 from indexer.errors import ModelError
+from indexer.files import hashed
 
 CONFIG_FILE = "open_clip_config.json"
 WEIGHTS_FILES = (  # In open_clip's order of preference.
@@ -52,17 +53,11 @@ class Source:
         digest = blake3(json.dumps([self.architecture, self.preprocessing], sort_keys=True).encode())
         for path in (self.weights, *self.tokenizer_files):
             try:
-                hash_file(digest, path)
+                with path.open("rb") as file:
+                    hashed(file, digest)
             except OSError as error:
                 raise ModelError(f"{path} cannot be read ({summary(error)}). Check the file.") from error
         return digest.hexdigest(16)
-
-
-def hash_file(digest: blake3, path: Path) -> blake3:
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest
 
 
 def preprocessing_from(settings: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from indexer.encode.catalog import Model
+from indexer.encode.devices import is_cpu
 from indexer.encode.failures import is_memory_failure
 from indexer.encode.precision import FULL, Run
 from indexer.encode.torch_towers import PixelTower, load_pixel_tower
@@ -17,14 +18,11 @@ _TYPES = {FULL: torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 class TorchRuntime:
-    name = "torch"
-    compares_speed = (
-        False  # On a GPU half precision is always quicker, though a few photos would not show it.
-    )
+    compares_speed = False  # On a GPU half precision always wins, though a few photos would not show it.
 
     def __init__(self, model: Model, device: str, threads: int) -> None:
         self._model = model
-        self._device = torch.device("cpu" if device.startswith("cpu") else device)
+        self._device = torch.device("cpu" if is_cpu(device) else device)
         self.streams = 1  # MPS is not safe to share between threads, and the CPU has threads of its own.
         self.machine = f"torch {torch.__version__} on {self._device.type}"
         self.ladders = [] if self._device.type == "cpu" else [["fp16", "bf16"]]

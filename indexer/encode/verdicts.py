@@ -21,9 +21,8 @@ from blake3 import blake3
 from indexer.encode.catalog import Model
 from indexer.encode.precision import Choice, Samples
 from indexer.encode.publish import sole_writer
-from indexer.encode.source import hash_file
 from indexer.encode.weights import Weights, write_weights
-from indexer.files import TEMPORARY_SUFFIX, atomic_write
+from indexer.files import TEMPORARY_SUFFIX, atomic_write, hashed
 
 RULES = 2  # Raise this when the recipes or the pass marks change.
 _ATTEMPTS_AT_ONCE = 2
@@ -53,7 +52,9 @@ class Verdicts:
             verdict = json.loads(self._verdict.read_bytes())
             if verdict["checksum"] is None:
                 return Verdict(verdict["recipe"], None)
-            if hash_file(blake3(), self._exported).hexdigest() == verdict["checksum"]:
+            with self._exported.open("rb") as file:
+                checksum = hashed(file).hexdigest()
+            if checksum == verdict["checksum"]:
                 return Verdict(verdict["recipe"], self._exported)
         except (OSError, ValueError, KeyError, TypeError):
             pass

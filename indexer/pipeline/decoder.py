@@ -12,6 +12,7 @@ from blake3 import blake3
 
 from indexer import decode
 from indexer.decode.families import HEAD_BYTES
+from indexer.files import hashed
 from indexer.paths import Stamp, stamp_of
 from indexer.pipeline import messages, slots
 from indexer.pipeline.events import Photo
@@ -140,11 +141,9 @@ def _read(file: BinaryIO, size: int) -> tuple[bytes, BinaryIO, int]:
     if size <= _HELD_IN_MEMORY:
         data = file.read(size + 1)
         return blake3(data).digest(), io.BytesIO(data), len(data)
-    digest = blake3()
-    while chunk := file.read(MB):
-        digest.update(chunk)
+    digest = hashed(file).digest()
     file.seek(0)
-    return digest.digest(), file, 0
+    return digest, file, 0
 
 
 def _changed(file: BinaryIO, stamp: Stamp) -> bool:

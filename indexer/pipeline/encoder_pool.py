@@ -4,7 +4,7 @@ import itertools
 from collections import deque
 from dataclasses import dataclass, field
 
-from indexer.encode import encoder_memory
+from indexer.encode import encoder_memory, is_cpu
 from indexer.errors import IndexerError, ResourceError
 from indexer.pipeline import batching, blame, messages
 from indexer.pipeline.blame import Next, Stage
@@ -21,10 +21,6 @@ _STRIKES = 6  # Failures in a row, at starting or on one image, before a device 
 _RESCUES = 4  # Failures in a row that fp32 made good, before it is used for everything.
 _STALL_SECONDS = 10  # Without using a core, or the file timeout if that is longer.
 _SPIN_SECONDS = 120  # Whatever it uses, or ten file timeouts.
-
-
-def is_cpu(device: str) -> bool:
-    return device.startswith("cpu")
 
 
 def batch_ceiling(settings: Settings, device: str) -> int:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from indexer.encode import resolve_devices
+from indexer.encode import is_cpu, resolve_devices
 from indexer.pipeline import budget
 from indexer.workers import machine
 
@@ -35,7 +35,7 @@ def settle(options: Options, *, cores: int | None = None, available: int | None 
     """`cores` and `available` memory narrow the machine to a part of it."""
     devices = resolve_devices(options.device)
     cores = min(cores or 1 << 16, machine.usable_cores())
-    gpus = sum(not device.startswith("cpu") for device in devices)
+    gpus = sum(not is_cpu(device) for device in devices)
     memory = options.memory or budget.default_budget(
         min(available or 1 << 62, machine.available_memory()), cores, gpus
     )

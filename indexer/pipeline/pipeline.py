@@ -1,9 +1,9 @@
 """The two pools, joined by bounded slots, inside one budget."""
 
-from indexer.encode import Model, encoder_memory
+from indexer.encode import Model, encoder_memory, is_cpu
 from indexer.pipeline import budget, slots
 from indexer.pipeline.decoder_pool import DecoderPool
-from indexer.pipeline.encoder_pool import EncoderPool, batch_ceiling, is_cpu, threads_each
+from indexer.pipeline.encoder_pool import EncoderPool, batch_ceiling, threads_each
 from indexer.pipeline.events import Event, Job
 from indexer.pipeline.options import Settings
 from indexer.pipeline.shared import Shared

@@ -13,6 +13,7 @@ from indexer.workers.loop import Loop
 from indexer.workers.worker import Death, Worker, cannot_start
 
 _ATTEMPTS = 2
+_STALL_SECONDS = 120  # Without a word or any CPU time. A silent hub times out sooner.
 
 
 def _ignore(*_: object) -> None:
@@ -58,8 +59,13 @@ def _prepare(
     inbox: list[Notice | Model | IndexerError | Death] = []
     loop.adopt(worker, inbox.append, inbox.append)
     worker.channel.send((name, may_fall_back))
+    last_sign, used = loop.now, 0.0
     while True:
         loop.turn()
+        if inbox or used != (used := system.cpu_seconds(worker.pid)):
+            last_sign = loop.now
+        elif loop.now - last_sign > _STALL_SECONDS:
+            return Death(None, "")
         for message in inbox:
             if not isinstance(message, Notice):
                 return message
@@ -82,6 +88,6 @@ def require_fingerprint(model: Model, fingerprint: str) -> Model:
     return model
 
 
-def ready_model(name: str, fingerprint: str) -> Model:
+def ready_model(name: str, fingerprint: str, notify: Callable[[str], None]) -> Model:
     """The very model that an index's vectors belong to."""
-    return require_fingerprint(obtain_model(name), fingerprint)
+    return require_fingerprint(obtain_model(name, notify=notify), fingerprint)

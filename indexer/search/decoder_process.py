@@ -5,10 +5,9 @@ import os
 import stat
 from typing import BinaryIO, Literal
 
-from blake3 import blake3
-
 from indexer import decode
 from indexer.decode.families import HEAD_BYTES
+from indexer.files import hashed
 from indexer.frame import Frame
 from indexer.workers import child, system
 from indexer.workers.channel import Channel
@@ -51,13 +50,7 @@ def _open(source: str | bytes) -> BinaryIO:
 
 def _digest(file: BinaryIO) -> bytes:
     """Empty for a file so large that hashing it would save no time."""
-    if file.seek(0, os.SEEK_END) > _LARGEST_HASHED:
-        return b""
-    file.seek(0)
-    digest = blake3()
-    while chunk := file.read(1 << 20):
-        digest.update(chunk)
-    return digest.digest()
+    return b"" if file.seek(0, os.SEEK_END) > _LARGEST_HASHED else hashed(file).digest()
 
 
 def _draw(file: BinaryIO, want: Frame | int, allowance: int) -> Answer:

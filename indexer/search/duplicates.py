@@ -33,9 +33,13 @@ def find(index: Path, min_score: float) -> list[DuplicateGroup]:
         copies = {content: _distinct_files(files) for content, files in contents.items()}
         groups = list(_groups(db, model.id, sketches, copies, min_score))
     found = [
-        DuplicateGroup(paths=paths, exact=len(group) == 1)
+        DuplicateGroup(
+            paths=tuple(map(path_of, members)),
+            exact=len(group) == 1,
+            offline=tuple(path_of(copy) for copy in members if copy.offline),
+        )
         for group in groups
-        if len(paths := tuple(path_of(copy) for content in group for copy in copies[content])) > 1
+        if len(members := [copy for content in group for copy in copies[content]]) > 1
     ]
     return sorted(found, key=lambda group: group.paths)
 

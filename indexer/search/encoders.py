@@ -53,4 +53,11 @@ def _ready(stored: StoredModel) -> Model:
         return model
     from indexer.pipeline.preparation import ready_model
 
-    return ready_model(stored.name, stored.fingerprint)
+    return ready_model(stored.name, stored.fingerprint, _explain_the_wait)
+
+
+def _explain_the_wait(text: str) -> None:
+    """Unless the caller has set logging up, this goes to stderr."""
+    import logging
+
+    logging.getLogger("indexer").warning("%s", text if text.isprintable() else ascii(text))

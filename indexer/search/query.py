@@ -10,6 +10,7 @@ from datetime import date, datetime
 from typing import Any, Literal, NamedTuple
 
 from indexer.errors import UsageError
+from indexer.paths import LARGEST_INTEGER
 from indexer.store.scope import Period
 
 MOST_TERMS = 1000
@@ -17,7 +18,7 @@ LONGEST_TEXT = 10_000
 _MOST_HITS = 1 << 40
 _WEIGHTED = re.compile(r"(.*)::\s*([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)\s*", re.DOTALL)
 _DATE = re.compile(r"([0-9]{4})(?:-([0-9]{1,2})(?:-([0-9]{1,2}))?)?")
-_EARLIEST_NS, _LATEST_NS = -(1 << 63), (1 << 63) - 1
+_EARLIEST_NS, _LATEST_NS = -LARGEST_INTEGER, LARGEST_INTEGER
 
 
 class Term(NamedTuple):

@@ -6,9 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from indexer.paths import span
-
-_LARGEST_ID = (1 << 63) - 1
+from indexer.paths import LARGEST_INTEGER, span
 
 
 class Copy(NamedTuple):
@@ -99,4 +97,4 @@ def folder_paths(db: sqlite3.Connection) -> list[bytes]:
 
 
 def _storable(file_id: int) -> int:
-    return file_id if 0 <= file_id <= _LARGEST_ID else -1
+    return file_id if 0 <= file_id <= LARGEST_INTEGER else -1

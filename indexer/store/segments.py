@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-from indexer.files import TEMPORARY_SUFFIX, atomic_write
+from indexer.files import TEMPORARY_SUFFIX, atomic_write, hashed
 
 # A merge holds one segment in memory, so this bounds it however large the index grows.
 SEGMENT_BYTES = 16 << 20
@@ -127,11 +127,9 @@ def record(db: sqlite3.Connection, plan: Checkpoint, written: Segment | None) ->
 
 def damage(folder: Path, segment: Segment) -> str | None:
     """What is wrong with the file, if anything."""
-    checksum = blake3()
     try:
         with path_of(folder, segment.name).open("rb", buffering=0) as file:
-            while chunk := file.read(1 << 18):
-                checksum.update(chunk)
+            checksum = hashed(file)
             if (size := file.tell()) != segment.size:
                 return f"has {size:,} bytes instead of {segment.size:,}"
     except FileNotFoundError:

@@ -12,10 +12,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from indexer.errors import IndexerError, PathError, UsageError
+from indexer.paths import LARGEST_INTEGER
 from indexer.results import Hits
 from indexer.web.access import Access, Guard
 from indexer.web.lanes import Lane
-from indexer.web.parameters import LARGEST_ID, Parameters
+from indexer.web.parameters import Parameters
 from indexer.web.pictures import SIZES, Pictures
 from indexer.web.responses import as_json, failure, revalidated
 from indexer.web.uploads import UPLOAD_BYTES, Uploads
@@ -76,7 +77,7 @@ class Site:
         given = _parameters(request)
         top, offset = _page(given)
         text, add, not_ = given.text("q"), given.texts("add"), given.texts("not")
-        like_id, upload = given.whole("like", 0, LARGEST_ID), given.text("upload")
+        like_id, upload = given.whole("like", 0, LARGEST_INTEGER), given.text("upload")
         folder, since, until = given.path("in"), given.text("since"), given.text("until")
         work: partial[Hits]
         if text or add or not_ or upload or like_id is not None:
@@ -122,7 +123,7 @@ class Site:
 
     async def _photo(self, request: Request) -> Response:
         text = request.path_params["id"]
-        if not (text.isascii() and text.isdigit() and len(text) < len(str(LARGEST_ID))):
+        if not (text.isascii() and text.isdigit() and len(text) < len(str(LARGEST_INTEGER))):
             raise PathError("A photo is asked for by its id. Take one from a search.")
         size = _parameters(request).whole("size", SIZES[0], SIZES[-1]) or SIZES[0]
         if size not in SIZES:

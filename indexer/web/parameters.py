@@ -7,7 +7,6 @@ from urllib.parse import parse_qsl
 
 from indexer.errors import UsageError
 
-LARGEST_ID = (1 << 63) - 1
 _LONGEST_VALUE = 4096
 _MOST_VALUES = 32
 

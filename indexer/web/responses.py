@@ -1,9 +1,6 @@
 """What the server sends: JSON, errors, and files that a browser may keep."""
 
-import dataclasses
 import json
-from datetime import datetime
-from pathlib import Path
 
 from blake3 import blake3
 from starlette.exceptions import HTTPException
@@ -11,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from indexer.errors import IndexerError
+from indexer.results import json_form
 
 _STATUS_OF_ERROR = {"usage": 400, "path": 404}
 _CODE_OF_STATUS = {404: "path", 413: "too-large"}
@@ -18,15 +16,7 @@ _CODE_OF_STATUS = {404: "path", 413: "too-large"}
 
 def as_json(value: object, status: int = 200) -> Response:
     """ASCII, so that bytes which are not UTF-8 travel as `os.fsdecode` gives them."""
-    return Response(json.dumps(value, default=_plain), status, media_type="application/json")
-
-
-def _plain(value: object) -> object:
-    if dataclasses.is_dataclass(value):
-        return vars(value)
-    if isinstance(value, Path | datetime):
-        return str(value)
-    raise TypeError(f"{type(value).__name__} has no JSON form")
+    return Response(json.dumps(value, default=json_form), status, media_type="application/json")
 
 
 def revalidated(request: Request, content: bytes, media_type: str) -> Response:

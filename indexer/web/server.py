@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import uvicorn
 
-from indexer.errors import IndexerError, UsageError
+from indexer.errors import ResourceError, UsageError
 from indexer.web.access import Access
 from indexer.web.app import Site
 
@@ -34,7 +34,7 @@ def listen(host: str, port: int) -> socket.socket:
         family, *_, address = min(choices)  # IPv4 where a name has both
         listener = socket.create_server(address, family=family)
     except OSError as error:
-        raise IndexerError(_why_not(error, host, port)) from error
+        raise ResourceError(_why_not(error, host, port)) from error
     # Connections inherit this. Without it a small answer waits 40 ms for the browser's delayed ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -86,4 +86,4 @@ def run(
         finally:
             server.should_exit = True
             ended.wait(_STOP_SECONDS)
-    raise IndexerError("The web server stopped by itself. Start it again.")
+    raise ResourceError("The web server stopped by itself. Start it again.")

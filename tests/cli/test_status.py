@@ -44,3 +44,17 @@ def test_status_names_the_files_in_hand_during_a_build_and_after_a_crash(run, ph
         build.communicate()
     assert build.returncode == -signal.SIGKILL
     assert f"In hand when the last build ended:\n  {path}" in run("status").stdout
+
+
+def test_what_is_left_out_or_damaged_is_named_with_a_command_for_the_same_index(run, photos, tmp_path):
+    paths, where = write_photos(photos, 3), ["--index", tmp_path / "chosen"]
+    run("build", photos, *where)
+    assert "pending" not in run("export", tmp_path / "out.npz", *where).stderr
+    run("quarantine", "add", paths[0], *where)
+    run("quarantine", "release", paths[0], *where)
+    ending = f" --index {tmp_path / 'chosen'}\n"
+    for command in (["export", tmp_path / "out.npz"], ["duplicates"]):
+        assert f"1 pending file. To finish the build: indexer build{ending}" in run(*command, *where).stderr
+    next(tmp_path.glob("chosen/segments/*")).unlink()
+    assert f"indexer check --repair{ending}" in run("search", "cat", *where).stderr
+    assert f"indexer check --repair{ending}" in run("check", *where, expect=1).stdout

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from indexer.encode import canonical_name, find_model
+from indexer.encode.source import local_source
 from indexer.errors import ModelError, StorageError
 from indexer.frame import Frame
 from tests.encode.hub import PREPARE
@@ -150,3 +151,12 @@ def test_two_at_once_convert_once(folder):
         models = list(pool.map(lambda _: _convert("basic", local_source(folder), notices.append), range(2)))
     assert models[0] == models[1]
     assert sum(notice.startswith("Converting") for notice in notices) == 1
+
+
+def test_the_fingerprint_that_indexes_have_stored_never_changes(tmp_path):
+    config = {"model_cfg": {"embed_dim": 8, "text_cfg": {"hf_tokenizer_name": "t"}}}
+    (tmp_path / "open_clip_config.json").write_text(json.dumps(config))
+    (tmp_path / "open_clip_model.safetensors").write_text("weights")
+    for name in ("tokenizer.json", "vocab.txt", "merges.txt"):
+        (tmp_path / name).write_text(name)
+    assert local_source(tmp_path).fingerprint() == "5ae4d12fef428b8e612c63dea0fe7c66"

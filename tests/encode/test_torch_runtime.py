@@ -19,7 +19,7 @@ def test_torch_on_the_cpu_gives_open_clips_vectors(vit):
     pixels = photos_for(vit, 3)
     pixels.flags.writeable = False  # As a pipe's bytes are.
     encoder = ImageEncoder(vit, TorchRuntime(vit, "cpu", 1), may_reduce=False)
-    assert (encoder.runtime, encoder.precision) == ("torch", "fp32")
+    assert encoder.precision == "fp32"
     np.testing.assert_allclose(encoder.encode(pixels), open_clip_image_vectors(vit.name, pixels), atol=1e-5)
 
 

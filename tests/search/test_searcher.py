@@ -144,11 +144,12 @@ def test_other_weights_under_the_same_name_are_refused(tmp_path, model):
         Index(tmp_path).search("cat")
 
 
-def test_a_deleted_cache_is_converted_again(album, tmp_path, monkeypatch):
+def test_a_deleted_cache_is_converted_again(album, tmp_path, monkeypatch, caplog):
     expected = album[0].search("cat")
     monkeypatch.setenv("INDEXER_CACHE", str(tmp_path / "cache"))
     assert Index(album[0].folder).search("cat") == expected
     assert list((tmp_path / "cache").rglob("manifest.json"))
+    assert "Converting" in caplog.text
 
 
 def test_an_index_without_vectors_gives_a_notice(tmp_path):

@@ -35,7 +35,7 @@ function close() {
 
 function facts({ taken, width, height, copies, score }) {
   // `taken` is the camera's own clock, which no time zone may shift.
-  const date = taken && new Date(`${taken.replace(" ", "T")}Z`);
+  const date = taken && new Date(`${taken}Z`);
   const style = { dateStyle: "long", timeStyle: "short", timeZone: "UTC" };
   const megapixels = (width * height) / 1e6;
   return [
