@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import photos, synthetic, table
+from benchmarks.bench import Sizes
 from benchmarks.processes import Word, indexer_command, median_ratio, paired, positive, run, say
 from benchmarks.product import Build, checked_build
 from benchmarks.work import DEFAULT_WORK, REPOSITORY, BenchmarkError, emptied
@@ -23,20 +24,17 @@ from indexer.units import count_of
 from tests.cluster.dask_processes import Dask
 
 RESULTS, ROUNDS = 100_000, 3
-_BUILD_SECONDS, _WARM_UP = 25, 60
+_WARM_UP = 60
 _SHARE_WANTED, _RATE_WANTED = 0.85, 5000
 
 
-def two_nodes(work: Path, count: int | None, rounds: int, samples: Path) -> table.Line:
-    """Without `count`, a build has as many photos as this machine does in about 25 s."""
+def two_nodes(work: Path, size: int, rounds: int, samples: Path) -> table.Line:
     cores, both = _two_cores()
     few = photos.web_size(work, _WARM_UP, samples)
     precision = _build(work, few, _WARM_UP, both).precision  # The first build also converts the model.
 
     with _cluster(work, cores) as dask:
-        stages = _build(work, few, _WARM_UP, both, dask).stages
-        seconds_each = (stages["decode"] + stages["encode"]) / _WARM_UP / len(cores)
-        size = count or max(100, int(round(_BUILD_SECONDS / seconds_each, -2)))
+        _build(work, few, _WARM_UP, both, dask)
         photos.read_into_cache(folder := photos.web_size(work, size, samples))
 
         def seconds_on(cluster: Dask | None) -> float:
@@ -112,7 +110,7 @@ def _build(work: Path, folder: Path, count: int, under: list[str], dask: Dask | 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster", description=__doc__)
-    parser.add_argument("--count", type=positive, help="web-size photos in a build (default: 25 s of them)")
+    parser.add_argument("--count", type=positive, default=Sizes().web, help="web-size photos in a build")
     parser.add_argument("--results", type=positive, default=RESULTS, help="for the coordinator alone")
     parser.add_argument("--rounds", type=positive, default=ROUNDS)
     parser.add_argument("--photos", type=Path, default=photos.DEFAULT_SAMPLES, help="the sample photos")

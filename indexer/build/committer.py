@@ -112,6 +112,8 @@ class Committer:
     def _reuse(self, files: Iterable[tuple[int, int, Stamp]]) -> None:
         """Takes each job's id, its content's, and its stamp."""
         in_hand = {file[0]: file for file in files if file[0] in self._feed.in_hand}
+        if not in_hand:
+            return
         finished = jobs.finish(self._db, in_hand)
         vectors.attach(self._db, (in_hand[job_id] for job_id in finished))
         self._tally.reused += len(finished)

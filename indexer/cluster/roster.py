@@ -58,7 +58,7 @@ class Roster:
         self._members: dict[str, Member] = {}
         self._left_out: dict[str, str] = {}  # By address.
         self._deaths, self._strikes = Counter[str](), Counter[str]()  # By lineage.
-        self._rolled = loop.now
+        self._rolled, self._has_a_roll = loop.now, False
         self._empty_since: float | None = None
         self._starts_at: float | None = None
 
@@ -70,7 +70,7 @@ class Roster:
         return self._starts_at is not None and self._loop.now >= self._starts_at
 
     def roll(self, members: dict[str, Member]) -> None:
-        self._members, self._rolled = members, self._loop.now
+        self._members, self._rolled, self._has_a_roll = members, self._loop.now, True
         for node in list(self.nodes.values()):
             if node.death:
                 node.rolls_since_death += 1
@@ -129,7 +129,7 @@ class Roster:
             self._admit()
         if self.nodes or not has_work:
             self._empty_since = None
-        else:
+        elif self._has_a_roll:
             self._wait_for_a_node()
 
     def _admit(self) -> None:

@@ -55,13 +55,14 @@ class DecoderPool:
         self._control_failures = 0
         self._waits: deque[float] = deque(maxlen=_RECENT_FILES)
         self._working_seconds = 0.0
+        self._wanted = shared.settings.options.workers or shared.settings.cores
         self._all_needed_at = 0.0
 
     def submit(self, job: Job) -> None:
         (self._heavy if job.suspect else self._ordinary).append(Task(job))
 
     def room(self) -> int:
-        return 0 if len(self._heavy) >= _MOST_HELD_BACK else 2 * self._wanted() - len(self._ordinary)
+        return 0 if len(self._heavy) >= _MOST_HELD_BACK else 2 * self._wanted - len(self._ordinary)
 
     @property
     def more_to_come(self) -> bool:
@@ -85,18 +86,18 @@ class DecoderPool:
     def _room(self) -> int:
         return max(self._shared.plan.room - self._encoders.overdraft, budget.LEAST_ROOM)
 
-    def _wanted(self) -> int:
+    def _note_wait(self, seconds: float) -> None:
         settings = self._shared.settings
-        return settings.options.workers or budget.decoders_wanted(
-            settings.cores, self._waits, self._working_seconds
-        )
+        self._waits.append(seconds)
+        if not settings.options.workers:
+            self._wanted = budget.decoders_wanted(settings.cores, self._waits, self._working_seconds)
 
     # Choosing
 
     def _shed_surplus(self) -> None:
         """Decoders that were started for slow storage go again when it is quick."""
         now = self._shared.loop.now
-        if len(self.crew.decoders) <= self._wanted():
+        if len(self.crew.decoders) <= self._wanted:
             self._all_needed_at = now
         elif self.crew.idle and now - self._all_needed_at > _SURPLUS_SECONDS:
             self.crew.retire(self.crew.idle[0])
@@ -113,7 +114,7 @@ class DecoderPool:
                 self._attempt(self._ordinary.popleft(), budget.SHARE)
             else:
                 if self._ordinary and not self.crew.idle:
-                    wanted = min(self._wanted(), len(self.crew.decoders) + len(self._ordinary))
+                    wanted = min(self._wanted, len(self.crew.decoders) + len(self._ordinary))
                     self.crew.grow(wanted, self._room())
                 elif self._ordinary and not self.crew.busy:
                     self.crew.retire(self.crew.idle[0])  # Idle decoders hold the memory that one needs.
@@ -145,7 +146,7 @@ class DecoderPool:
         """True once a decoder is idle and this much is free for it."""
         crew = self.crew
         if not crew.idle and self.free_memory() >= memory + budget.DECODER_BASE and crew.busy:
-            crew.grow(self._wanted(), self._room())
+            crew.grow(self._wanted, self._room())
         crew.grow(1, self._room())
         while len(crew.idle) > 1 and not crew.busy and self.free_memory() < memory:
             crew.retire(crew.idle[0])
@@ -186,8 +187,8 @@ class DecoderPool:
             asked = shared.loop.now
 
             def answered(go: bool) -> None:
-                blocked = opened.blocked_seconds + shared.loop.now - asked  # A cluster's answer takes time.
-                self._waits.append(blocked)
+                # A cluster's answer takes time too.
+                self._note_wait(opened.blocked_seconds + shared.loop.now - asked)
                 self._answered(task, decoder, slot, opened, go)
 
             ticket = shared.ticket(answered)

@@ -48,7 +48,7 @@ def test_with_a_poison_file_and_a_node_killed_the_index_equals_a_local_one(
     cluster.kill(*(worker for worker in cluster.workers if worker.pid in killed))
     [survivor] = cluster.workers
     assert "Restarting worker" not in cluster.log(survivor)
-    assert done.stderr.count(" joins with ") == 2
+    assert done.stderr.count(" joins with ") == 2 and "no node" not in done.stderr
     assert done.stderr.count("Lost node") == 1
     report = json.loads(done.stdout)
     assert (
