@@ -15,6 +15,7 @@ os.environ["INDEXER_CACHE"] = str(REPOSITORY / ".pytest_cache" / "indexer-cache"
 os.environ["XDG_DATA_HOME"] = str(REPOSITORY / ".pytest_cache" / "indexer-data")
 for name in ("INDEXER_INDEX", "INDEXER_MODEL", "CI"):  # CI=true would hide OpenVINO's telemetry.
     os.environ.pop(name, None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every child process compiles the package anew.
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -75,7 +75,7 @@ def break_encoder(fault):
 
         def encode(self, pixels, **options):
             vectors = self._real.encode(pixels, **options)
-            if self._device == FAULTS.get("slow_encoder") and times_fired("encoder") < 7:
+            if self._device == FAULTS.get("slow_encoder") and times_fired("encoder") < 6:
                 time.sleep(0.5)  # So that work is left for the other one to fail at.
             is_red = (pixels == (255, 0, 0)).all(axis=(1, 2, 3))
             match fault:
