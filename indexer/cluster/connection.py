@@ -1,6 +1,7 @@
 """The Dask client, on a thread of its own, so that no network can hold the supervisor's loop up."""
 
 import asyncio
+import contextlib
 import re
 import socket
 import threading
@@ -18,7 +19,7 @@ from indexer.workers.loop import Loop
 
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[\w:.%]+\]):([0-9]{1,5})/?", re.ASCII)
 _CONNECT_SECONDS = 5  # Dask's own default is half a minute of retrying a closed port.
-_PATIENCE = 30  # Seconds, where Dask's limit on a silent peer is switched off.
+_LEAST_PATIENCE = 11  # Seconds. Below it, Dask fails every connection.
 _ROLL_SECONDS = 0.5
 _CLOSE_SECONDS = 0.7
 
@@ -120,8 +121,14 @@ class Connection:
             raise ClusterError(
                 f"Dask cannot start ({summary(error)}). Check its YAML files and DASK_ variables."
             ) from None
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            self.patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp")) or 0
+        if self.patience < _LEAST_PATIENCE:
+            raise ClusterError(
+                f"Dask needs distributed.comm.timeouts.tcp to be a time of at least {_LEAST_PATIENCE}s. "
+                "Change it in Dask's YAML files or DASK_ variables."
+            )
         try:
-            self.patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp")) or _PATIENCE
             chosen = dask.config.get("distributed.comm.timeouts.connect", _CONNECT_SECONDS)
             timeout = _CONNECT_SECONDS if chosen == "30s" else parse_timedelta(chosen)
             async with asyncio.timeout(timeout + 1):  # Dask waits for ever for a silent port's greeting.

@@ -115,6 +115,14 @@ def test_a_cluster_that_cannot_be_used_gets_a_clear_error(run, dask, photos, mod
         no_extra = other.start(
             "build", photos, "--cluster", dask.address, "--json", env={"FENCE_HIDDEN": "distributed"}
         )
+        hasty = other.start(
+            "build",
+            photos,
+            "--cluster",
+            dask.address,
+            "--json",
+            env={"DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "0s"},
+        )
         interrupted = other.start("build", photos, "--cluster", nowhere)
         [coordinator] = wait_until(lambda: faults.workers(interrupted, "coordinator"))
         wait_until(lambda: coordinator.num_threads() > 1)
@@ -124,6 +132,7 @@ def test_a_cluster_that_cannot_be_used_gets_a_clear_error(run, dask, photos, mod
         assert "pip install '.[cluster]'" in failure(no_extra)
         assert f"Cannot reach a Dask scheduler at {nowhere}" in failure(unreachable)
         assert "it does not answer" in failure(ignored)
+        assert "timeouts.tcp to be a time of at least 11s" in failure(hasty)
         assert f"Start one with: dask worker {dask.address}" in failure(empty)
         assert not other.index.exists()
     assert run.json("status")["pending"] == 3
