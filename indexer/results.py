@@ -73,6 +73,7 @@ class BuildReport:
     skipped: int
     unreadable_folders: int
     status: Status
+    kept: int  # Failed in full quality, and kept the vector that they had.
     skipped_by_reason: dict[str, int]
     seconds: float
     stage_seconds: dict[str, float]  # scan, read, decode, encode and commit, summed over workers

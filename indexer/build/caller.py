@@ -20,6 +20,7 @@ class Tally:
     done: int = 0
     encoded: int = 0
     reused: int = 0
+    kept: int = 0
     removed: int = 0
     newly_quarantined: int = 0
     quarantined_before: int = 0

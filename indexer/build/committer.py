@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import cast
 
-from indexer.build import recovery
+from indexer.build import conviction, recovery
 from indexer.build.caller import Caller
 from indexer.build.feed import Feed
 from indexer.decode import RECIPE
@@ -16,7 +16,7 @@ from indexer.paths import Stamp
 from indexer.pipeline import blame, events
 from indexer.pipeline.events import Site, Verdict
 from indexer.pipeline.options import Options
-from indexer.store import jobs, models, quarantine, vectors
+from indexer.store import jobs, models, vectors
 from indexer.units import format_size
 
 _FRESH_NS = 10 * 10**9
@@ -40,7 +40,7 @@ class Committer:
         self._began_ns = time.time_ns()
         self._precision = ""
         # While one file is decoded, its copies wait for its vector.
-        self._wanted: dict[int, events.Hashed] = {}
+        self._digest_of: dict[int, bytes] = {}
         self._decoding: set[bytes] = set()
         self._copies: defaultdict[bytes, list[tuple[int, Stamp]]] = defaultdict(list)
 
@@ -80,25 +80,27 @@ class Committer:
     def _hashed(self, questions: list[events.Hashed], site: Site) -> None:
         digests = (question.digest for question in questions)
         known = vectors.known(self._db, digests, self._model_id, full_quality=self._options.full_quality)
+        reused: dict[int, tuple[int, int, Stamp]] = {}
         for question in questions:
-            site.answer(question.ticket, self._is_wanted(question, is_known=question.digest in known))
-        self._reuse(
-            (question.job_id, known[question.digest], question.stamp)
-            for question in questions
-            if question.digest in known and question.job_id not in self._wanted
-        )
+            job_id, content_id = question.job_id, known.get(question.digest)
+            # The first no ends a job at its site, so it must end it here too.
+            go = job_id not in reused and self._is_wanted(question, is_known=content_id is not None)
+            if content_id and not go:
+                reused.setdefault(job_id, (job_id, content_id, question.stamp))
+            site.answer(question.ticket, go)
+        self._reuse(reused.values())
 
     def _is_wanted(self, event: events.Hashed, *, is_known: bool) -> bool:
         job_id, digest = event.job_id, event.digest
         if job_id not in self._feed.in_hand:
             return False
-        if job_id in self._wanted and self._wanted[job_id].digest == digest:  # Another attempt.
+        if self._digest_of.get(job_id) == digest:  # Another attempt at the same file.
             return True
         self._let_copies_go(job_id)
         self._note_age(event.stamp)
         if not is_known and digest not in self._decoding:
             self._decoding.add(digest)
-            self._wanted[job_id] = event
+            self._digest_of[job_id] = digest
             return True
         self._tally.seconds["read"] += event.read_seconds
         if not is_known:
@@ -166,31 +168,14 @@ class Committer:
 
     def _failed(self, job_id: int, verdict: Verdict, stamp: Stamp | None) -> None:
         path = self._feed.in_hand[job_id].path
-        if stamp and (content_id := self._with_shortcuts(job_id, stamp)):
-            jobs.finish(self._db, [job_id])
-            vectors.attach(self._db, [(job_id, content_id, stamp)])
-            self._caller.notify(
-                f"Kept the earlier vector of {os.fsdecode(path)}, which fails in full quality "
-                f"({verdict.reason}): {verdict.detail}"
-            )
-        elif jobs.finish(self._db, [job_id]):
+        is_kept = conviction.keep_vector(self._db, self._caller, job_id, path, verdict)
+        if not is_kept and jobs.finish(self._db, [job_id]):
             if stamp:
                 self._note_age(stamp)
                 vectors.attach(self._db, [(job_id, None, stamp)])
-            quarantine.record(self._db, job_id, verdict, RECIPE)
-            if job_id in self.quarantined_before:
-                self._tally.quarantined_before += 1
-            else:
-                self._tally.newly_quarantined += 1
-            self._caller.notify(f"Quarantined {os.fsdecode(path)} ({verdict.reason}): {verdict.detail}")
+            is_new = job_id not in self.quarantined_before
+            conviction.put_in_quarantine(self._db, self._caller, job_id, path, verdict, is_new=is_new)
         self._done(job_id, None)
-
-    def _with_shortcuts(self, job_id: int, stamp: Stamp) -> int | None:
-        """The job's content, if it has a vector already. Trying for a better one must not lose the photo."""
-        hashed = self._wanted.get(job_id)
-        if not (self._options.full_quality and hashed and hashed.stamp == stamp):
-            return None
-        return vectors.known(self._db, [hashed.digest], self._model_id, full_quality=False).get(hashed.digest)
 
     def _lost(self, job_ids: list[int]) -> None:
         for job_id in job_ids:
@@ -217,8 +202,8 @@ class Committer:
 
     def _let_copies_go(self, job_id: int) -> None:
         """If this job will not give them a vector, each of its copies is tried for itself."""
-        if hashed := self._wanted.pop(job_id, None):
-            self._decoding.remove(hashed.digest)
-            for copy_id, _ in self._copies.pop(hashed.digest, ()):
+        if digest := self._digest_of.pop(job_id, None):
+            self._decoding.remove(digest)
+            for copy_id, _ in self._copies.pop(digest, ()):
                 if copy_id in self._feed.in_hand:
                     self._feed.offer_again(copy_id)

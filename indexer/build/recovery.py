@@ -4,11 +4,11 @@ import os
 import sqlite3
 from collections import defaultdict
 
+from indexer.build import conviction
 from indexer.build.caller import Caller
-from indexer.decode import RECIPE
 from indexer.paths import shown, split
 from indexer.pipeline import blame
-from indexer.store import jobs, quarantine
+from indexer.store import jobs
 from indexer.store.writer import Writer
 from indexer.units import count_of
 from indexer.workers import machine
@@ -49,9 +49,8 @@ def try_suspects(db: sqlite3.Connection, caller: Caller, root_ids: list[int]) ->
             verdict = blame.took_runs_down(
                 claim.deaths, oom_kill_seen=oom_kill_seen, budget=jobs.note(db, BUDGET)
             )
-            quarantine.record(db, claim.id, verdict, RECIPE)
-            caller.tally.newly_quarantined += 1
-            caller.notify(f"Quarantined {os.fsdecode(claim.path)} ({verdict.reason}): {verdict.detail}")
+            # Even if it has a vector: without verdicts, two such files would take turns for ever.
+            conviction.put_in_quarantine(db, caller, claim.id, claim.path, verdict)
         elif claim.root in root_ids:
             suspects.append(claim)
     if suspects:

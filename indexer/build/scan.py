@@ -129,6 +129,8 @@ class Scan:
             self._loop.end(self._worker)
         self._worker, self._failures, self._tally.scanning = None, 0, False
         self._has_finished = True
+        # Quarantined files may have left, gone offline or come back.
+        self._tally.quarantined_before = quarantine.count(self._db) - self._tally.newly_quarantined
         self._tally.skipped |= Counter(finding.skipped_files)  # A second scan sees the same ones again.
         self._tally.seconds["scan"] += finding.seconds
         if finding.skipped_folders:

@@ -197,6 +197,7 @@ class Supervisor:
             skipped=tally.skipped.total(),
             unreadable_folders=len(tally.unreadable_folders),
             status=status.read(self._db, building=False),
+            kept=tally.kept,
             skipped_by_reason=dict(tally.skipped),
             seconds=round(time.monotonic() - self._started, 3),
             stage_seconds={stage: round(seconds, 3) for stage, seconds in tally.seconds.items()},

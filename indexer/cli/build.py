@@ -108,6 +108,7 @@ def _summarise(report: indexer.BuildReport, where: str) -> None:
     changes = {
         "encoded": report.encoded,
         "reused": report.reused,
+        "kept as they were": report.kept,
         "removed": report.removed,
         "newly quarantined": report.newly_quarantined,
     }

@@ -7,7 +7,7 @@ from indexer.encode.catalog import Model
 from indexer.units import MB
 
 CPU_BATCH = 8  # The most that a CPU stream takes at once. More is no quicker.
-_GPU_BATCH = 256
+GPU_BATCH = 256
 _MOST_STREAMS = 16
 
 
@@ -29,10 +29,10 @@ def encoder_memory(model: Model, device: str, *, full_quality: bool, threads: in
     """
     weights, activation = model.image_weight_bytes, model.image_activation_bytes
     if device.startswith("cuda"):
-        pinned = 4 * _GPU_BATCH * model.frame.byte_count
+        pinned = 4 * GPU_BATCH * model.frame.byte_count
         return 2000 * MB + weights // 2 + pinned
     if device == "mps":  # Its memory is the host's.
-        return 1000 * MB + 2 * weights + 3 * _GPU_BATCH * activation
+        return 1000 * MB + 2 * weights + 3 * GPU_BATCH * activation
     if model.image_kind == "torch":
         return 1100 * MB + int(1.2 * weights) + 12 * CPU_BATCH * activation
     copies = 1.1 if model.image_kind == "plain" else 2.0  # OpenVINO's own files stay mapped.

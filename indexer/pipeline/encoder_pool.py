@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from indexer.encode import encoder_memory, is_cpu
+from indexer.encode.memory import CPU_BATCH, GPU_BATCH
 from indexer.errors import IndexerError, ResourceError
 from indexer.pipeline import batching, blame, messages
 from indexer.pipeline.blame import Next, Stage
@@ -24,7 +25,7 @@ _SPIN_SECONDS = 120  # Whatever it uses, or ten file timeouts.
 
 
 def batch_ceiling(settings: Settings, device: str) -> int:
-    return settings.options.batch_size or (8 if is_cpu(device) else 256)
+    return settings.options.batch_size or (CPU_BATCH if is_cpu(device) else GPU_BATCH)
 
 
 def threads_each(settings: Settings) -> int:
@@ -72,7 +73,7 @@ class EncoderPool:
             shared.model, device, full_quality=settings.options.full_quality, threads=threads_each(settings)
         )
         return Encoder(
-            device, batching.starting(8 if is_cpu(device) else 64, ceiling, self._halvings), reserve
+            device, batching.starting(CPU_BATCH if is_cpu(device) else 64, ceiling, self._halvings), reserve
         )
 
     def submit(self, image: Image) -> None:

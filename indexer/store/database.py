@@ -16,7 +16,7 @@ from indexer.workers.machine import network_file_system
 
 DATABASE_NAME = "index.db"
 APPLICATION_ID = 0x49445852  # "IDXR"
-FORMAT_VERSION = 1  # The number of migrations.
+FORMAT_VERSION = 2  # The number of migrations.
 BUSY_SECONDS = 30
 
 

@@ -21,8 +21,11 @@ def _within(root_ids: Collection[int]) -> str:
 
 
 def queue(db: sqlite3.Connection, file_id: int) -> bool:
-    """True if it had no job yet."""
-    return bool(db.execute("INSERT OR IGNORE INTO jobs (file_id) VALUES (?)", (file_id,)).rowcount)
+    """For a file that may have changed. True if it had no job yet."""
+    if db.execute("UPDATE jobs SET is_unchanged = 0 WHERE file_id = ?", (file_id,)).rowcount:
+        return False
+    db.execute("INSERT INTO jobs (file_id) VALUES (?)", (file_id,))
+    return True
 
 
 def queue_unencoded(
@@ -30,8 +33,8 @@ def queue_unencoded(
 ) -> None:
     """Queues the files whose content lacks this model's vector, or one of full quality."""
     db.execute(
-        f"""INSERT OR IGNORE INTO jobs (file_id)
-            SELECT files.id FROM files JOIN folders ON folders.id = folder_id
+        f"""INSERT OR IGNORE INTO jobs (file_id, is_unchanged)
+            SELECT files.id, 1 FROM files JOIN folders ON folders.id = folder_id
             WHERE content_id IS NOT NULL AND root_id IN ({",".join("?" * len(root_ids))}) AND NOT EXISTS (
                 SELECT 1 FROM vectors
                 WHERE content_id = files.content_id AND model_id = ? AND full_quality >= ?
@@ -103,6 +106,15 @@ def finish(db: sqlite3.Connection, file_ids: Iterable[int]) -> set[int]:
     rows = bulk.for_keys(db, "SELECT file_id FROM jobs WHERE file_id IN ({rows})", file_ids)
     bulk.execute(db, "DELETE FROM jobs WHERE file_id IN ({rows})", rows)
     return {file_id for (file_id,) in rows}
+
+
+def finish_if_encoded(db: sqlite3.Connection, file_id: int, model_id: int) -> bool:
+    """Ends the job of an unchanged file that has this model's vector, of whatever quality."""
+    query = """DELETE FROM jobs WHERE file_id = ?1 AND is_unchanged AND EXISTS (
+                   SELECT 1 FROM files CROSS JOIN vectors USING (content_id)
+                   WHERE files.id = ?1 AND model_id = ?2
+               )"""
+    return bool(db.execute(query, (file_id, model_id)).rowcount)
 
 
 def note(db: sqlite3.Connection, name: str) -> int | None:

@@ -44,7 +44,7 @@ def reason_of(db: sqlite3.Connection, file_id: int) -> str | None:
 
 
 def count(db: sqlite3.Connection) -> int:
-    return int(db.execute("SELECT count(*) FROM verdicts").fetchone()[0])
+    return int(db.execute(f"SELECT count(*) FROM {_WITH_PATHS} WHERE NOT offline").fetchone()[0])
 
 
 def listed(db: sqlite3.Connection, reason: str | None) -> list[QuarantinedFile]:

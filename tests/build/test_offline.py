@@ -170,3 +170,13 @@ def test_what_cannot_be_read_is_reported_kept_and_tried_again(index, photos, unp
         for path in (photos, *modes):
             path.chmod(0o700)
     assert counts(index.build().status) == {"indexed": 7}
+
+
+def test_progress_counts_the_quarantine_as_status_does(index, photos, tmp_path):
+    write_photo(photos / "here.jpg", 0)
+    index.quarantine_add(write_photo(tmp_path / "drive" / "kept out.jpg", 1))
+    assert index.build(photos, tmp_path / "drive").status.quarantined == 1
+    (tmp_path / "drive").rename(tmp_path / "unplugged")
+    for _ in range(2):  # The build that finds it gone, and the next.
+        updates = []
+        assert index.build(progress=updates.append).status.quarantined == updates[-1].quarantined == 0

@@ -93,9 +93,14 @@ def test_a_photo_that_fails_only_in_full_quality_stays_searchable(index, photos)
     copy = Path(shutil.copy(large, photos / "copy.jpg"))
     assert index.build(photos).status.indexed == 3
     seen = index.spy(full_quality=True, memory="800M")
-    assert f"Kept the earlier vector of {large}, which fails in full quality (too-large)" in seen.notices
-    assert (seen.changes, seen.report.newly_quarantined) == ({"encoded": 1}, 0)
+    assert f"Kept the earlier vector of {large} (too-large)" in seen.notices
+    assert (seen.changes, seen.report.kept, seen.report.newly_quarantined) == ({"encoded": 1}, 2, 0)
     assert index.paths() == [copy, large, other] and index.check().ok
+
+    with large.open("ab") as file:  # Its old vector says nothing about what it holds now.
+        file.write(b"edited")
+    report = index.build(full_quality=True, memory="800M")
+    assert (report.kept, report.newly_quarantined, index.paths()) == (1, 1, [copy, other])
 
 
 def test_a_verdict_lapses_only_when_its_file_changes_or_its_limit_is_raised(index, photos):

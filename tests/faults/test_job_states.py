@@ -173,3 +173,14 @@ class Builds(RuleBasedStateMachine):
 
 TestBuilds = Builds.TestCase
 TestBuilds.settings = settings(max_examples=40, stateful_step_count=80)
+
+
+def test_a_job_that_was_refused_is_over_whatever_else_its_site_has_asked():
+    """A node that presumes files new may hash one twice, before and after an edit, for one report."""
+    builds = Builds()
+    with builds.stack:
+        builds.attempt(0, None)
+        builds.encode()
+        known = bytes([content_of(1)])
+        builds.report(events.Hashed(0, 2, known, STAMP, 0), events.Hashed(1, 2, b"edited", STAMP, 0))
+        assert not builds.go and 2 not in builds.feed.in_hand

@@ -19,12 +19,33 @@ def spread(points):
     return points[:: max(1, len(points) // POINTS)]
 
 
-def killed(run, *arguments, **options):
-    process = run.start(*arguments, **options)
+def until_all_are_gone(process):
+    """A commit that was killed in its sync shows only once no process has the database open."""
     _, stderr = process.communicate()
-    assert process.returncode == -signal.SIGKILL, stderr
     wait_until(lambda: not tree(process))
     return stderr
+
+
+def killed(run, *arguments, **options):
+    process = run.start(*arguments, **options)
+    stderr = until_all_are_gone(process)
+    assert process.returncode == -signal.SIGKILL, stderr
+    return stderr
+
+
+def test_in_full_quality_a_crash_keeps_the_earlier_vector_and_deadly_files_do_not_take_turns(built, library):
+    crashing, before = library.paths[20], built.vectors()
+    with (
+        Poison(library.paths[3], kill_tree),
+        Poison(library.paths[55], kill_tree),
+        Poison(crashing, sending(signal.SIGSEGV)),
+    ):
+        for _ in range(6):  # At most three deaths each.
+            until_all_are_gone(built.start("build", "--full-quality"))
+        report = built.json("build", "--full-quality")
+    assert (report["kept"], report["status"]["indexed"]) == (1, 58)
+    assert built.quarantine() == {"00003.jpg": "crash", "00055.jpg": "crash"}
+    assert (built.vectors()[str(crashing)] == before[str(crashing)]).all()
 
 
 def test_a_file_that_takes_the_whole_tree_down_costs_three_deaths(run, library):
@@ -102,7 +123,7 @@ def test_a_kill_at_any_call_of_a_first_build_is_survived(run, library, disk):
     fired = 0
     for point in (points := spread(turning_points(disk.calls))):
         shutil.rmtree(run.index)
-        run.start("build", library.folder, env=disk.env(run.index, at=point)).communicate()
+        until_all_are_gone(run.start("build", library.folder, env=disk.env(run.index, at=point)))
         fired += "!" in disk.calls  # Batches differ from run to run, so the last points may not come.
         committed = library.assert_right(run.index) if (run.index / "index.db").exists() else set()
         if committed:
@@ -127,7 +148,7 @@ def test_a_kill_at_any_call_of_a_recovery_or_a_merge_is_survived(built, library,
     for point in points:
         shutil.rmtree(built.index)
         shutil.copytree(crashed, built.index)
-        built.start("build", env=disk.env(built.index, at=point)).communicate()
+        until_all_are_gone(built.start("build", env=disk.env(built.index, at=point)))
         fired += "!" in disk.calls
         assert (
             len(Index(built.index).search("anything", top=200))

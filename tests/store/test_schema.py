@@ -1,0 +1,53 @@
+import contextlib
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from indexer import Index
+from indexer.store import database
+from tests.support.library import searchable
+from tests.support.pictures import write_photos
+
+SCRIPTS = sorted((Path(__file__).parents[2] / "migrations").glob("*.sql"))
+
+
+def in_earlier_format(index, version):
+    """The same rows, in a database that only the first scripts have shaped."""
+    path = index.folder / "index.db"
+    newest = path.rename(index.folder.with_name("newest.db"))
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        db.executescript("".join(script.read_text() for script in SCRIPTS[:version]))
+        db.execute("ATTACH ? AS newest", (str(newest),))
+        query = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
+        for (table,) in db.execute(query).fetchall():
+            columns = ", ".join(row[1] for row in db.execute(f"PRAGMA main.table_info({table})"))
+            db.execute(f"INSERT INTO main.{table} SELECT {columns} FROM newest.{table}")
+        db.executescript(
+            f"""CREATE TABLE _sqlite_migrations AS SELECT * FROM newest._sqlite_migrations LIMIT {version};
+                DETACH newest; PRAGMA user_version = {version}; PRAGMA journal_mode = WAL;
+                PRAGMA application_id = {database.APPLICATION_ID}"""
+        )
+
+
+def test_the_format_version_is_the_number_of_migrations():
+    assert len(SCRIPTS) == database.FORMAT_VERSION
+
+
+@pytest.mark.parametrize("version", range(1, database.FORMAT_VERSION))
+def test_an_earlier_format_is_read_as_it_is_and_migrated_by_a_build(tmp_path, photos, model, version):
+    index, paths = Index(tmp_path / "index"), write_photos(photos, 4)
+    index.build(photos, model=model)
+    index.quarantine_add(paths[:2])
+    index.quarantine_release(paths[0])
+
+    def seen():
+        return index.status(), index.search("a cat"), set(searchable(index.folder)), index.check()
+
+    before = seen()
+    in_earlier_format(index, version)
+    assert seen() == before
+    report = index.build()
+    assert (report.encoded, report.reused, report.status.indexed, report.status.quarantined) == (0, 1, 3, 1)
+    with database.snapshot(index.folder) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (database.FORMAT_VERSION,)
