@@ -59,7 +59,8 @@ def test_serving_works_inside_an_event_loop_and_frees_its_port(library):
 
 def test_an_interrupted_script_can_serve_again_on_the_same_port(library):
     script = """if True:
-        import sys, indexer
+        import signal, sys, indexer
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
         for _ in range(2):
             try:
                 port = int(input())
