@@ -168,8 +168,12 @@ class Committer:
 
     def _failed(self, job_id: int, verdict: Verdict, stamp: Stamp | None) -> None:
         path = self._feed.in_hand[job_id].path
-        is_kept = conviction.keep_vector(self._db, self._caller, job_id, path, verdict)
-        if not is_kept and jobs.finish(self._db, [job_id]):
+        if jobs.finish_if_encoded(self._db, job_id, self._model_id):  # A redo must not lose the photo.
+            self._tally.kept += 1
+            self._caller.notify(
+                f"Kept the earlier vector of {os.fsdecode(path)} ({verdict.reason}): {verdict.detail}"
+            )
+        elif jobs.finish(self._db, [job_id]):
             if stamp:
                 self._note_age(stamp)
                 vectors.attach(self._db, [(job_id, None, stamp)])

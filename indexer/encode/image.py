@@ -24,20 +24,18 @@ _SECONDS_BETWEEN_ATTEMPTS = 30
 
 def open_image_encoder(model: Model, device: str, *, full_quality: bool, threads: int) -> "ImageEncoder":
     """`device` is one of `resolve_devices`, and `threads` is how many cores a CPU encoder may keep busy."""
-    runtime = open_runtime(model, device, threads)
-    may_reduce = bool(runtime.ladders) and may_reduce_precision(model, full_quality=full_quality)
-    return ImageEncoder(model, runtime, may_reduce=may_reduce)
-
-
-def open_runtime(model: Model, device: str, threads: int) -> Runtime:
+    runtime: Runtime
     if is_cpu(device) and model.image_kind != "torch" and importlib.util.find_spec("openvino"):
         from indexer.encode.openvino_runtime import OpenVinoRuntime
 
-        return OpenVinoRuntime(model, threads)
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # An idle thread leaves its core to the decoders.
-    from indexer.encode.torch_runtime import TorchRuntime
+        runtime = OpenVinoRuntime(model, threads)
+    else:
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # An idle thread leaves its core to the decoders.
+        from indexer.encode.torch_runtime import TorchRuntime
 
-    return TorchRuntime(model, device, threads)
+        runtime = TorchRuntime(model, device, threads)
+    may_reduce = bool(runtime.ladders) and may_reduce_precision(model, full_quality=full_quality)
+    return ImageEncoder(model, runtime, may_reduce=may_reduce)
 
 
 class ImageEncoder:

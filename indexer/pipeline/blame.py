@@ -53,8 +53,6 @@ def after_encoding(stage: Stage, *, failed: bool) -> Stage | Next:
 
 def soundness(vectors: Sequence[bytes]) -> list[bool]:
     """For each of one model's vectors, whether it is finite and of unit length."""
-    if not vectors:
-        return []
     import numpy as np  # Only once there is a vector: a rescan cannot afford the import.
 
     rows = np.frombuffer(b"".join(vectors), "<f2").astype(np.float32).reshape(len(vectors), -1)

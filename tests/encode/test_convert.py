@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from indexer.encode.image import open_image_encoder, open_runtime
+from indexer.encode.image import open_image_encoder
 from indexer.encode.query_image import QueryImageEncoder
 from indexer.encode.text import TextEncoder
 from indexer.encode.transformer import unit_length
@@ -46,7 +46,9 @@ def assert_vectors_are_open_clips(model, runtime):
     pixels = photos_for(model, 3)
     expected = open_clip_image_vectors(model.name, pixels)
     encoder = open_image_encoder(model, "cpu", full_quality=True, threads=1)
-    assert type(open_runtime(model, "cpu", 1)).__name__.lower() == f"{runtime.lower()}runtime"
+    assert (
+        type(encoder._runtime).__name__ == {"OpenVINO": "OpenVinoRuntime", "torch": "TorchRuntime"}[runtime]
+    )
     np.testing.assert_allclose(encoder.encode(pixels), expected, atol=1e-4)
     np.testing.assert_allclose(QueryImageEncoder(model).encode(pixels[:1]), expected[:1], atol=1e-4)
     np.testing.assert_allclose(
