@@ -24,7 +24,7 @@ from indexer.search import batches, blas, filters
 from indexer.store import database, lookup, members, models, sides
 from indexer.store.lookup import StoredFile
 from indexer.store.sides import Side
-from indexer.store.vector_search import Floats, Ids
+from indexer.store.vector_search import Floats, Ids, widened
 from indexer.workers.threads import Threads
 
 _BATCH, _SHARE, _PAGE = 16_384, 1024, 2048
@@ -173,7 +173,7 @@ class _Comparison:
             np.array([row[0] for row in rows], np.int64),
             np.array([(row[2], row[1]) for row in rows], np.float32).reshape(-1, 2),
             sketches.reshape(-1, alignment.SIDE, alignment.SIDE).astype(np.float32),
-            batches.widened(vectors.reshape(-1, self._model.dimensions)),
+            widened(vectors.reshape(-1, self._model.dimensions)),
         )
 
     def _fine(self, files: tuple[StoredFile, ...]) -> Floats | None:

@@ -1,1 +1,1 @@
-"""`searcher` takes a `query` through `filters`, `scoring` and `ranking` to `hits`."""
+"""`searcher` takes a `query` through `embedder`, `filters`, `scoring` and `ranking` to `hits`."""

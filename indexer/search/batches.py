@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from indexer.search.scoring import Ranking
 from indexer.store import lookup, segments, vector_search
 from indexer.store.conditions import Filters
 from indexer.store.models import StoredModel
 from indexer.store.selection import Selection
-from indexer.store.vector_search import Floats, Ids, VectorArray
+from indexer.store.vector_search import Floats, Ids, VectorArray, widened
 from indexer.workers import limits
 from indexer.workers.platform import usable_cores
 
@@ -106,14 +105,6 @@ def _ranked(
 
 def _score(ids: Ids, vectors: Floats, queries: Floats, leaders: Leaders) -> None:
     leaders.add(queries @ vectors.T, ids)
-
-
-def widened(vectors: NDArray[np.float16]) -> Floats:
-    """To fp32, several times as fast as numpy converts. The bits, moved up, are the value times 2 ** -112."""
-    bits = vectors.view("<i2").astype(np.int32)
-    bits <<= 13
-    bits &= ~0x7000_0000
-    return np.multiply(floats := bits.view(np.float32), np.float32(2.0**112), out=floats)
 
 
 def _vectors(

@@ -3,47 +3,33 @@
 import contextlib
 import os
 import sqlite3
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from indexer.decode import has_video_name
 from indexer.errors import Command, Message, ModelError, Option, PathError, UsageError
 from indexer.results import Hit, Hits
 from indexer.search import asking, batches, blas, filters, hits, language, matches, ranking, scoring
-from indexer.search.encoders import Encoders
+from indexer.search.embedder import Embedder, Known, ModelReplacedError, unknown_file
 from indexer.search.query import Term, milliseconds
 from indexer.search.stacks import Stacks
-from indexer.store import database, lookup, models, segments, shots, videos
+from indexer.store import database, lookup, models, segments, videos
 from indexer.store.conditions import Filters
 from indexer.store.models import StoredModel
 from indexer.store.selection import Selection
-from indexer.store.vector_search import Floats, mean_of
-from indexer.units import format_time
-
-if TYPE_CHECKING:
-    from indexer.decode.client import Decoders
+from indexer.store.vector_search import Floats
 
 LARGEST_THUMBNAIL = 8192
 _LEAST_JUDGED = 1000  # When only matches are wanted. They are among the best, if not in their order.
 _SPARE_MOMENTS = 256  # A video's moments score alike, and a ranking that is too short is made again alone.
-_CANCELLED = 0.01  # Of the weights' sum: what is left below this is rounding.
 _NOTHING_YET = Message(
     "No photo is in the index yet. Add some, or finish a build, with: ", Command("build", "FOLDER")
 )
 _PENDING = Message("Some files are not indexed yet.", " To see how many: ", Command("status"))
 _DAMAGED = Message("A damaged segment slowed this search. Rebuild it with: ", Command("check", "--repair"))
-
-_Known = Mapping[Term, Floats]
-
-
-class _ModelReplacedError(Exception):
-    pass
 
 
 class _Ranked:
@@ -68,9 +54,7 @@ class Searcher:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._scorer = scoring.Scorer(folder)
-        self._encoders: Encoders | None = None
-        self._decoders: Decoders | None = None
-        self._encoders_lock, self._decoders_lock = threading.Lock(), threading.Lock()
+        self._embedder = Embedder(folder)
 
     def search(
         self,
@@ -113,12 +97,12 @@ class Searcher:
                     return [Hits(notices=[_NOTHING_YET]) for _ in queries]
                 self._scorer.preload(segments.listed(db, model.id), model.dimensions)
             # Encoding can take long, so it holds no snapshot, and another model may take over meanwhile.
-            with contextlib.suppress(_ModelReplacedError), blas.one_thread():
-                known = self._vectors(model, queries[some]) if len(queries) > 1 else {}
-                vectors = [self._combine(model, terms, known) for terms in queries[some]]
+            with contextlib.suppress(ModelReplacedError), blas.one_thread():
+                known = self._embedder.vectors(model, queries[some]) if len(queries) > 1 else {}
+                vectors = [self._embedder.combine(model, terms, known) for terms in queries[some]]
                 judges = [self._judge(model, terms, known) for terms in descriptions[some]]
                 found, unreadable = [], []
-                with self._snapshot(model) as db:
+                with self._embedder.snapshot(model) as db:
                     firsts = batches.first_rankings(self._folder, db, model, vectors, wanted, deep)
                     best = partial(ranking.best, db, self._scorer, model, min_score=min_score)
                     describe = partial(hits.describe, db, filters=wanted, by_date=by_date)
@@ -135,7 +119,7 @@ class Searcher:
                     if len(queries) == 1:
                         notices += asking.hints(db, queries[0], given.asked)
                 if texts := [term.value for terms in queries[some] for term in terms if term.kind == "text"]:
-                    notices += language.hints(self._ready_encoders(model).model, texts)
+                    notices += language.hints(self._embedder.encoders(model).model, texts)
                 notices += self._damage(unreadable)
                 answers += (self._hits(its_hits, notices) for its_hits in found)
         return answers
@@ -145,9 +129,9 @@ class Searcher:
             with database.snapshot(self._folder) as db:
                 if (model := models.get(db, "active")) is None:
                     raise ModelError(Message("The index has no model yet. Run: ", Command("build", "FOLDER")))
-            with contextlib.suppress(_ModelReplacedError), blas.one_thread():
-                known = self._vectors(model, [terms])
-                rows = [self._combine(model, [term], known) for term in terms]
+            with contextlib.suppress(ModelReplacedError), blas.one_thread():
+                known = self._embedder.vectors(model, [terms])
+                rows = [self._embedder.combine(model, [term], known) for term in terms]
                 return np.array(rows, np.float32).reshape(len(terms), model.dimensions)
 
     def browse(
@@ -175,9 +159,9 @@ class Searcher:
     def stack(self, file_id: int) -> Hits:
         """In the order in which they were taken."""
         with database.snapshot(self._folder) as db:
-            if (model := _answering(db)) is None or lookup.location(db, file_id) is None:
-                raise _unknown(file_id)
-            scores = dict.fromkeys(Stacks(db, model.id).of(shots.content_of(db, file_id)), 0.0)
+            if (model := _answering(db)) is None or not (content := lookup.content_of_file(db, file_id)):
+                raise unknown_file(file_id)
+            scores = dict.fromkeys(Stacks(db, model.id).of(content), 0.0)
             found = hits.describe(db, scores, Filters())
         return self._hits(sorted(found, key=lambda hit: (str(hit.taken or ""), hit.path)), [])
 
@@ -191,13 +175,13 @@ class Searcher:
             if at_ms is None and content and videos.durations(db, [content]):
                 at_ms = videos.first_time(db, content)
         if location is None:
-            raise _unknown(file_id)
+            raise unknown_file(file_id)
         path, offline = os.fsdecode(location[0]), location[1]
         if offline and not try_offline:
             raise PathError(
                 Message(f"{path} is offline. Bring its folder back, then run: ", Command("build"))
             )
-        return self._ready_decoders().preview(path, size, at_ms)
+        return self._embedder.decoders().preview(path, size, at_ms)
 
     def thumbnails(self, found: Sequence[Hit], size: int) -> list[bytes | None]:
         """None for each that cannot be shown."""
@@ -209,26 +193,21 @@ class Searcher:
             except PathError:
                 return None
 
-        return list(Threads(self._ready_decoders().count, "thumbnail").map(attempt, found))
-
-    @contextlib.contextmanager
-    def _snapshot(self, model: StoredModel) -> Iterator[sqlite3.Connection]:
-        with database.snapshot(self._folder) as db:
-            active = models.get(db, "active")
-            if active is None or (active.id, active.fingerprint) != (model.id, model.fingerprint):
-                raise _ModelReplacedError
-            yield db
+        return list(Threads(self._embedder.decoders().count, "thumbnail").map(attempt, found))
 
     def _hits(self, found: list[Hit], notices: list[str]) -> Hits:
         return Hits(found, notices, _draw=lambda shown: hits.gallery(shown, self.thumbnails))
 
     def _judge(
-        self, model: StoredModel, described: Sequence[Term], known: _Known
+        self, model: StoredModel, described: Sequence[Term], known: Known
     ) -> Callable[[sqlite3.Connection, Sequence[int]], dict[int, bool]]:
         """A way to tell which contents match. Without a description it tells nothing."""
         if not described:
             return lambda _db, _contents: {}
-        query, everyday = self._combine(model, described, known), self._ready_encoders(model).everyday()
+        query, everyday = (
+            self._embedder.combine(model, described, known),
+            self._embedder.encoders(model).everyday(),
+        )
 
         def judge(db: sqlite3.Connection, contents: Sequence[int]) -> dict[int, bool]:
             verdicts = dict.fromkeys(contents, False)
@@ -239,96 +218,12 @@ class Searcher:
 
         return judge
 
-    def _vectors(self, model: StoredModel, queries: Sequence[Sequence[Term]]) -> _Known:
-        """Of each text and picture once: the texts in batches, and several pictures at a time."""
-        terms = {_key(term): term for terms in queries for term in terms if term.kind != "vector"}
-        texts = [key for key, term in terms.items() if term.kind == "text"]
-        others = [key for key, term in terms.items() if term.kind != "text"]
-        vectors = [*batches.threads("pictures").map(partial(self._vector, model), map(terms.get, others))]
-        if texts:
-            vectors += list(self._ready_encoders(model).texts([terms[key].value for key in texts]))
-        return dict(zip(others + texts, vectors, strict=True))
-
-    def _combine(self, model: StoredModel, terms: Sequence[Term], known: _Known) -> Floats:
-        total = np.zeros(model.dimensions)
-        for term in terms:
-            is_known = term.kind != "vector" and _key(term) in known
-            vector = known[_key(term)] if is_known else self._vector(model, term)
-            total += term.weight * vector.astype(np.float64)
-        length = np.linalg.norm(total)
-        if not np.isfinite(length):
-            raise ModelError(f"{model.name} gives no usable vector for this query. Try another.")
-        if length <= _CANCELLED * sum(abs(term.weight) for term in terms):
-            raise UsageError("The terms cancel each other out. Drop one, or change a weight, as in cat::2.")
-        return np.asarray(total / length, np.float32)
-
-    def _vector(self, model: StoredModel, term: Term) -> Floats:
-        if term.kind == "text":
-            return self._ready_encoders(model).text(term.value)
-        if term.kind == "vector":
-            if len(term.value) != model.dimensions:
-                raise UsageError(
-                    f"The vector has {len(term.value):,} numbers, and those of {model.name} have "
-                    f"{model.dimensions:,}. Give one from this index's embed or export."
-                )
-            return np.asarray(term.value, np.float32)
-        file = term.value
-        if term.is_path and (not os.path.exists(file) or has_video_name(os.fsencode(file))):
-            with self._snapshot(model) as db:
-                if file_id := filters.offline_file(db, file) or filters.unchanged_video(db, file):
-                    term = term._replace(kind="id", value=file_id)
-        digest = None if term.kind == "id" else self._ready_decoders().digest(file)
-        with self._snapshot(model) as db:
-            content = (
-                lookup.content_of_file(db, term.value)
-                if digest is None
-                else lookup.content_of_digest(db, digest)
-            )
-            if content and (stored := _stored_vector(db, model, content, term.at_ms)) is not None:
-                return stored
-            if digest is None:  # A frame between its moments is decoded.
-                if term.at_ms is None or not (location := lookup.location(db, term.value)):
-                    raise _unknown(term.value)
-                file = os.fsdecode(location[0])
-        encoders = self._ready_encoders(model)
-        return encoders.picture(self._ready_decoders().pixels(file, encoders.model.frame, term.at_ms))
-
-    def _ready_encoders(self, model: StoredModel) -> Encoders:
-        with self._encoders_lock:
-            kept = self._encoders
-            if kept is None or kept.model.fingerprint != model.fingerprint or not kept.model.folder.is_dir():
-                self._encoders = kept = Encoders(model)
-            return kept
-
-    def _ready_decoders(self) -> "Decoders":
-        from indexer.decode.client import Decoders
-        from indexer.store import members
-
-        with self._decoders_lock:
-            self._decoders = self._decoders or Decoders(partial(members.located, self._folder))
-            return self._decoders
-
     def _damage(self, unreadable: list[segments.Segment]) -> list[str]:
         if unreadable:
             with database.snapshot(self._folder) as db:
                 if set(unreadable) & set(segments.listed(db)):  # Else a merge removed them, as it may.
                     return [_DAMAGED]
         return []
-
-
-def _stored_vector(
-    db: sqlite3.Connection, model: StoredModel, content: int, at_ms: int | None
-) -> Floats | None:
-    if at_ms is not None and (duration_ms := videos.durations(db, [content]).get(content)) is not None:
-        if 0 < duration_ms < at_ms:
-            length = format_time(duration_ms / 1000)
-            raise UsageError(
-                f"The video ends at {length}, before {format_time(at_ms / 1000)}. Give an earlier time."
-            )
-        stored = videos.moment_from(db, model.id, content, at_ms)
-    else:
-        stored = b"".join(vectors for _, vectors in lookup.moments_of(db, model.id, [content]))
-    return mean_of(stored, model.dimensions) if stored else None
 
 
 def _page(
@@ -340,10 +235,6 @@ def _page(
     stacks = Stacks(db, model.id)
     contents = stacks.tops(first, page.stop)[page]
     return contents, stacks.others(contents)
-
-
-def _key(term: Term) -> Term:
-    return term._replace(weight=1.0)
 
 
 def _description(terms: Sequence[Term], *, is_required: bool) -> list[Term]:
@@ -366,7 +257,3 @@ def _description(terms: Sequence[Term], *, is_required: bool) -> list[Term]:
 def _answering(db: sqlite3.Connection) -> StoredModel | None:
     model = models.get(db, "active")
     return model if model and lookup.highest_vector_id(db, model) else None
-
-
-def _unknown(file_id: int) -> PathError:
-    return PathError(f"No indexed file has the id {file_id}. Search again for current ids.")

@@ -76,8 +76,3 @@ def with_sidecars(db: sqlite3.Connection, file_ids: Iterable[int]) -> set[int]:
     query = "SELECT file_id FROM json_each(?) CROSS JOIN sidecars ON file_id = value"
     rows = db.execute(query, (json.dumps(list(file_ids)),)) if database.has_facts(db) else ()
     return {file_id for (file_id,) in rows}
-
-
-def content_of(db: sqlite3.Connection, file_id: int) -> int:
-    """Of a file that is indexed."""
-    return int(db.execute("SELECT content_id FROM files WHERE id = ?", (file_id,)).fetchone()[0])

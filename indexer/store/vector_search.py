@@ -23,6 +23,7 @@ _ROWS_IN_CACHE = 256
 _ROWS_FETCHED = 4096
 _STRETCH_BYTES = 4 << 20  # It stays in the processor's cache between the read and the scan.
 _SPARSE = 16  # With fewer than one row in this many wanted, picking them out beats reading all.
+_SHRUNK_BY = np.float32(2.0**112)
 _FP16 = 4  # FAISS's number for this kind of quantizer.
 
 
@@ -145,20 +146,26 @@ def _top(ids: Ids, scores: Floats, count: int) -> Matches:
     return Matches(ids[rows], scores[rows])
 
 
-def _products(vectors: NDArray[np.float16], query: Floats) -> Floats:
-    """`vectors @ query`, at five times the speed of numpy's own conversion from fp16.
+def widened(vectors: NDArray[np.float16]) -> Floats:
+    """To fp32, several times as fast as numpy converts."""
+    return np.multiply(floats := _shrunk(vectors), _SHRUNK_BY, out=floats)
 
-    The bits of an fp16, moved to their places in an fp32, give exactly its value times 2 ** -112.
-    """
-    scores = np.empty(len(vectors), np.float32)
-    scaled = query * np.float32(2.0**112)
+
+def _products(vectors: NDArray[np.float16], query: Floats) -> Floats:
+    """`widened(vectors) @ query`."""
+    scores, scaled = np.empty(len(vectors), np.float32), query * _SHRUNK_BY
     for start in range(0, len(vectors), _ROWS_IN_CACHE):
         rows = slice(start, start + _ROWS_IN_CACHE)
-        bits = vectors[rows].view("<i2").astype(np.int32)
-        bits <<= 13
-        bits &= ~0x7000_0000
-        np.dot(bits.view(np.float32), scaled, out=scores[rows])
+        np.dot(_shrunk(vectors[rows]), scaled, out=scores[rows])
     return scores
+
+
+def _shrunk(vectors: NDArray[np.float16]) -> Floats:
+    """The bits of an fp16, moved to their places in an fp32, give exactly its value ÷ `_SHRUNK_BY`."""
+    bits = vectors.view("<i2").astype(np.int32)
+    bits <<= 13
+    bits &= ~0x7000_0000
+    return bits.view(np.float32)
 
 
 def _header(kind: bytes, dimensions: int, count: int) -> bytes:

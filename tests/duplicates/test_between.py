@@ -12,7 +12,8 @@ from PIL import Image, ImageOps
 
 from benchmarks.leaks import CHANGES
 from indexer import Index, PathError, UsageError
-from indexer.search.batches import Leaders, widened
+from indexer.search.batches import Leaders
+from indexer.store.vector_search import widened
 from tests.support import shards
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from indexer.facts.pairing import may_be_sidecar
 from indexer.indexing.scanner import findings
+from indexer.indexing.scanner.comparison import Comparison
 from indexer.indexing.scanner.rules import NOT_A_PHOTO, SPECIAL, Rules, Skipped
 from indexer.indexing.scanner.sidecars import ScatteredSidecars
 from indexer.paths import LARGEST_INTEGER, SEPARATOR, Stamp, shown, split
@@ -22,7 +23,7 @@ from indexer.workers.supervised import ChildFailedError, Service
 from indexer.workers.worker import ONE_THREAD, cannot_start
 
 if TYPE_CHECKING:
-    from indexer.indexing.scanner.scanner import Comparison, Scanner
+    from indexer.indexing.scanner.scanner import Scanner
 
 _VERSION = 1  # Raise it when listing improves: every archive is then listed again.
 _LIBRARIES = 96 * MB
@@ -34,7 +35,7 @@ _RETRY = "To try it again: indexer quarantine release PATH"
 class Members:
     """Compares files that come in no order of folders: an archive's, a store's, or a list's."""
 
-    def __init__(self, whole: "Comparison", root_id: int) -> None:
+    def __init__(self, whole: Comparison, root_id: int) -> None:
         self._whole, self._root_id = whole, root_id
         self._folder_ids: set[int] = set()
 
