@@ -13,7 +13,7 @@ from indexer.facts.record import Sidecars
 from indexer.indexing.scanner import findings
 from indexer.indexing.scanner.listing import Page
 from indexer.indexing.scanner.rules import NOT_A_PHOTO
-from indexer.paths import Stamp, native, split, stamp_of
+from indexer.paths import native, split
 from indexer.sources import Member
 from indexer.store import facts, files
 
@@ -65,11 +65,12 @@ class FolderSidecars:
             yield from (entry.name for entry in entries)
 
     def _stamped(self, names: list[bytes]) -> Sidecars:
-        """Inodes are left out, since some file systems number their files anew at each mount."""
+        """With no inodes, since some file systems number their files anew at each mount."""
         stamps = []
         for name in names:
             with contextlib.suppress(OSError):  # Whoever reads it will say why.
-                stamps.append(stamp_of(os.stat(native(self._folder + name)))._replace(inode=0))
+                status = os.stat(native(self._folder + name))
+                stamps.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns, 0))
         return _sidecars(names, stamps)
 
 
@@ -131,10 +132,13 @@ def _report(
         scanner.still_at(anchor)
 
 
-def _sidecars(names: list[bytes], stamps: list[Stamp]) -> Sidecars:
-    """The upper part of their stamp is the same on another machine."""
+def _sidecars(names: list[bytes], stamps: Iterable[tuple[int, int, int, int]]) -> Sidecars:
+    """The upper part of their stamp is the same on another machine. A rescan makes one for every photo."""
     if not names:
         return _NONE
-    portable = [(stamp.size, stamp.mtime_ns // 10**9) for stamp in stamps]
-    upper, lower = (zlib.crc32(repr(part).encode()) for part in (portable, (names, stamps)))
-    return Sidecars(b"\0".join(names), upper << 31 | lower >> 1 | 1)
+    joined = b"\0".join(names)
+    upper, lower = 0, zlib.crc32(joined)
+    for stamp in stamps:
+        upper = zlib.crc32(b"%d %d " % (stamp[0], stamp[1] // 10**9), upper)
+        lower = zlib.crc32(b"%d %d %d %d " % stamp, lower)
+    return Sidecars(joined, upper << 31 | lower >> 1 | 1)
