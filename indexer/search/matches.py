@@ -1,9 +1,9 @@
 """Whether a photo shows what was asked for, or is only the closest that there is.
 
 A cosine has no scale of its own. But a photo's cosines with a few hundred everyday descriptions give it
-one: nearly all of those are wrong, so they show how a wrong description scores. A query matches when it
-stands well above them. That needs no number for each model, only the descriptions' vectors, which are
-made once. Run as a child, this module makes them.
+one: nearly all of those are wrong, so they show how a wrong description scores, and the best show what
+a fitting one does. A query matches when it stands well above the first and near the second. That needs no
+number for each model, only the descriptions' vectors, which are made once. Run as a child, this makes them.
 """
 
 import contextlib
@@ -21,13 +21,17 @@ from indexer.models import Model
 from indexer.store.vector_search import Floats
 
 MODULE = "indexer.search.matches"
-DEVIATIONS = 3.25
+_DEVIATIONS = 3.1
+_RIVALS, _SHARE_OF_THEIR_LEAD = 3, 0.9
 _DESCRIPTIONS = Path(__file__).with_name("everyday.txt")
 
 
 def matching(photos: Floats, query: Floats, everyday: Floats) -> list[bool]:
-    wrong = photos @ everyday.T
-    return list((photos @ query >= wrong.mean(axis=1) + DEVIATIONS * wrong.std(axis=1)).tolist())
+    scores = np.sort(photos @ everyday.T)
+    usual = scores.mean(axis=1)
+    rivals_lead = scores[:, -_RIVALS:].mean(axis=1) - usual
+    lead_needed = np.maximum(_DEVIATIONS * scores.std(axis=1), _SHARE_OF_THEIR_LEAD * rivals_lead)
+    return list((photos @ query - usual >= lead_needed).tolist())
 
 
 def cache_path(fingerprint: str) -> Path:

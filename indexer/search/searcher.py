@@ -204,10 +204,8 @@ class Searcher:
         """A way to tell which contents match. Without a description it tells nothing."""
         if not described:
             return lambda _db, _contents: {}
-        query, everyday = (
-            self._embedder.combine(model, described, known),
-            self._embedder.encoders(model).everyday(),
-        )
+        query = self._embedder.combine(model, described, known)
+        everyday = self._embedder.encoders(model).everyday()
 
         def judge(db: sqlite3.Connection, contents: Sequence[int]) -> dict[int, bool]:
             verdicts = dict.fromkeys(contents, False)

@@ -70,6 +70,13 @@ def test_the_verdict_does_not_depend_on_a_models_scale_or_offset():
     assert matches.matching(photos, shared + query / 9, shared + everyday / 9) == verdicts
 
 
+def test_a_query_that_everyday_descriptions_far_outdo_is_no_match():
+    everyday, query = np.eye(301)[:300], np.eye(301)[300]
+    noise = np.random.default_rng(0).standard_normal(301) / 100
+    alone, outdone = noise + 0.3 * query, noise + 0.3 * query + 0.4 * everyday[:3].sum(axis=0)
+    assert matches.matching(np.array([alone, outdone]), query, everyday) == [True, False]
+
+
 def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
     monkeypatch.setenv("INDEXER_CACHE", str(tmp_path))
     calls = []
