@@ -13,6 +13,7 @@ from indexer.encode.weights import Array
 QUICK_GELU_SLOPE = 1.702
 WORDS = "token_embedding.weight"
 POOL = "attn_pool."  # SigLIP has no class token: one learnt query attends to the patches at the end.
+_FEW_ROWS, _STRIP = 16, 32
 # SigLIP's image tower is timm's, which calls the same layers by other names.
 _TIMM_NAMES = {
     "patch_embed.proj.": "conv1.",
@@ -115,6 +116,20 @@ def pool_query(weights: Mapping[str, Array]) -> Array:
     return query
 
 
+def product(rows: Array, weight: Array) -> Array:
+    """`rows @ weight.T`. OpenBLAS first copies a large matrix, which for one query costs more than the sums.
+
+    With AVX-512 it takes small strips as they are. Its kernels go by four rows.
+    """
+    count, width = rows.shape
+    if not 1 < count <= _FEW_ROWS or len(weight) % _STRIP:
+        return np.asarray(rows @ weight.T)
+    padded = np.zeros((count + -count % 4, width), rows.dtype)
+    padded[:count] = rows
+    columns = weight.reshape(-1, _STRIP, width) @ padded.T
+    return np.ascontiguousarray(columns.reshape(len(weight), -1).T[:count])
+
+
 def unit_length(vectors: Array) -> Array:
     """A row of zeros, which has no direction, comes out as NaN."""
     with np.errstate(all="ignore"):
@@ -166,7 +181,7 @@ class _Layers:
         rows = inputs.reshape(-1, inputs.shape[-1])
         if self._observe and len(rows) > len(inputs):
             self._observe(name, rows)
-        outputs: Array = rows @ self._weights[f"{name}weight"].T
+        outputs = product(rows, self._weights[f"{name}weight"])
         outputs += self._weights[f"{name}bias"]
         return outputs.reshape(*inputs.shape[:-1], -1)
 

@@ -79,7 +79,8 @@ def _test(
                 found.scores[content], found.vector_ids[content] = score, vector_id
                 if len(found.scores) == count:
                     return found, True
-        start, end = end, 4 * end
-        if may_give_up and selection.has_fewer_files_than(end * _LISTED_PER_TESTED):
+        enough = end * (count + count // 4 + 1) // max(1, len(found.scores))  # If they go on passing so.
+        start, end = end, max(end + count // 4 + 1, min(enough, 4 * end))
+        if may_give_up and enough > end and selection.has_fewer_files_than(end * _LISTED_PER_TESTED):
             return found, False
     return found, ranking.is_complete

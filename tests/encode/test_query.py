@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from indexer.encode.query import TextEncoder
 from indexer.encode.tokenizer import open_tokenizer
+from indexer.encode.transformer import product
 from tests.encode.support import open_clip_text_vectors, prepare
 from tests.support.models import tiny_model
 
@@ -97,3 +98,11 @@ open_image_encoder(model, "cpu", full_quality=False, threads=1).encode(pixels)
 assert not {"torch", "huggingface_hub", "openvino_telemetry"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, tiny.name], check=True)
+
+
+@pytest.mark.parametrize("outputs", [32, 40, 96])
+def test_a_product_is_the_same_for_any_number_of_rows(outputs):
+    numbers = np.random.default_rng(0).integers(-9, 9, (20 + outputs, 24)).astype(np.float32)
+    for count in range(1, 20):
+        rows, weight = numbers[:count], numbers[20:]
+        assert np.array_equal(product(rows, weight), rows @ weight.T)
