@@ -65,6 +65,20 @@ def test_workers_that_cannot_boot_are_not_started_without_end(run, library, sabo
     library.assert_complete(run.index)
 
 
+def test_decoders_that_are_killed_together_as_they_start_do_not_end_the_build(run, library, sabotage):
+    process = run.start("build", library.folder, "--workers", 8, env=sabotage.env(first_decoders_stick=8))
+    wait_until(lambda: sabotage.fired("first_decoders_stick") == 8)
+    [supervisor] = workers(process, "supervisor")
+    supervisor.suspend()  # So that it hears of all the deaths at once.
+    for decoder in workers(process, "decoder"):
+        decoder.kill()
+    wait_until(lambda: not workers(process, "decoder"))
+    supervisor.resume()
+    assert "Going on with 1." in process.communicate()[1]
+    assert process.returncode == 0
+    library.assert_complete(run.index)
+
+
 def test_without_memory_to_fork_a_build_goes_on_with_fewer_decoders_or_stops(run, library, sabotage):
     failure = run.json("build", library.folder, env=sabotage.env(decoders_allowed=0), expect=1)
     assert "Cannot allocate memory" in failure["message"]

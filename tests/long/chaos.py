@@ -143,7 +143,7 @@ class Chaos:
         committed = self.library.assert_right(index.folder)
         assert committed >= self._committed, "a committed vector was lost"
         assert len(index.search("anything", top=20)) == min(20, len(committed))
-        assert index.check().problems == ()
+        assert index.check(sample=0).problems == ()  # Every vector has just been compared.
         self._committed = committed
         lost = [moment for path, moment in run.finished.items() if path not in committed]
         self.most_files_lost = max(self.most_files_lost, len(lost))

@@ -24,6 +24,7 @@ _SOURCE_LIBRARIES = 128 * MB  # Arrow's and botocore's, mostly mapped, which a c
 class Decoder:
     child: Supervised = field(init=False)
     row: int  # Of the scoreboard.
+    starts_alone: bool
     chunks: deque[dict[int, Task]] = field(default_factory=deque)  # The one in hand, and one queued.
     allowance: int = 0  # Zero while it is idle.
     held: int = 0  # Between chunks, for archives and stores: their libraries, and Parquet's pages.
@@ -98,7 +99,7 @@ class Processes:
 
     def _start(self) -> None:
         context, options = self._context, self._context.options
-        self.all.append(decoder := Decoder(self._free_rows.pop()))
+        self.all.append(decoder := Decoder(self._free_rows.pop(), starts_alone=self._most == 1))
         decoder.child = Supervised(
             context.loop,
             MODULE,
@@ -133,9 +134,9 @@ class Processes:
             self._on_failure(decoder, failure)  # While its row still names the file.
         self._remove(decoder)
         if not decoder.is_ready:
-            self._failed_to_start(f"it {failure}")
+            self._failed_to_start(decoder, f"it {failure}")
 
-    def _failed_to_start(self, cause: str) -> None:
+    def _failed_to_start(self, decoder: Decoder, cause: str) -> None:
         self._start_failures += 1
         if self._start_failures < _START_FAILURES:
             return
@@ -145,7 +146,10 @@ class Processes:
             self._most = working
         elif self._most > 1:
             self._most = 1  # They may have failed for starting together.
-        elif not self.all and self._start_failures > _START_FAILURES + 1:
+            self._context.notify(f"Several decoders could not start ({cause}). Going on with 1.")
+        elif not decoder.starts_alone:
+            self._start_failures -= 1  # However many one blow has struck, one must get its tries alone.
+        elif self._start_failures > _START_FAILURES + 1:
             raise cannot_start("a decoder", cause)
 
     def shed_surplus(self, wanted: int) -> None:

@@ -263,6 +263,9 @@ if FAULTS.get("cannot_boot") == ROLE:
 if FAULTS.get("freezes_once") == ROLE and not times_fired("freezes_once"):
     fire("freezes_once")
     os.kill(os.getpid(), signal.SIGSTOP)
+if ROLE == "decoder" and times_fired("first_decoders_stick") < FAULTS.get("first_decoders_stick", 0):
+    fire("first_decoders_stick")
+    time.sleep(3600)
 if ROLE == "decoder" and "hogs" in FAULTS:
     hog(FAULTS["hogs"])
 if ROLE == "encoder" and "encoder" in FAULTS:
