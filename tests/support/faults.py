@@ -6,9 +6,20 @@ import signal
 from pathlib import Path
 
 import psutil
+import pytest
 
 from benchmarks.harness import wait_until as wait_until
 from benchmarks.poison import Poison as Poison
+
+needs_leases = pytest.mark.skipif(not psutil.LINUX, reason="needs Linux's file leases")
+
+
+def hold(file):
+    """Whoever opens it now waits."""
+    import fcntl
+
+    fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # SIGIO would end this process.
+    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
 
 
 def sending(number):

@@ -7,6 +7,7 @@ import zipfile
 
 from playwright.sync_api import expect
 
+from tests.support.faults import hold, needs_leases
 from tests.support.pictures import write_photo, write_photos
 from tests.web.browsing import shows_only, tile, tool
 from tests.web.serving import served
@@ -97,6 +98,22 @@ def test_the_page_releases_a_file_and_builds(page, run, photos, built):
     page.locator("#notices").get_by_text("Build now").click()
     shows_only(page, paths)
     expect(page.locator("#summary")).to_have_text("3 photos indexed")
+
+
+@needs_leases
+def test_the_page_stops_its_build_and_the_next_one_goes_on(page, photos, built):
+    paths = write_photos(photos, 2)
+    with served(built(), manage=True) as site:
+        page.goto(site.address)
+        paths.append(write_photo(photos / "slow.jpg", 9))
+        with paths[-1].open() as slow:
+            hold(slow)
+            tool(page, "Build now")
+            expect(page.locator("#summary")).to_have_text("Indexing: 2 of 3 photos")
+            tool(page, "Stop the build")
+            expect(page.locator("#summary")).to_have_text("2 photos indexed · 1 pending")
+        page.locator("#notices").get_by_text("Build now").click()
+        shows_only(page, paths)
 
 
 @contextlib.contextmanager

@@ -1,14 +1,13 @@
 """The page stays true while the library, the network and the server change under it."""
 
-import fcntl
 import os
 import shutil
 import signal
 
-import pytest
 from playwright.sync_api import expect
 
 import indexer
+from tests.support.faults import hold, needs_leases
 from tests.support.pictures import write_photo, write_photos
 from tests.web.browsing import (
     box,
@@ -24,14 +23,6 @@ from tests.web.browsing import (
     tile,
 )
 from tests.web.serving import served
-
-needs_leases = pytest.mark.skipif(not hasattr(fcntl, "F_SETLEASE"), reason="needs Linux's file leases")
-
-
-def hold(file):
-    """Whoever opens it now waits."""
-    fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # SIGIO would end this process.
-    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
 
 
 def test_an_edit_and_a_rename_show_after_a_build_in_the_grid_and_the_large_view(page, photos, built):

@@ -1,7 +1,5 @@
 """What the server says of the index and its drives, and the builds that it starts."""
 
-import fcntl
-import signal
 import threading
 import time
 
@@ -10,6 +8,7 @@ import pytest
 import indexer
 from indexer.store.browsing import Anchor
 from indexer.web import presence
+from tests.support.faults import hold, needs_leases
 from tests.support.pictures import write_photo, write_photos
 from tests.web.serving import served
 
@@ -47,13 +46,12 @@ def test_only_a_file_in_quarantine_is_released_and_never_a_folder(album_site, al
     assert album.index.status().quarantined == 1
 
 
-@pytest.mark.skipif(not hasattr(fcntl, "F_SETLEASE"), reason="needs Linux's file leases")
+@needs_leases
 def test_a_build_runs_once_and_ends_in_good_order_when_told_or_with_the_server(photos, built):
     write_photos(photos, 1)
     index = built()
-    with write_photo(photos / "slow.jpg", 9).open() as slow:  # Whoever opens it now waits.
-        fcntl.fcntl(slow, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(slow, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    with write_photo(photos / "slow.jpg", 9).open() as slow:
+        hold(slow)
         with served(index, manage=True) as site:
             site.json("/api/build", **AS_THE_PAGE)
             assert site.json("/api/build", expect=409, **AS_THE_PAGE)["error"] == "busy"
