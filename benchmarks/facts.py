@@ -209,15 +209,18 @@ def _share_found(pairs: Sequence[tuple[str, str]]) -> str:
 
 
 def ocr_speed(bench: Bench) -> Iterator[Line]:
-    count = bench.sizes.extra // 3
-    ours, theirs, read = _both_ways(bench, photos.mixed(bench.work, count, bench.samples))
-    yield Line(
-        f"`--ocr` on ordinary photos against plain rapidocr ({count} files; CPU time, with start-up)",
-        f"{theirs / ours:.1f}×: {ours:.0f} s against {theirs:.0f} s; "
-        f"finds {_share_found([*read.values()])} of its words",
-        "≥ 3×",
-        theirs / ours >= 3,
-    )
+    for what, make, count in (
+        ("camera photos", photos.camera, bench.sizes.extra // 5),
+        ("web-size photos", photos.web_size, 2 * bench.sizes.extra // 3),
+    ):
+        ours, theirs, read = _both_ways(bench, make(bench.work, count, bench.samples))
+        yield Line(
+            f"`--ocr` on {what} against plain rapidocr ({count} files; CPU time, with start-up)",
+            f"{theirs / ours:.1f}×: {ours:.0f} s against {theirs:.0f} s; "
+            f"finds {_share_found([*read.values()])} of its words",
+            "≥ 3×",
+            theirs / ours >= 3,
+        )
 
 
 def ocr_words(bench: Bench) -> Iterator[Line]:
