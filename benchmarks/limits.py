@@ -25,7 +25,7 @@ MEASURED: dict[str, dict[str, float]] = {
     "AVX2": {"camera": 1.73, "web": 1.93, "progressive": 2.28, "heic": 6.4},
     "AVX-512 without VNNI": {},
     "VNNI": {"camera": 2.0, "web": 3.0},
-    "AMX": {},
+    "AMX": {"camera": 2.04, "web": 3.37, "progressive": 2.94, "heic": 11.58},
 }
 _FLAGS = ("avx2", "avx512f", "avx512_vnni", "amx_int8")  # What a CPU of each class reports.
 _MARGIN = 0.9
