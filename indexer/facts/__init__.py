@@ -10,5 +10,5 @@ Importing this package loads nothing, since every search needs `record` and `wor
 """
 
 # Raise one when its reader improves: the next build then reads every file again.
-VERSION = 1
-TEXT_VERSION = 1
+VERSION = 2
+TEXT_VERSION = 2

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from indexer.decode import Picture
 
 DECODER_BYTES = 1300 * MB  # The libraries, their models, and what the largest piece takes, which they keep.
-INSTALL = "pip install 'indexer[ocr]'"
+INSTALL = 'pip install ".[ocr]", in the folder of its source'
 LONGEST_TEXT = 100_000
 
 _GLANCE_SIDE, _GLANCE_KERNELS = 448, 1000
@@ -78,6 +78,7 @@ class TextReader:
         )._load_det_model()
         runtime.Core = lambda: shared_cores[1]
         self._read = engine()
+        self._classify, self._read.cls_and_rotate = self._read.cls_and_rotate, self._upright
         probe = Image.new("RGB", (320, 160), "white")
         ImageDraw.Draw(probe).text((20, 50), "probe", "black", font_size=48)
         # A broken installation must fail here, before a file can be blamed.
@@ -114,6 +115,15 @@ class TextReader:
             return True
         found = self._read.recognize_txt([get_rotate_crop_image(pixels, box.astype("float32"))])
         return len(found.txts[0].strip()) > 1
+
+    def _upright(self, lines: list[Any]) -> tuple[list[Any], Any]:
+        """The classifier turns many a long, upright line over, so each that it turns is read both ways."""
+        turned, verdicts = self._classify(lines)
+        for number, (line, other) in enumerate(zip(lines, turned, strict=True)):
+            if (line != other).any():
+                as_it_is, turned_over = self._read.recognize_txt([line, other]).scores
+                turned[number] = other if turned_over > as_it_is else line
+        return turned, verdicts
 
     def _texts(self, image: "Image") -> Iterator[str]:
         return (text for text, _ in self._lines(image))

@@ -4,6 +4,7 @@ import shutil
 import signal
 
 import pytest
+from PIL import Image, ImageDraw
 
 from indexer import Index, ResourceError, UsageError
 from indexer.facts import text
@@ -42,6 +43,23 @@ def test_words_are_read_after_the_vectors_and_no_failure_costs_a_photo(run, phot
     assert index.show(long).text.split() == numbers  # Each once, though the pieces overlap.
     assert [index.show(path).text for path in (killer, plain, crasher)] == ["Harbour", "", None]
     assert index.search(text_="zipped")[0].path == photos / "a.zip" / "b.png"
+
+
+def test_long_lines_are_read_whichever_way_up_they_are(run, photos):
+    lines = [
+        "Dear Mr Smith, please find the tenancy agreement enclosed with this letter. The",
+        "deposit of nine hundred pounds is payable before the keys are handed over, and the",
+        "landlord will arrange an inspection of the boiler during February. Should you wish to",
+        "keep a bicycle in the cellar, kindly tell the caretaker, who lives on the ground",
+    ]
+    letter = Image.new("RGB", (1400, 600), "white")
+    ImageDraw.Draw(letter).text((40, 40), "\n".join(lines), "black", font_size=24, spacing=20)
+    letter.save(photos / "upright.png")
+    write_words(photos / "turned.png", ["Harbour"])
+    Image.open(photos / "turned.png").rotate(180).save(photos / "turned.png")
+    run("build", photos, "--ocr", "--workers", 1)
+    assert run.json("show", photos / "upright.png")["text"].splitlines() == lines
+    assert run.json("show", photos / "turned.png")["text"] == "Harbour"
 
 
 def test_too_small_a_budget_or_no_package_is_explained_and_the_photos_are_indexed(tmp_path, photos, model):
