@@ -29,8 +29,8 @@ _XMP_PLACE = "Iptc4xmpCore:Location", "photoshop:City", "photoshop:State", "phot
 _IPTC_START = re.compile(rb"\A(?=\x1c[\x01\x02])|8BIM\x04\x04(?s:.{6,260}?)(?=\x1c[\x01\x02])")
 # What cameras write where a person would put a caption.
 _NO_CAPTION = re.compile(
-    r"(?i)[\w .-]*digital (still )?camera|(sony|minolta|sanyo) dsc|samsung( csc)?|<[^>]*>|dcim[\\/].*"
-    r"|default|untitled|exif_jpeg_\w+|(lead|jpeg) technologies.*|camera|[a-z]{2,3}|\W*"
+    r"(?i)(?-i:[A-Z\d .-]*)digital (still )?camera|(sony|minolta|sanyo) dsc|samsung( csc)?|<[^>]*>"
+    r"|dcim[\\/].*|default|untitled|exif_jpeg_\w+|(lead|jpeg) technologies.*|camera|(?-i:[a-z]{2,3})|\W*"
 )
 _COORDINATE = re.compile(r"([NSEW]?)\s*([-+]?[\d.]+)(?:,\s*([\d.]+))?(?:,\s*([\d.]+))?\s*([NSEW]?)")
 

@@ -27,6 +27,7 @@ _DATE = re.compile(
     rb"(?:\D{0,3}(\d\d|\d(?!\d))[-:._]? ?(\d\d?)(?:[-:._]? ?(\d\d?)(?:[.,](\d+))?)?(?: ?([AP])M)?|(?!\d))",
     re.IGNORECASE,
 )
+_WITHOUT_A_DAY = re.compile(rb"(\d{4})(?:[-:]?(\d\d)(?:00)?)?")  # As scans are dated. IPTC pads with zeros.
 _UNSET_CLOCKS = "1969-12-31", "1970-01-01", "2002-12-08 12:00:00"  # The last is built into many phones.
 _IPTC_DATE, _IPTC_TIME = re.compile(rb"\x1c\x027\0\x08(\d{8})"), re.compile(rb"(?s)\x1c\x02<\0.(\d{6})")
 _LONGEST_TEXT = 200
@@ -130,7 +131,9 @@ def date_in(*texts: str) -> str | None:
 
 def _date(text: bytes, fraction: bytes = b"") -> tuple[str, float | None] | None:
     """The time as it is written, in whatever zone, and its fraction of a second."""
-    if match := _DATE.match(text):
+    if vague := _WITHOUT_A_DAY.fullmatch(text):
+        year, month, day, hour, minute, second = int(vague[1]), int(vague[2] or 0) or 1, 1, 0, 0, 0
+    elif match := _DATE.match(text):
         year, month, day, hour, minute, second = map(int, match.groups(b"0")[:6])
         fraction = match[7] or fraction
         if match[8] and hour <= 12:
@@ -147,7 +150,7 @@ def _date(text: bytes, fraction: bytes = b"") -> tuple[str, float | None] | None
     except (ValueError, OverflowError):  # A camera whose clock was never set writes zeros.
         return None
     taken, digits = moment.isoformat(" "), re.match(rb"\s*(\d{1,9})", fraction)
-    if not 1800 <= year < 2200 or taken.startswith(_UNSET_CLOCKS):
+    if not 1800 <= year < 2200 or (taken.startswith(_UNSET_CLOCKS) and not vague):
         return None
     return taken, float(b"0." + digits[1]) if digits else None
 

@@ -16,7 +16,7 @@ _SECONDS = re.compile(
     r"(?:fb_img_|mmexport|wx_camera_|microMsg\.|kakaotalk_|line_)(1[2-9]\d{8})\d{3}(?!\d)", re.I
 )
 _TELEGRAM_EXPORT = re.compile(r"@(\d\d)-(\d\d)-(\d{4})(?=_)")  # Elsewhere, 04-03 may be either way round.
-_HASH = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-|(?=[0-9]*[a-f])[0-9a-f]{20}")
+_HASH = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[-0-9a-f]*|(?=[0-9]*[a-f])[0-9a-f]{20,}")
 _SCREENSHOT = re.compile(
     r"screen[-_ ]?(shot|capture|clip)|bildschirmfoto|capture d'ecran|captura de (pantalla|tela|ecra)"
     r"|schermata|istantanea schermo|scherm\xad?afbeelding|skarmavbild|skaermbillede|skjermbilde|zrzut ekranu"
@@ -35,8 +35,9 @@ class Named(NamedTuple):
 def read(name: str) -> Named:
     name = _TELEGRAM_EXPORT.sub(r"@\3-\2-\1", folded(name))
     is_screenshot = bool(_SCREENSHOT.search(name))
-    if not _FOUR_DIGITS.search(name) or _HASH.search(name):
+    if not _FOUR_DIGITS.search(name):
         return Named(is_screenshot=is_screenshot)
+    name = _HASH.sub("#", name)
     if (counted := _SECONDS.match(name)) and int(counted[1]) < time.time():
         return Named(None, int(counted[1]), is_screenshot)
     days = (

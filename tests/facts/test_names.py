@@ -10,6 +10,7 @@ DATED = {
     "20190608_101112(0).jpg": "2019-06-08 10:11:12",
     "PXL_20210927_071252123.PORTRAIT.jpg": "2021-09-27 07:12:52",
     "IMG20190608101112.jpg": "2019-06-08 10:11:12",
+    "Screenshot_2022-03-04-10-11-12-45_6012fa4d4ddec268fc5c7112cbb265e7.jpg": "2022-03-04 10:11:12",
     "WP_20140309_001.jpg": "2014-03-09 00:00:00",
     "IMG-20140309-WA0003.jpg": "2014-03-09 00:00:00",
     "WhatsApp Image 2020-02-29 at 9.05.01 PM.jpeg": "2020-02-29 21:05:01",
@@ -72,5 +73,5 @@ def test_messengers_that_count_seconds():
 
 
 def test_screenshots():
-    assert sum(names.read(name).is_screenshot for name in DATED) == 8
+    assert sum(names.read(name).is_screenshot for name in DATED) == 9
     assert names.read("Screenshot (12).png").is_screenshot and not names.read("sunscreen.jpg").is_screenshot
