@@ -125,8 +125,10 @@ def search(
         output.notice(verdict)
     for notice in hits.notices or ([] if hits else ["No photo matches."]):
         output.notice(notice)
+    if is_listing and len(hits) == top and opened.search(top=1, offset=top, stack=stack, **filters):
+        output.notice(f"These are the newest {top:,}. For more, give a larger --top.")
     if sheet is not None:
-        output.notice(f"Wrote {Path(sheet).absolute()}" if hits else "So no sheet was written.")
+        output.notice(f"Wrote {Path(sheet).expanduser().absolute()}" if hits else "So no sheet was written.")
     if hits and (copy_to is not None or link_to is not None):
         places = [hit.collected for hit in hits if hit.collected]
         if len(places) < len(hits):
@@ -141,10 +143,10 @@ def _verdict(hits: indexer.Hits) -> str | None:
         return None
     if not (count := sum(bool(hit.match) for hit in hits)):
         return _NO_MATCH
-    which = "the first" if all(hit.match for hit in hits[:count]) else "of these,"
-    return (
-        f"Only {which} {count:,} {'matches' if count == 1 else 'match'}. The others are merely the closest."
-    )
+    verb = "matches" if count == 1 else "match"
+    if all(hit.match for hit in hits[:count]):
+        return f"Only the first {count:,} {verb}. The others are merely the closest."
+    return f"Only {count:,} of these {verb}. To leave out the others, add --matches."
 
 
 def _hit_lines(hits: indexer.Hits, *, dated: bool, scored: bool) -> list[str]:

@@ -33,10 +33,14 @@ from indexer.workers.worker import serve
 TOWN_KM, LAND_KM = 25, 150  # Farther than the first, only the region is named. Beyond the second, nothing.
 
 _LAYOUT = 2
-_LEAST_CITY, _TIMES_A_DISTRICT = 100_000, 3  # In people.
+_LEAST_CITY, _LEAST_BOROUGH, _TIMES_A_DISTRICT = 100_000, 400_000, 3  # In people.
 _CITY_KM = 0.009  # Times the root of its population: 13 km for Paris, 18 for Los Angeles, 27 for London.
 _LANGUAGES = "ar ca cs da de el en es fi fr he hu id it ja ko nb_NO nl pl pt pt_BR ro ru sv tr uk zh_CN zh_TW"
 _SHORT_NAMES = {"US": ["USA", "US"], "GB": ["UK", "Great Britain"], "AE": ["UAE"]}
+_KIND_OF_REGION = re.compile(
+    r"^((State|Province) of|City state) | (Region|Province|County|Prefecture|Oblast|Department|District"
+    r"|Municipality|State|Parish|Governorate)$"
+)
 _KEY = re.compile(r'[{,]\s*"\d+":\s*')
 
 
@@ -168,13 +172,13 @@ class Gazetteer:
             return key
 
         def area_of(town: _Town | None) -> str | None:
-            return area(str(town.id), [town.name, *town.names.split("\n")]) if town else None
+            return area(str(town.id), self._names_of(town)) if town else None
 
         nearest = _Town._make(
             self._db.execute("SELECT * FROM towns WHERE id = ?", (abs(place_id),)).fetchone()
         )
         town = nearest if place_id > 0 else None
-        city, code = town and self._city_around(town), nearest.country
+        city, code = town and next(iter(self._cities_around(town)), None), nearest.country
         query = "SELECT name FROM regions WHERE code = ?"
         (region,) = self._db.execute(query, (nearest.region,)).fetchone() or (None,)
         country = self._countries.get(code, code)
@@ -187,12 +191,22 @@ class Gazetteer:
             nearest.zone,
             area_of(town),
             area_of(city),
-            region and area(nearest.region, self._translations.of_region(code, region)),
+            region and area(nearest.region, self._translations.of_region(nearest.region, region)),
             area(code, self._translations.of_country(code, country)),
         )
 
-    def _city_around(self, town: _Town) -> _Town | None:
-        """GeoNames lists districts as towns. One is taken to belong to a far larger town that it is near."""
+    def _names_of(self, town: _Town) -> Iterator[str]:
+        """With its borough's. GeoNames gives Manhattan as a name of all New York City too."""
+        query = f"SELECT name FROM towns WHERE region = ? AND population >= {_LEAST_CITY}"
+        taken = {words.of_place(name) for (name,) in self._db.execute(query, (town.region,))}
+        yield town.name
+        yield from (name for name in town.names.split("\n") if words.of_place(name) not in taken)
+        for borough in self._cities_around(town)[1:2]:
+            if borough.population >= _LEAST_BOROUGH:
+                yield from self._names_of(borough)
+
+    def _cities_around(self, town: _Town) -> list[_Town]:
+        """Largest first. GeoNames lists districts as towns, so one belongs to far larger towns nearby."""
         rows = self._db.execute(
             f"SELECT * FROM towns WHERE region = ? AND population >= {_LEAST_CITY} AND population >= ?",
             (town.region, _TIMES_A_DISTRICT * town.population),
@@ -203,7 +217,7 @@ class Gazetteer:
             if (city.county == town.county or not (city.county and town.county))
             and km_between(*town[1:3], *city[1:3]) <= _CITY_KM * math.sqrt(city.population)
         )
-        return max(cities, key=lambda city: city.population, default=None)
+        return sorted(cities, key=lambda city: -city.population)
 
 
 class _Translations:
@@ -241,9 +255,11 @@ class _Translations:
             for spelling in names
         }
 
-    def of_region(self, code: str, name: str) -> Iterator[str]:
+    def of_region(self, region: str, name: str) -> Iterator[str]:
         """The two lists share no key, and ISO's has Tuscany only as Toscana, so the closest name wins."""
-        short = re.sub(r"^(State|Province) of | (Region|Province|County|Prefecture|Oblast)$", "", name)
+        code, _, initials = region.partition(".")
+        short = _KIND_OF_REGION.sub("", name)
+        yield from [initials] * (code == "US")
         spellings = self._regions.get(code) or self._regions.setdefault(code, self._regions_of(code))
         key = words.of_place(short)
         closest = [key] if key in spellings else difflib.get_close_matches(key, spellings, 1, 0.7)

@@ -21,6 +21,7 @@ _NUMBER = r"([-+−]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))"
 _NEAR = re.compile(
     rf"\(?{_NUMBER}°?\s*([NS]?)[\s,;]+{_NUMBER}°?\s*([EW]?)(?:[\s,;]+{_NUMBER}\s*(?:km)?)?\)?", re.IGNORECASE
 )
+_MINUTES = re.compile(r"""([0-9]+)°\s*([0-9]+(?:\.[0-9]+)?)['′’]\s*(?:([0-9]+(?:\.[0-9]+)?)["″”])?""")
 UNREAD = Message("The facts of some photos are not read yet, so this may miss them. Run: ", Command("build"))
 _NO_TEXTS = Message(
     "Only titles and captions were searched. To read the words in pictures too: ", Command("build", "--ocr")
@@ -85,7 +86,7 @@ def _circle(value: object) -> Circle:
         if isinstance(value, str)
         else ",".join(f"{part:f}" if isinstance(part, float) else str(part) for part in several(value)[:4])
     )
-    if len(given) > LONGEST or not (found := _NEAR.fullmatch(given.strip().replace("−", "-"))):
+    if len(given) > LONGEST or not (found := _NEAR.fullmatch(_in_degrees(given))):
         raise UsageError(
             Message(
                 Option("--near"),
@@ -108,6 +109,13 @@ def _circle(value: object) -> Circle:
     return Circle(latitude, longitude, min(km, _HALF_THE_EQUATOR_KM))
 
 
+def _in_degrees(position: str) -> str:
+    def decimal(found: re.Match[str]) -> str:
+        return f"{sum(float(part) / 60**place for place, part in enumerate(found.groups('0'))):f}"
+
+    return _MINUTES.sub(decimal, position.strip().replace("−", "-"))
+
+
 def notices(db: sqlite3.Connection, asked: Asked) -> Iterator[str]:
     """Why a filter may find less than there is."""
     if asked._replace(name=None) != Asked() and catalogue.are_unread(db):
@@ -120,7 +128,7 @@ def notices(db: sqlite3.Connection, asked: Asked) -> Iterator[str]:
 
 def hints(db: sqlite3.Connection, terms: Sequence[Term], asked: Asked) -> Iterator[str]:
     """For a plain query that is also a fact. A model knows little of towns, and nothing of file names."""
-    if len(terms) != 1 or terms[0].kind != "text" or terms[0].weight <= 0 or asked != Asked():
+    if len(terms) != 1 or terms[0].kind != "text" or terms[0].weight <= 0:
         return
     text = " ".join(terms[0].value.split())
     if len(text) > LONGEST or not 0 < len(wanted := words.words(text)) <= MOST_WORDS:
@@ -132,9 +140,13 @@ def hints(db: sqlite3.Connection, terms: Sequence[Term], asked: Asked) -> Iterat
         return is_numbered or " ".join(wanted) in (whole, stem)
 
     for flag, what, is_known in (
-        ("--place", "a place", all(places.is_known(db, part) for part in places.parts_of(db, text))),
-        ("--tag", "a keyword", places.has_token(db, words.whole(words.TAG, text))),
-        ("--name", "in a file's name", any(map(is_meant, catalogue.names_with(db, text)))),
+        (
+            "--place",
+            "a place",
+            not asked.place and all(places.is_known(db, part) for part in places.parts_of(db, text)),
+        ),
+        ("--tag", "a keyword", not asked.tags and places.has_token(db, words.whole(words.TAG, text))),
+        ("--name", "in a file's name", not asked.name and any(map(is_meant, catalogue.names_with(db, text)))),
     ):
         if is_known:
             yield Message(f"{text} is also {what} here. For those photos: ", Command("search", flag, text))

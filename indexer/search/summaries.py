@@ -7,13 +7,22 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
+from indexer.decode import has_video_name
 from indexer.errors import Command, Message, PathError
+from indexer.facts.pairing import may_be_sidecar
 from indexer.paths import as_path, split
 from indexer.results import Facet, Facets, FileReport
 from indexer.search import asking, filters, hits
 from indexer.store import catalogue, lookup, videos
 from indexer.store.quarantine import as_message
 from indexer.store.selection import Selection
+
+
+def _not_indexed(path: str) -> Message:
+    if may_be_sidecar(name := os.fsencode(os.path.basename(path))):
+        return Message(f"{path} is a sidecar. Name its photo, whose facts include what it says.")
+    build = Command("build", os.path.dirname(path), *["--videos"] * has_video_name(name))
+    return Message(f"{path} is not in the index. Add it, or see why it is skipped, with: ", build)
 
 
 def show(db: sqlite3.Connection, path: str) -> FileReport:
@@ -24,9 +33,7 @@ def show(db: sqlite3.Connection, path: str) -> FileReport:
                 Message(f"{path} is a folder or an archive. To sum it up: ", Command("facets", "--in", path))
             )
         if os.path.lexists(path):
-            raise PathError(
-                Message(f"{path} is not in the index. Add it with: ", Command("build", os.path.dirname(path)))
-            )
+            raise PathError(_not_indexed(path))
         raise PathError(f"{path} is neither in the index nor on disk. Check its name.")
     file_id, stored_path = found
     entry = catalogue.entry(db, file_id)

@@ -75,7 +75,11 @@ def has_token(db: sqlite3.Connection, token: str) -> bool:
 
 
 def parts_of(db: sqlite3.Connection, name: str) -> list[str]:
-    """In "Paris, Texas" each part narrows the other, unless all of it is one name."""
-    if "," not in name or is_known(db, name):
+    """In "Paris, Texas" or "Paris Texas" each part narrows the other, unless all of it is one name."""
+    parts = name.split()
+    if (len(parts) < 2 and "," not in name) or is_known(db, name):
         return [name]
-    return list(filter(words.words, name.split(",")))
+    if "," in name:
+        return list(filter(words.words, name.split(",")))
+    halves = ([" ".join(parts[:cut]), " ".join(parts[cut:])] for cut in range(1, len(parts)))
+    return next((pair for pair in halves if all(is_known(db, half) for half in pair)), [name])

@@ -134,6 +134,32 @@ def test_a_query_that_is_also_a_fact_is_answered_with_a_command_that_finds_it(al
     assert album(*command, "--paths").stdout == f"{album.photos}/{wanted}.jpg\n"
 
 
+def test_a_fact_is_hinted_at_beside_other_filters_but_not_beside_its_own(album):
+    assert "--place Arezzo" in album("search", "Arezzo", "--rating", 1).stderr
+    assert "is also" not in album("search", "Arezzo", "--place", "Italy").stderr
+
+
+def test_a_place_or_a_position_may_be_written_as_maps_write_it(album):
+    index = Index(album.index)
+    [hit] = index.search(place="Arezzo, Italy")
+    north, east = (
+        f"{int(angle)}°{int(angle * 60 % 60)}'{angle * 3600 % 60:.1f}\""
+        for angle in (hit.latitude, hit.longitude)
+    )
+    assert (
+        list(index.search(place="Arezzo Italy"))
+        == list(index.search(near=f"{north}N {east}E, 0.01"))
+        == [hit]
+    )
+    assert not index.search(place="Arezzo France")
+
+
+def test_a_listing_says_when_there_are_more(album):
+    count = len(album.json("search", "--since", 1990, "--top", 99))
+    assert f"the newest {count - 1}." in album("search", "--since", 1990, "--top", count - 1).stderr
+    assert "the newest" not in album("search", "--since", 1990, "--top", count).stderr
+
+
 def test_notices_say_why_a_filter_finds_less(album):
     index = Index(album.index)
     assert index.search("a dog").notices == index.search("jpg").notices == ()
@@ -148,6 +174,7 @@ def test_show_tells_each_state(album):
     bad = Index(album.index).show(album.photos / "bad.jpg")
     assert (bad.state, bad.reason, bad.width) == ("quarantined", "corrupt", None)
     assert "lens        Summilux 35mm\n" in album("show", album.photos / "pair.dng").stdout
+    assert "is a sidecar" in album("show", album.photos / "z copy.xmp", expect=1).stderr
     assert "neither in the index nor on disk" in album("show", album.photos / "no.jpg", expect=1).stderr
 
 
