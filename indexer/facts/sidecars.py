@@ -1,6 +1,7 @@
 """Reading the files that lie beside a photo: XMP, and Google Takeout's JSON. `pairing` finds them."""
 
 import contextlib
+import errno
 import json
 import math
 import os
@@ -13,7 +14,7 @@ from indexer.decode import annotations, metadata
 from indexer.decode.annotations import Annotations
 from indexer.decode.xmp import Xmp
 from indexer.facts.record import Sidecars
-from indexer.paths import native, shown, split
+from indexer.paths import is_in_cloud, native, shown, split
 from indexer.sources import BadDataError, Member, NeedsMemoryError
 from indexer.sources.opener import open_regular
 from indexer.units import MB, format_size
@@ -82,6 +83,8 @@ def _contents(path: bytes, member: bytes, open_member: Callable[[bytes, bytes], 
         size = Member.unpacked(member).size
     elif stat.S_ISREG((status := os.stat(native(path))).st_mode):
         size = status.st_size
+        if is_in_cloud(status):  # Downloading it leaves its stamp as it is.
+            raise OSError(errno.EAGAIN, "it is only in the cloud")
     else:
         raise _UnusableError("it is not a regular file")
     if not size:

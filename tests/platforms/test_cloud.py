@@ -23,6 +23,18 @@ def test_a_placeholder_is_never_opened_and_keeps_the_vector_that_it_had(run, pho
     assert run.json("build")["encoded"] == 1
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Only a cloud's own driver can make a placeholder.")
+def test_a_sidecar_is_read_once_it_has_come_down_from_the_cloud(run, photos, sabotage):
+    [photo] = write_photos(photos, 1)
+    (sidecar := photo.with_name(f"{photo.name}.json")).write_text(
+        '{"description": "At the lake", "photoTakenTime": {"timestamp": "1560000000"}}'
+    )
+    assert "only in the cloud" in run("build", photos, env=sabotage.env(evicted=[sidecar.name])).stderr
+    assert not sabotage.fired("download")
+    run("build")
+    assert run.json("show", photo)["caption"] == "At the lake"
+
+
 @pytest.mark.parametrize(
     ("attributes", "expected"),
     # OneDrive's "online only", "on this device" and "always keep on this device", and a NAS's cold tier.
