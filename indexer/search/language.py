@@ -15,24 +15,22 @@ HINT = Message(
     "This index's model knows only English. Search in English, or encode the photos again with: ",
     Command("build", "--model", MULTILINGUAL),
 )
-_ENGLISH = "the an and of with at on from for by is are my our this that near under over without"
-# Small words, and the commonest things in photos. None is also an everyday word of English.
-_FOREIGN = {
-    "German": """der das ein eine einem einen einer dem und mit auf im beim vom zum zur ohne unter über für
-        mein meine hund hunde katze katzen kinder pferd vogel blume blumen baum wald berg berge meer schnee
-        sonnenuntergang hochzeit geburtstag urlaub weihnachten fahrrad kirche frau essen""",
-    "French": """le la les un une des du et avec dans sur sous au aux chien chiens cheval oiseau fleur fleurs
-        arbre forêt montagne mer plage neige coucher soleil mariage anniversaire vacances voiture vélo
-        église enfant enfants femme homme""",
-    "Spanish, Portuguese and Italian": """el los las una unos del de en con por um uma com na em da dos il lo
-        di della nel nella sul sulla al perro perros gato gatos caballo pájaro flores árbol bosque montaña
-        playa nieve atardecer boda cumpleaños coche niño niña niños mujer cachorro cão praia criança
-        casamento gatto cavallo fiori albero montagna spiaggia neve tramonto matrimonio compleanno bambini""",
-    "Dutch and Nordic": """een het op aan bij voor hond paard bloemen sneeuw kinderen och og på med ett hunden
-        stranden""",
-    "Others": "jest się nad przy ve bir ile kedi köpek dan yang anjing kucing pantai koira kissa kutya",
-}
-_LOANS = set("áàâçéèêëíîïñóôúûü")  # English writes these in borrowed words.
+_ENGLISH = "the and of with at on from for by is are my our this that near under over without or"
+# German, French, Spanish, Portuguese, Italian, Dutch, the Nordic languages and a few others, in that order.
+# No word is also an everyday one of English. The small ones stand in many names, so alone they prove nothing.
+_SMALL_WORDS = """der das ein eine einem einen einer dem und mit auf im am von beim vom zum zur ohne unter
+    über für mein meine le la les un une des du et avec dans sur sous au aux el los las una unos del de en con
+    por um uma com na em da dos il lo di della nel nella sul sulla al een het op aan bij voor och og på med
+    ett jest nad przy ve bir ile dan yang"""
+_GERMAN_THINGS = """hund hunde katze katzen kinder pferd vogel blume blumen baum wald berge meer schnee
+    sonnenuntergang hochzeit geburtstag urlaub weihnachten fahrrad kirche frau mädchen essen"""
+_THINGS = """chien chiens cheval oiseau fleur fleurs arbre forêt montagne mer plage neige coucher soleil
+    mariage anniversaire vacances voiture vélo église enfant enfants femme homme perro perros gato gatos
+    caballo pájaro flores árbol bosque montaña playa nieve atardecer boda cumpleaños coche niño niña niños
+    mujer cachorro cão praia criança casamento gatto cavallo fiori albero montagna spiaggia neve tramonto
+    matrimonio compleanno bambini hond paard bloemen sneeuw kinderen hunden stranden kedi köpek anjing kucing
+    pantai koira kissa kutya"""
+_LOANS = set("áàâçéèêëíîïñóôúûüµ")  # English writes these in borrowed words.
 
 
 def is_english_only(model: Model) -> bool:
@@ -53,14 +51,22 @@ def is_foreign(text: str) -> bool:
     words = re.findall(r"[^\W\d_]+", text)
     if set(_ENGLISH.split()) & {word.lower() for word in words}:
         return False
-    listed = set(" ".join(_FOREIGN.values()).split())
-    foreign = [word for word in words if word.lower() in listed or _has_foreign_letter(word)]
-    # Capitals throughout, but for the small words, make a name.
-    is_name = len(words) > 1 and all(word[0].isupper() or word in listed for word in words)
-    return 2 * len(foreign) > len(words) or (len(foreign) > 1 and not is_name)
+    small, things = set(_SMALL_WORDS.split()), {*_THINGS.split(), *_GERMAN_THINGS.split()}
+    # Outside German a capital makes a name, unless it merely starts the query.
+    is_sentence = all(word.islower() for word in words[1:])
+    common = [
+        word for word in words if is_sentence or word.islower() or word.lower() in _GERMAN_THINGS.split()
+    ]
+    telling = [word for word in common if word.lower() in things or _has_foreign_letter(word)]
+    telling += [word for word in words if word not in common and not _is_latin(word)]
+    count = len(telling) + sum(word.lower() in small for word in words)
+    return bool(telling) and (count > 1 or 2 * count >= len(words))
+
+
+def _is_latin(word: str) -> bool:
+    return all(letter < "\u0370" or "\u1e00" <= letter < "\u1f00" for letter in word)
 
 
 def _has_foreign_letter(word: str) -> bool:
     unusual = {letter for letter in word.lower() if not letter.isascii()} - _LOANS
-    is_latin = all(letter < "\u0370" or "\u1e00" <= letter < "\u1f00" for letter in unusual)
-    return bool(unusual) and not (is_latin and word[0].isupper())
+    return bool(unusual) and not (_is_latin(word) and word[0].isupper())

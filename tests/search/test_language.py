@@ -8,10 +8,13 @@ from tests.support.pictures import write_photos
 FOREIGN = """ein Hund am Strand; Katze; Sonnenuntergang über dem Meer; un chien sur la plage;
     coucher de soleil; un perro en la playa; cachorro na praia; un gatto sul divano; hond op het strand;
     pies na plaży się bawi; собака на пляже; Собака; 海辺の犬; 해변의 개; كلب على الشاطئ; σκύλος; कुत्ता;
-    con chó trên bãi biển; fjäll"""
+    con chó trên bãi biển; fjäll; Hund am Strand; ein Hund an der Leine; Urlaub an der Ostsee;
+    Mädchen mit Hut; perro negro; coche rojo; Chien noir"""
 ENGLISH = """a dog on a beach; dog; café; crème brûlée; piñata; Rio de Janeiro; rio de janeiro; São Paulo;
     Los Angeles; los angeles skyline; Arc de Triomphe; Zürich; Tromsø; a sign that says Выход; cinco de mayo;
-    IMG_0042; 2019; 🐶; die cast car; pain; chat window; las vegas; the Mer de Glace"""
+    IMG_0042; 2019; 🐶; die cast car; pain; chat window; las vegas; the Mer de Glace;
+    a photo in Place de la Concorde; Los Angeles to Las Vegas road trip; Playa del Carmen sunset; Dan Yang;
+    LA; Cirque du Soleil; Praia da Rocha beach; El Niño; Al; 5 µm"""
 
 
 @pytest.mark.parametrize(
