@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 TYPE_CHECKING = False  # Every worker imports this module, so it imports next to nothing itself.
 if TYPE_CHECKING:
@@ -15,9 +16,12 @@ def opt_out_of_telemetry() -> None:
         os.environ[name] = "1"
 
 
+DATA_VARIABLE = "WIN_PD_OVERRIDE_LOCAL_APPDATA" if sys.platform == "win32" else "XDG_DATA_HOME"
+
+
 def data_folder() -> Path:
     """Holds what cannot be made again: the default index and the `basic` model."""
-    return _in_home("user_data_path", "XDG_DATA_HOME")
+    return _in_home("user_data_path", DATA_VARIABLE)
 
 
 def cache_folder() -> Path:

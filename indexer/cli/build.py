@@ -26,7 +26,8 @@ def build(
     model: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="basic, or open_clip's ARCH/TAG, hf-hub:REPO, local-dir:PATH or timm:NAME."
+            metavar="NAME",
+            help="multilingual, basic, open_clip's ARCH/TAG, hf-hub:REPO, local-dir:PATH or timm:NAME.",
         ),
     ] = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, mps, cuda or cuda:0,1.")] = "auto",

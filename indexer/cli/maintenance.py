@@ -69,7 +69,7 @@ def models(index: IndexFolder = None, as_json: AsJson = False) -> None:
         return
     rows = [("Model", "Languages", "Cost", "Download", "Licence", "")]
     for one in choices:
-        download = "done" if one.ready else format_size(one.download)
+        download = "ready" if one.ready else f"{one.download / 1e9:.1f} GB"
         rows.append((one.name, one.languages, f"{one.cost}x", download, one.licence, one.about))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

@@ -42,7 +42,8 @@ def prepare_streams() -> None:
             os.dup2(os.open(os.devnull, os.O_RDWR), number)
             setattr(sys, name, open(number, "w" if number else "r"))  # noqa: SIM115
         elif number and isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            is_code_page = sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ  # Of a pipe.
+            stream.reconfigure(encoding="utf-8" if is_code_page else None, errors="backslashreplace")
 
 
 def note_stop() -> None:

@@ -1,7 +1,9 @@
 """The caller's side of a build. The supervisor is a child, so the caller's torch or signals do no harm."""
 
 import contextlib
+import select
 import socket
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -44,6 +46,9 @@ def quietly(progress: Callable[[Progress], None]) -> Callable[[Progress], None]:
 
 def _follow(worker: Worker, progress: Callable[[Progress], None] | None) -> BuildReport | IndexerError | None:
     while True:
+        if sys.platform == "win32":  # There Ctrl-C does not interrupt a wait on a socket.
+            while not (worker.channel.inbox or select.select([worker.channel.socket], [], [], 0.2)[0]):
+                pass
         try:
             message: Progress | BuildReport | IndexerError = worker.channel.receive()
         except EOFError:

@@ -10,7 +10,7 @@ from typing import Literal
 from indexer.errors import Command, Message, PathError, UsageError
 from indexer.indexing import recovery
 from indexer.indexing.checkpointer import Checkpointer
-from indexer.paths import LIST_ROOT, SEPARATOR, folder_key, is_url, shown, split, url_key
+from indexer.paths import LIST_ROOT, SEPARATOR, folder_key, is_url, native, shown, split, url_key
 from indexer.results import CheckReport, Progress
 from indexer.store import database, facts, files, integrity, members, quarantine, roots, segments, vectors
 from indexer.store.writer import Writer, open_writer
@@ -53,12 +53,12 @@ def keep_out(index: Path, paths: list[bytes]) -> int:
         added = 0
         for path in paths:
             folder, name = _locate(writer.db, path)
-            if os.path.isdir(folder + name) or roots.knows(writer.db, folder + name + SEPARATOR):
+            if os.path.isdir(native(folder + name)) or roots.knows(writer.db, folder + name + SEPARATOR):
                 raise PathError(
                     f"{shown(folder + name)} is a folder or an archive. Leave it out with --exclude, "
                     "or forget it."
                 )
-            if not files.id_of(writer.db, folder, name) and not os.path.isfile(folder + name):
+            if not files.id_of(writer.db, folder, name) and not os.path.isfile(native(folder + name)):
                 raise PathError(
                     f"{shown(folder + name)} is neither in the index nor on disk. Check its name."
                 )

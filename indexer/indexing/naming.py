@@ -10,7 +10,7 @@ from pathlib import Path
 
 from indexer.errors import Command, Message, Option, PathError, UsageError
 from indexer.indexing.scanner.rules import Rules
-from indexer.paths import SEPARATOR, folder_key, is_url, respelled, shown, upwards, url_key
+from indexer.paths import SEPARATOR, folder_key, is_url, native, respelled, shown, upwards, url_key
 from indexer.sources import archives_around, is_archive, lists
 from indexer.store import database, roots
 
@@ -34,9 +34,9 @@ def root_key(index: Path, name: bytes, prune: bool) -> bytes:
     if is_archive(name) and not os.path.isdir(key):  # The hub's cache links each shard to a bare hash.
         key = _in_real_folder(name.rstrip(SEPARATOR)) + SEPARATOR
     try:
-        mode = os.stat(key[:-1] or key).st_mode
+        mode = os.stat(native(key[:-1] or key)).st_mode
         if stat.S_ISDIR(mode):
-            os.scandir(key).close()
+            os.scandir(native(key)).close()
             return key
         if stat.S_ISREG(mode) and is_archive(key) and not _COMPRESSED.search(key[:-1]):
             return key

@@ -9,8 +9,8 @@ _MB = 10**6
 _CHOICES = (
     (DEFAULT_MODEL, "English", 1, 605 * _MB, "MIT", "The default. Quick on any CPU."),
     (MULTILINGUAL, "many", 1, 1507 * _MB, "Apache-2.0", "As quick, in your own language."),
-    ("ViT-B-16-SigLIP2/webli", "many", 3, 1501 * _MB, "Apache-2.0", "Sees smaller things."),
-    ("ViT-L-16-SigLIP2-256/webli", "many", 14, 3526 * _MB, "Apache-2.0", "The best of these. Wants a GPU."),
+    ("ViT-B-16-SigLIP2/webli", "many", 3, 1501 * _MB, "Apache-2.0", "Looks at a photo in finer patches."),
+    ("ViT-L-16-SigLIP2-256/webli", "many", 14, 3526 * _MB, "Apache-2.0", "The largest. Wants a GPU."),
     (BASIC_MODEL, "English", 1, 437 * _MB, "Apache-2.0", "The fallback: only objects and scenes."),
 )
 

@@ -102,7 +102,10 @@ def _basic_files(notify: Callable[[str], None]) -> ModelFiles:
     folder = environment.data_folder() / "models" / BASIC_MODEL
     if files := _sound_basic(folder):
         return files
-    with _plain_errors(BASIC_MODEL, folder.parent, "XDG_DATA_HOME"), sole_writer(folder.parent, notify):
+    with (
+        _plain_errors(BASIC_MODEL, folder.parent, environment.DATA_VARIABLE),
+        sole_writer(folder.parent, notify),
+    ):
         if files := _sound_basic(folder):
             return files
         if folder.exists():

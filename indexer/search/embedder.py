@@ -13,6 +13,7 @@ import numpy as np
 
 from indexer.decode import has_video_name
 from indexer.errors import ModelError, PathError, UsageError
+from indexer.paths import native
 from indexer.search import batches, filters
 from indexer.search.encoders import Encoders
 from indexer.search.query import Term
@@ -84,7 +85,7 @@ class Embedder:
                 )
             return np.asarray(term.value, np.float32)
         file = term.value
-        if term.is_path and (not os.path.exists(file) or has_video_name(os.fsencode(file))):
+        if term.is_path and (not os.path.exists(native(file)) or has_video_name(os.fsencode(file))):
             with self.snapshot(model) as db:
                 if file_id := filters.offline_file(db, file) or filters.unchanged_video(db, file):
                     term = term._replace(kind="id", value=file_id)

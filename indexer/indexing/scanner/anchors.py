@@ -10,7 +10,7 @@ from collections.abc import Callable, Container, Iterator
 from indexer.indexing.scanner import findings
 from indexer.indexing.scanner.listing import sign_of_life
 from indexer.indexing.scanner.rules import Rules
-from indexer.paths import folder_key, span, upwards
+from indexer.paths import folder_key, native, span, upwards
 from indexer.store import files, roots
 
 _GLANCE_SECONDS = 2
@@ -41,7 +41,7 @@ class Anchors:
         if was_link is not None and not (is_link or is_mount_point):
             # What shows under an unmounted drive is another folder, unless the photos were moved there.
             known = [] if was_link or self._order.prune else self._known(anchor)
-            if known and not any(map(os.path.lexists, known)):
+            if known and not any(map(_exists, known)):
                 self.go_offline(anchor)
                 return False
             self._send(findings.NoLongerMount(anchor))
@@ -59,9 +59,9 @@ class Anchors:
         if (sign := self._signs_of_life[anchor]) and os.path.lexists(sign):
             return True
         known = self._known(anchor)
-        sign = next(filter(os.path.lexists, known), None) or sign_of_life(anchor, self._photo_rules)
+        sign = next(filter(_exists, known), None) or sign_of_life(anchor, self._photo_rules)
         self._signs_of_life[anchor] = sign
-        if sign or ((self._order.prune or not known) and os.path.isdir(anchor)):
+        if sign or ((self._order.prune or not known) and os.path.isdir(native(anchor))):
             return True
         self.go_offline(anchor)
         return False
@@ -162,3 +162,7 @@ class Aliases:
 
 def _is_reached(folder: bytes, starts: dict[bytes, Rules]) -> bool:
     return any(start in starts and starts[start].reach(start, folder) for start in upwards(folder))
+
+
+def _exists(path: bytes) -> bool:
+    return os.path.lexists(native(path))

@@ -23,7 +23,7 @@ from indexer.indexing.scanner.listing import OVERLAP, Latency, Page, list_folder
 from indexer.indexing.scanner.rules import LINKED_TWICE, Skipped
 from indexer.indexing.scanner.scope import Scope
 from indexer.indexing.scanner.sidecars import FolderSidecars
-from indexer.paths import LIST_ROOT, SEPARATOR, Stamp, folder_key, is_url, stamp_of, upwards
+from indexer.paths import LIST_ROOT, SEPARATOR, Stamp, folder_key, is_url, native, stamp_of, upwards
 from indexer.sources import is_archive
 from indexer.store import database, roots
 from indexer.workers import platform
@@ -99,7 +99,7 @@ class Scanner:
         return Store(self.order.patience, lambda: self.still_at(self._last_sign[0]))
 
     def stamp_of(self, path: bytes) -> Stamp:
-        return self.store.stamp(path) if is_url(path) else stamp_of(os.stat(path))
+        return self.store.stamp(path) if is_url(path) else stamp_of(os.stat(native(path)))
 
     def fields_compared(self, mount_point: bytes) -> int:
         return fields_compared(self.file_systems.get(mount_point, ""))

@@ -21,7 +21,7 @@ from indexer.decode.decoder import OutOfMemory, Rejected, guarded
 from indexer.facts import reader, sidecars, text, words
 from indexer.files import hashed
 from indexer.frame import Frame
-from indexer.paths import Stamp
+from indexer.paths import Stamp, native
 from indexer.pipeline.decoders.replies import (
     Answer,
     Bad,
@@ -277,7 +277,8 @@ class _Reader:
         clock, waited = _Clock(), None
         with contextlib.suppress(OSError):  # A file that has gone says nothing; one that hangs does.
             if path := next(
-                filter(os.path.isfile, [control.path, *archives_around(control.path + b"/.")]), None
+                filter(os.path.isfile, map(native, [control.path, *archives_around(control.path + b"/.")])),
+                None,
             ):
                 with open_regular(path) as file:
                     platform.drop_cached(file.fileno())  # The cache would answer for a disk that does not.
@@ -285,7 +286,7 @@ class _Reader:
                     waited = clock.blocked()
                     file.read(_HELD_IN_MEMORY // 4)
             else:
-                with os.scandir(control.path) as entries:
+                with os.scandir(native(control.path)) as entries:
                     next(entries, None)
         passed = Passed(clock.blocked() if waited is None else waited)
         ballast = b"\1" * control.memory
