@@ -6,7 +6,7 @@ override PHOTOS := $(or $(value PHOTOS),.demo/photos)
 override QUERY := $(or $(value QUERY),a cat)
 export PHOTOS QUERY
 
-.PHONY: install demo test test-windows test-macos test-small lint faults chaos marathon vigil bench bench-gpu bench-serve bench-page bench-duplicates bench-cluster bench-watch bench-datasets bench-facts bench-multilingual
+.PHONY: install demo test test-windows test-macos test-small test-lowest lint faults chaos marathon vigil bench bench-gpu bench-serve bench-page bench-duplicates bench-cluster bench-watch bench-datasets bench-facts bench-multilingual
 
 install: .venv/installed
 
@@ -38,6 +38,9 @@ test-macos: install
 
 test-small:
 	.ci/small $(OPTIONS)
+
+test-lowest:
+	.ci/lowest $(OPTIONS)
 
 lint: install
 	$(BIN)/ruff check .

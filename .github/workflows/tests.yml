@@ -25,7 +25,7 @@ jobs:
       - name: All tests, and the linters
         if: runner.os == 'Linux'
         run: make test lint
-      - name: The tests that need nothing of Linux
+      - name: The portable tests
         if: runner.os != 'Linux'
         shell: bash
         run: |
