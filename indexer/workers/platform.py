@@ -1,4 +1,4 @@
-"""All that differs between Linux, macOS and Windows, and what the machine lets our processes use.
+"""What differs between Linux, macOS and Windows, and what the machine lets our processes use.
 
 Only Linux can prove an OOM kill. macOS cannot enforce a memory limit either, and there the parent's watch is
 the guard. Starting a process is in `worker.py`, and Windows' own calls are in `windows.py`.
