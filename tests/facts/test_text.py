@@ -64,7 +64,7 @@ def test_long_lines_are_read_whichever_way_up_they_are(run, photos):
 
 def test_too_small_a_budget_or_no_package_is_explained_and_the_photos_are_indexed(tmp_path, photos, model):
     index, photo = Index(tmp_path / "index"), write_photo(photos / "a.jpg", 0)
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(UsageError, match=r"indexer\[ocr\]"):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(UsageError, match=r"pip install .*\[ocr\]"):
         patch.setattr(text, "is_installed", lambda: False)
         index.build(photos, model=model, ocr=True)
     with pytest.raises(ResourceError, match=r"too small to read the words.*--memory"):
