@@ -27,7 +27,7 @@ def test_a_killer_a_hang_or_a_hog_in_mid_chunk_costs_its_neighbours_only_a_retry
     with contextlib.ExitStack() as stack:
         stack.callback(hog.unlink)
         poisons = [stack.enter_context(Poison(many.paths[n], strike)) for n, strike in strikes.items()]
-        env = sabotage.env(hogs={101: "heap"}, log_chunks=True)
+        env = sabotage.env(hogs={101: "heap"}, log_chunks=True, full_chunks=True)
         built = run("build", many.folder, "--file-timeout", 2, "--memory", "800M", "--workers", 2, env=env)
     culprits = [*(poison.path for poison in poisons), hog]
     first_chunks = [next(chunk for chunk in sabotage.chunks() if path in chunk) for path in culprits]

@@ -242,6 +242,13 @@ def log_chunks():
     Chunk.__call__ = call
 
 
+def fill_chunks():
+    """Chunks grow to their limit, as on a quick machine, however busy this one is."""
+    from indexer.pipeline.decoders import chunks
+
+    chunks.CHUNK_SECONDS = 60
+
+
 if os.environ.get("LIKE_MACOS"):
     import like_macos  # noqa: F401
 if "evicted" in FAULTS:
@@ -270,6 +277,8 @@ if ROLE == "decoder" and "hogs" in FAULTS:
     hog(FAULTS["hogs"])
 if ROLE == "encoder" and "encoder" in FAULTS:
     break_encoder(FAULTS["encoder"])
+if ROLE == "supervisor" and "full_chunks" in FAULTS:
+    fill_chunks()
 if ROLE == "supervisor" and "gpu" in FAULTS:
     pretend_gpu()
 if ROLE == "supervisor" and "decoders_allowed" in FAULTS:
