@@ -23,7 +23,7 @@ else:
     import resource
 
 LINUX = sys.platform == "linux"  # Tests clear it, to run the branches of macOS.
-_RUSAGE_FIELDS, _FOOTPRINT = 12, 9  # Of macOS's rusage_info_v0, in 64-bit words.
+_RUSAGE_FIELDS, _FOOTPRINT, _PEAK_FOOTPRINT = 37, 9, 30  # Of macOS's rusage_info_v4, in 64-bit words.
 _NETWORK_FILE_SYSTEMS = {
     *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "afs", "9p", "ceph", "lustre", "gpfs"),
     *("beegfs", "glusterfs", "sshfs", "rclone", "s3fs", "gcsfuse", "davfs", "gvfsd-fuse"),
@@ -142,6 +142,7 @@ def try_allocating(count: int) -> None:
 
 
 def reset_peak_memory() -> None:
+    """Only Linux can. Elsewhere a peak is that of the process's whole life."""
     _write_text("/proc/self/clear_refs", "5")
 
 
@@ -166,12 +167,12 @@ def resident_memory(pid: int, *, private: bool = False) -> int:
     return _footprint(pid)
 
 
-def _footprint(pid: int) -> int:
+def _footprint(pid: int, field: int = _FOOTPRINT) -> int:
     """What Activity Monitor shows. On macOS, RSS would miss compressed pages, and count mapped files."""
     import ctypes
 
     usage = (ctypes.c_uint64 * _RUSAGE_FIELDS)()
-    return 0 if _libc().proc_pid_rusage(pid, 0, ctypes.byref(usage)) else int(usage[_FOOTPRINT])
+    return 0 if _libc().proc_pid_rusage(pid, 4, ctypes.byref(usage)) else int(usage[field])
 
 
 @functools.cache
@@ -184,6 +185,8 @@ def _libc() -> Any:
 def peak_memory(pid: int) -> int:
     if sys.platform == "win32":
         return int(windows.memory(pid).peak_resident)
+    if not LINUX:
+        return _footprint(pid, _PEAK_FOOTPRINT)
     _, found, rest = read_text(f"/proc/{pid}/status").partition("VmHWM:")
     return int(rest.split()[0]) * 1024 if found else resident_memory(pid)
 

@@ -8,10 +8,19 @@ import time
 
 import pytest
 
-from indexer.workers import scoreboard
+from indexer.workers import platform, scoreboard
 from tests.support.faults import Poison, kill_tree, killed, sending
 from tests.support.library import Library
 from tests.support.pictures import write_photo
+
+
+@pytest.fixture(autouse=True)
+def same_boot(monkeypatch):
+    """A scoreboard can be read and forged only under the build's own name for this boot."""
+    with monkeypatch.context() as patch:
+        patch.setattr(platform, "LINUX", not os.environ.get("LIKE_MACOS"))
+        boot = platform.boot_id.__wrapped__()
+    monkeypatch.setattr(platform, "boot_id", lambda: boot)
 
 
 @pytest.fixture(scope="module")

@@ -159,6 +159,7 @@ def test_a_network_drive_is_scanned_and_it_says_so(run, photos, tmp_path):
     assert process.wait() == 1 and not run.index.exists()
 
 
+@pytest.mark.skipif(bool(os.environ.get("LIKE_MACOS")), reason="macOS has no limit on watches")
 def test_when_watches_run_out_it_scans_and_names_the_setting(run, photos):
     limited = ["unshare", "-Ur", "sh", "-c", 'echo 3 > /proc/sys/user/max_inotify_watches && exec "$@"', "sh"]
     if sys.platform != "linux" or subprocess.run([*limited, "true"], capture_output=True).returncode:

@@ -10,12 +10,13 @@ from indexer.workers import platform
 
 
 def proc_pid_rusage(pid, flavour, usage):
-    """As <sys/resource.h> lays out version 0: a UUID, seven counters, and then the footprint."""
-    assert flavour == 0 and ctypes.sizeof(usage._obj) >= 96
+    """As <sys/resource.h> lays out version 4: a UUID, then 35 counters with the footprint and its peak."""
+    assert flavour == 4 and ctypes.sizeof(usage._obj) >= 16 + 35 * 8
     if not (status := read_text(f"/proc/{pid}/status")):
         return -1
-    anonymous = sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", status)))
-    ctypes.c_uint64.from_buffer(usage._obj, 16 + 7 * 8).value = 1024 * anonymous
+    for counter, names in {7: "RssAnon|RssShmem", 28: "VmHWM"}.items():
+        kilobytes = sum(map(int, re.findall(rf"(?:{names}):\s*(\d+)", status)))
+        ctypes.c_uint64.from_buffer(usage._obj, 16 + counter * 8).value = 1024 * kilobytes
     return 0
 
 
