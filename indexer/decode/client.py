@@ -68,7 +68,7 @@ class Decoders:
             case Needs():
                 cause = f"it needs more than {format_size(allowance)} of memory"
             case OutOfMemory():
-                remedy = "Free some memory, or raise the limit on it (ulimit -v), and try again."
+                remedy = f"Free some memory, or raise the limit on it{platform.ulimit('-v')}, and try again."
                 raise ResourceError(Message("There was not enough memory to read ", name, f". {remedy}"))
             case Unreadable(errno.EMFILE | errno.ENFILE, words):
                 raise cannot_start("a decoder", words.lower())

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Iterator
 
 from indexer.errors import IndexerError, ResourceError
-from indexer.workers.platform import is_out_of_memory
+from indexer.workers.platform import is_out_of_memory, ulimit
 
-NO_FILES = "This process may open no more files. Raise its limit (ulimit -n)"
-NO_THREADS = "This process may start no more threads. Raise its limits (ulimit -u, ulimit -v)"
-NO_MEMORY = "Memory ran out. Free some, or raise this process's limit (ulimit -v)"
+NO_FILES = "This process may open no more files. Raise its limit" + ulimit("-n")
+NO_THREADS = "This process may start no more threads. Raise its limits" + ulimit("-u, ulimit -v")
+NO_MEMORY = "Memory ran out. Free some, or raise this process's limit" + ulimit("-v")
 
 
 def shortage(error: BaseException | None) -> str | None:

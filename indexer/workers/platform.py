@@ -114,6 +114,11 @@ def is_out_of_memory(evidence: BaseException | str) -> bool:
     return bool(re.search(_NO_MEMORY, f"{type(evidence).__name__} {evidence}"[:4096], re.IGNORECASE))
 
 
+def ulimit(flags: str) -> str:
+    """The end of a remedy that names the shell's command for a limit. Windows has none."""
+    return "" if sys.platform == "win32" else f" (ulimit {flags})"
+
+
 def raise_oom_score(score: int) -> None:
     if int(read_text("/proc/self/oom_score_adj") or 0) < score:
         _write_text("/proc/self/oom_score_adj", str(score))

@@ -160,8 +160,8 @@ def serve(
 
 def cannot_start(what: str, cause: object) -> ResourceError:
     return ResourceError(
-        f"Cannot start {what}: {cause}. Check free memory, the limits on processes and open files "
-        "(ulimit -u, ulimit -n) and the installation, then run the command again."
+        f"Cannot start {what}: {cause}. Check free memory, the limits on processes and open files"
+        f"{platform.ulimit('-u, ulimit -n')} and the installation, then run the command again."
     )
 
 
