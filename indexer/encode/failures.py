@@ -11,7 +11,9 @@ from indexer.workers.platform import is_out_of_memory, ulimit
 
 _STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR)
 _NO_STORAGE = re.compile("no space left on device|disk quota exceeded|file too large", re.IGNORECASE)
-LIMITS_REMEDY = f"Check free memory and the limits on it, on processes and on open files{ulimit('-v, -u, -n')}"
+LIMITS_REMEDY = (
+    f"Check free memory and the limits on it, on processes and on open files{ulimit('-v, -u, -n')}"
+)
 _GPU = re.compile(r"\b(CUDA|cuDNN|CUDNN|CUBLAS|MPS)")
 
 

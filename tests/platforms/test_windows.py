@@ -9,7 +9,7 @@ import pytest
 from indexer.errors import quoted
 from indexer.files import atomic_write
 from indexer.paths import _with_plain_drive, folder_key, native, shown, stamp_of
-from indexer.workers import platform
+from indexer.workers import limits, platform
 from tests.support.pictures import write_photo, write_photos
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows, or make test-windows")
@@ -87,3 +87,7 @@ def test_a_job_object_refuses_an_allocation_past_the_limit():
     if UNDER_WINE and not said:
         pytest.skip("Wine takes a job's memory limit, and does not enforce it")
     assert said.split() == ["refused"]
+
+
+def test_a_remedy_names_no_command_that_windows_lacks():
+    assert limits.shortage(MemoryError()) == "Memory ran out. Free some, or raise this process's limit"
