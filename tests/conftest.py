@@ -25,6 +25,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return (yield) + 1  # Many tests wait for a deadline, which would leave a core idle.
+
+
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
     """The name of a tiny model, already converted."""
