@@ -17,7 +17,7 @@ from indexer.workers.platform import network_file_system
 
 DATABASE_NAME = "index.db"
 APPLICATION_ID = 0x49445852  # "IDXR"
-FORMAT_VERSION = 3  # The number of migrations.
+FORMAT_VERSION = 4  # The number of migrations.
 _FIRST_WITH_FACTS = 3
 BUSY_SECONDS = 30
 _FILES_NEEDED = 6  # The database, its two side files, a temporary one, and a writer's two locks.

@@ -22,8 +22,9 @@ def migrate(connection: sqlite3.Connection) -> None:
             db.execute(f"PRAGMA user_version = {version}")
 
         migrations(name=script.stem)(step)
-    # A script may copy the largest table. Its journal must not be in memory, nor the old pages be wiped.
-    settings = {"temp_store": "FILE", "secure_delete": "OFF"}
+    # A script may copy the largest table. Its journal must not be in memory, nor the old pages be wiped,
+    # and dropping the old table must not delete the rows that refer to it.
+    settings = {"temp_store": "FILE", "secure_delete": "OFF", "foreign_keys": "OFF"}
     before = {name: connection.execute(f"PRAGMA {name}").fetchone()[0] for name in settings}
     connection.executescript("".join(f"PRAGMA {name} = {value};" for name, value in settings.items()))
     migrations.apply(Database(connection, execute_plugins=False))
