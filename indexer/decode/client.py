@@ -13,8 +13,8 @@ from indexer.errors import Message, Option, PathError, ResourceError
 from indexer.frame import Frame
 from indexer.units import GB, MB, format_size
 from indexer.workers import platform
-from indexer.workers.supervised import ChildFailedError, Service
-from indexer.workers.worker import ONE_THREAD, cannot_start
+from indexer.workers.supervised import ChildFailedError, Failure, Service
+from indexer.workers.worker import ONE_THREAD, Death, cannot_start
 
 SECONDS = 30.0
 SHARE = 384 * MB
@@ -76,6 +76,9 @@ class Decoders:
                 cause = words.lower()
             case Rejected(_, words):
                 cause = words
+            case ChildFailedError(failure=Failure(death=Death(is_bug=True))):
+                advice = "The file may well be sound: keep it, and report this."
+                raise PathError(Message("Cannot read ", name, f": its decoder {answer}. {advice}"))
             case ChildFailedError():
                 cause = f"its decoder {answer}"
             case _:
@@ -85,23 +88,33 @@ class Decoders:
         )
 
     def _ask(self, request: Read, seconds: float) -> Any:
-        memory = request.allowance + _IDLE_MEMORY + 3 * len(request.file)  # The bytes in transit too.
+        """One death proves nothing against a file: the decoder may have been killed from outside."""
         with self._slots:
-            service = self._take()
-            try:
-                answer = service.ask(request, seconds=seconds, memory=memory)
-            except ChildFailedError as error:
-                if error.failure.kind == "start":
-                    raise cannot_start("a decoder", f"it {error}") from None
-                if error.failure.death and platform.is_out_of_memory(error.failure.death.last_words):
-                    return OutOfMemory(error.failure.peak_memory)
-                return error.with_traceback(None)
-            if not isinstance(answer, OutOfMemory) and service.child.memory(private=True) <= _IDLE_MEMORY:
-                self._idle.append(service)
+            answer = self._attempt(self._take(), request, seconds)
+            if isinstance(answer, ChildFailedError) and answer.failure.kind != "deadline":
+                answer = self._attempt(_fresh(), request, seconds)
+        return answer
+
+    def _attempt(self, service: Service, request: Read, seconds: float) -> Any:
+        memory = request.allowance + _IDLE_MEMORY + 3 * len(request.file)  # The bytes in transit too.
+        try:
+            answer = service.ask(request, seconds=seconds, memory=memory)
+        except ChildFailedError as error:
+            if error.failure.kind == "start":
+                raise cannot_start("a decoder", f"it {error}") from None
+            if error.failure.death and platform.is_out_of_memory(error.failure.death.last_words):
+                return OutOfMemory(error.failure.peak_memory)
+            return error.with_traceback(None)
+        if not isinstance(answer, OutOfMemory) and service.child.memory(private=True) <= _IDLE_MEMORY:
+            self._idle.append(service)
         return answer
 
     def _take(self) -> Service:
         try:
             return self._idle.pop()
         except IndexError:
-            return Service(decoder.MODULE, environment=ONE_THREAD)
+            return _fresh()
+
+
+def _fresh() -> Service:
+    return Service(decoder.MODULE, environment=ONE_THREAD)

@@ -4,11 +4,13 @@ import contextlib
 import os
 import re
 import stat
+import traceback
 from collections.abc import Iterator
 
 from indexer.workers.platform import is_out_of_memory
 
 _STDERR = 2
+_PACKAGE = __name__.partition(".")[0]
 _NO_DECODER = re.compile(
     r"unsupported|not supported|not configured|not implemented|no decod|unknown pixel mode", re.IGNORECASE
 )
@@ -24,6 +26,15 @@ class CorruptError(DecodeError):
 
 class UnsupportedError(DecodeError):
     """The file may be sound, but is of a kind that we do not decode."""
+
+
+def is_our_bug(error: Exception) -> bool:
+    """Libraries answer damaged data with a `TypeError` or an `IndexError` too. Our own code must not."""
+    if isinstance(error, AttributeError | NameError):
+        return True
+    *_, (frame, _line) = traceback.walk_tb(error.__traceback__)
+    is_ours = str(frame.f_globals.get("__name__")).partition(".")[0] == _PACKAGE
+    return is_ours and isinstance(error, TypeError | LookupError | AssertionError | ZeroDivisionError)
 
 
 def classify(error: Exception, format_name: str) -> DecodeError | MemoryError:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import errno
 import io
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
-from indexer.decode.errors import CorruptError, DecodeError, classify
+from indexer.decode.errors import CorruptError, DecodeError, classify, is_our_bug
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import HEAD_BYTES, Header, Route, sniff
 from indexer.decode.geometry import Target, turned
@@ -111,6 +112,7 @@ class Picture:
     def _draw(self, target: Target) -> Image.Image:
         def first_that_works() -> Image.Image:
             cause: DecodeError = CorruptError("the file holds no picture")
+            bug: Exception | None = None
             for route in self._header.routes(target):
                 if not target.preview:  # So that after a `MemoryError`, `cost` says what would do.
                     self.cost = max(self.cost, self._cost(route, target))
@@ -119,7 +121,12 @@ class Picture:
                     return _guarded(route.draw, self._file, self.format)
                 except DecodeError as error:
                     cause = type(error)(*error.args)  # Without the traceback, which holds the pixels.
-            raise cause
+                except Exception as error:
+                    if not is_our_bug(error):
+                        raise
+                    traceback.clear_frames(error.__traceback__)
+                    bug = error
+            raise bug or cause
 
         return _guarded(first_that_works, self._file, self.format)
 
@@ -167,7 +174,7 @@ def probe_picture() -> bytes:
 
 
 def _guarded(work: Callable[[], T], file: FileView, format_name: str) -> T:
-    """Run library code quietly, and let out only the errors that `inspect` names."""
+    """Run library code quietly, and let out only the errors that `inspect` names, and our own bugs."""
     try:
         with warnings.catch_warnings(action="ignore"):
             result = work()
@@ -175,6 +182,8 @@ def _guarded(work: Callable[[], T], file: FileView, format_name: str) -> T:
         if isinstance(error, OSError) and error.errno not in (None, errno.ENOMEM):
             raise  # From a library that reads the file by itself.
         if not file.failures:
+            if is_our_bug(error):
+                raise  # It ends the decoder, so a control tells whether it hits this file alone.
             verdict = classify(error, format_name)
             if isinstance(error, ImportError) and not isinstance(verdict, MemoryError):
                 raise  # A broken installation is not the file's fault.

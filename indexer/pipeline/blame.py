@@ -102,6 +102,9 @@ def proven(evidence: Evidence, description: str, attempts: int, limits: Limits) 
     subject = f"Its decoder ({description})" if description else "Its decoder"
     peak = f", at a peak of {format_size(failure.peak_memory)}" if failure.peak_memory else ""
     proof = "It ran alone, and a known-good job passed."
+    if death and death.is_bug:
+        detail = f"{subject} {failure}. The file may well be sound: keep it, and report this. {_RETRY}"
+        return Verdict("crash", detail, attempts)
     if evidence.was_starved:
         detail = (
             f"{subject} {evidence}{peak}. Less memory was free than the budget of "

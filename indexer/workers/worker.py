@@ -29,6 +29,9 @@ KILL_SECONDS = 0.5  # A process that is stuck on a dead mount outlives SIGKILL.
 _LOG_LIMIT = 1 << 16
 _NOT_A_CAUSE = ("   ", "note:", "stack backtrace")  # What Rust prints after it.
 _DUMP = re.compile("Fatal Python error|Windows fatal exception")
+_BUG = re.compile(r"(Type|Attribute|Name|UnboundLocal|Key|Index|Assertion|ZeroDivision)Error\b")
+_HIT_A_BUG = "hit a bug in indexer"
+_OUR_LINE = re.compile(r'^  File ".*[/\\]indexer[/\\](.+?)", line (\d+)', re.MULTILINE)
 _PR_SET_PDEATHSIG = 1
 # Where other systems have a signal, a process on Windows exits with the code of its exception.
 _WINDOWS_DEATHS = {
@@ -55,7 +58,14 @@ class Death(NamedTuple):
         lines = reversed(_DUMP.split(self.output)[0].splitlines())
         return next((line[:300] for line in lines if line and not line.startswith(_NOT_A_CAUSE)), "")
 
+    @property
+    def is_bug(self) -> bool:
+        """Whether it ended with a programming error that nothing caught."""
+        return self.exit_code == 1 and bool(_BUG.match(self.last_words) and _OUR_LINE.search(self.output))
+
     def __str__(self) -> str:
+        if self.is_bug:
+            return f"{_HIT_A_BUG} ({self.last_words}, at {':'.join(_OUR_LINE.findall(self.output)[-1])})"
         if self.exit_code is None:
             how = "stopped answering"
         elif self.exit_code >= 0xC0000000:
@@ -159,6 +169,8 @@ def serve(
 
 
 def cannot_start(what: str, cause: object) -> ResourceError:
+    if _HIT_A_BUG in str(cause):
+        return ResourceError(f"Cannot start {what}: {cause}. Please report this.")
     return ResourceError(
         f"Cannot start {what}: {cause}. Check free memory, the limits on processes and open files"
         f"{platform.ulimit('-u, ulimit -n')} and the installation, then run the command again."

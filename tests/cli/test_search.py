@@ -225,7 +225,7 @@ def test_bad_input_gets_one_line(run, tmp_path, arguments, status, words):
 def test_a_poisonous_like_file_gets_one_line(run, tmp_path):
     with Poison(write_photo(tmp_path / "bad.jpg", 1), sending(signal.SIGSEGV)) as poison:
         [line] = run("search", "--like", tmp_path / "bad.jpg", expect=1).stderr.splitlines()
-    assert poison.fired == 1
+    assert poison.fired == 2
     assert re.search(r"bad\.jpg.*SIGSEGV", line)
 
 

@@ -42,7 +42,7 @@ def test_a_file_that_kills_or_hangs_its_decoder_is_named_and_the_next_is_read(ph
     wait_until(lambda: succeeds(decoders, photo))  # Started, however slow the machine is.
     with Poison(photo, strike) as poison, pytest.raises(PathError, match=rf"a\.jpg.*{words}"):
         decoders.preview(photo, 32)
-    assert poison.fired == 1
+    assert poison.fired == (2 if strike else 1)
     assert wait_until(lambda: succeeds(decoders, photo)) == expected
 
 
@@ -64,9 +64,8 @@ def test_decoders_are_few_stay_warm_are_replaced_and_end_with_their_owner(photo)
     assert running() - others == warm
     for process in warm:
         process.kill()
-    wait_until(lambda: not running() - others)
-    wait_until(lambda: all(process.num_threads() == 1 for process in warm))  # The last closes its socket.
-    assert decoders.preview(photo, 32)
+    assert decoders.preview(photo, 32)  # Whether or not they are dead yet.
+    wait_until(lambda: not running() & warm)
     del decoders
     gc.collect()
     assert not running() - others

@@ -8,7 +8,7 @@ from PIL import Image
 
 from indexer.decode import render
 from indexer.decode.containers import Directory
-from indexer.decode.errors import UnsupportedError
+from indexer.decode.errors import CorruptError, UnsupportedError
 from indexer.decode.formats import Route, one_thread, streamed
 from indexer.decode.geometry import Size, Target, Window
 from indexer.units import MB
@@ -47,6 +47,8 @@ def _decode(directory: Directory) -> pyvips.Image:
         page = tifffile.TiffPage(file, index=0)
         if page.photometric not in _INTERPRETATIONS:
             raise UnsupportedError("the TIFF has 64-bit samples or tiled planes, in a rare colour space")
+        if not page.size:
+            raise CorruptError("the TIFF's directory describes no samples")
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
     samples = np.concatenate(list(planes), axis=-1)
     if samples.itemsize == 8:

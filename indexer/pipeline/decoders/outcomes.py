@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 
 from indexer.decode.decoder import Unreadable
-from indexer.errors import ResourceError
+from indexer.errors import IndexerError, ResourceError
 from indexer.paths import shown, split
 from indexer.pipeline import blame, budget
 from indexer.pipeline.blame import Evidence, Next, Stage
@@ -134,6 +134,10 @@ class Outcomes:
             task.stage, failed=bool(failure), control_failures=self._control_failures, in_doubt=in_doubt
         )
         if step is Next.STOP:
+            if failure and (death := failure.failure.death) and death.is_bug:
+                raise IndexerError(
+                    f"Even on a known-good picture, a decoder {failure}. No file is blamed. Please report this."
+                )
             raise ResourceError(
                 f"A known-good job keeps failing in the place of {shown(job.path)}: its decoder {failure}. "
                 f"No file is blamed. Check that {shown(split(job.path)[0])} answers, and that the budget "
