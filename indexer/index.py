@@ -91,8 +91,9 @@ class Index:
         batch_size: int | None = None,
         memory: str | int | None = None,
         file_timeout: float | None = None,
-        full_quality: bool = False,
+        full_quality: bool | None = None,
         exclude: str | Iterable[str] | None = None,
+        no_exclude: str | Iterable[str] | None = None,
         include_hidden: bool | None = None,
         archives: bool | None = None,
         videos: bool | None = None,
@@ -112,6 +113,7 @@ class Index:
 
         Each may also be an archive, a range such as "shard-{00..99}.tar", or "s3://BUCKET/PREFIX".
         `files_from` is a file that lists paths, or the paths themselves.
+        `exclude` adds to the remembered globs, and `no_exclude` takes some off.
         The work runs in child processes, and nothing is printed: `progress` gets counts and notices.
         `memory` is bytes, or a size such as "4G". An exception from `progress`, or Ctrl-C, stops the
         build with its work saved. With `strict`, files in quarantine raise `StrictError`, as does
@@ -135,6 +137,7 @@ class Index:
             file_timeout=file_timeout,
             full_quality=full_quality,
             exclude=exclude,
+            no_exclude=no_exclude,
             include_hidden=include_hidden,
             prune=prune,
             verbose=verbose,

@@ -55,6 +55,7 @@ class Status:
     target_model: str | None
     fallback: bool
     notices: tuple[str, ...]
+    full_quality: bool = False  # Builds remember it.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -43,11 +43,18 @@ def build(
         float | None, typer.Option(metavar="SECONDS", help="Time allowed for one file. Default: 60.")
     ] = None,
     full_quality: Annotated[
-        bool, typer.Option("--full-quality", help="Full decoding and fp32. Redoes what took shortcuts.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--full-quality/--no-full-quality",
+            help="Full decoding and fp32. Redoes what took shortcuts. Remembered.",
+        ),
+    ] = None,
     exclude: Annotated[
         list[str] | None,
-        typer.Option(metavar="GLOB", help="Skip matching files and folders. Remembered; '' clears it."),
+        typer.Option(metavar="GLOB", help="Also skip matching files and folders. Remembered; '' clears all."),
+    ] = None,
+    no_exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Take this glob off the remembered excludes.")
     ] = None,
     include_hidden: Annotated[
         bool | None,
@@ -114,6 +121,7 @@ def build(
                 file_timeout=file_timeout,
                 full_quality=full_quality,
                 exclude=exclude,
+                no_exclude=no_exclude,
                 include_hidden=include_hidden,
                 archives=archives,
                 videos=videos,

@@ -32,8 +32,9 @@ def status(index: IndexFolder = None, as_json: AsJson = False) -> None:
         output.show_json(found)
         return
     output.line(f"Index  {opened.folder}")
+    precision = f", in {found.precision}" if found.precision else ""
     output.line(
-        f"Model  {found.model or 'none yet'}" + (f", in {found.precision}" if found.precision else "")
+        f"Model  {found.model or 'none yet'}{precision}{', with --full-quality' * found.full_quality}"
     )
     output.line(f"Holds  {tally(found)}")
     if found.building:

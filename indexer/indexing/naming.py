@@ -81,13 +81,11 @@ def require_unscanned(index: Path, name: bytes) -> None:
         cause = f"{shown(folder)} lies in the root {shown(root.path)}, where builds would index the hits."
         if folder == root.path:
             raise PathError(f"{cause} Choose a folder outside it.")
-        base = root.excludes_base if root.excludes else root.path
-        globs = [*root.excludes, os.fsdecode(folder[len(base) - 1 : -1].replace(SEPARATOR, b"/"))]
-        excludes = [word for glob in globs for word in ("--exclude", glob)]
+        glob = os.fsdecode(folder[len(root.path) - 1 : -1].replace(SEPARATOR, b"/"))
         raise PathError(
             Message(
                 f"{cause} Choose a folder outside it, or leave this one out first: ",
-                Command("build", shown(base), *excludes),
+                Command("build", shown(root.path), "--exclude", glob),
             )
         )
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from indexer.errors import Command, Message, UsageError
 from indexer.facts import text
 from indexer.indexing import alerts, naming
+from indexer.indexing.excludes import Change
 from indexer.models import canonical_name
 from indexer.paths import SEPARATOR, folder_key
 from indexer.pipeline.executor import Options
-from indexer.store import database
+from indexer.store import database, roots
 from indexer.units import parse_size
 
 _MOST = {"--workers": 1024, "--batch-size": 65536}
@@ -24,7 +25,7 @@ class Request:
     folders: list[bytes]
     model: str | None
     options: Options
-    excludes: tuple[str, ...] | None
+    excludes: Change | None
     include_hidden: bool | None
     prune: bool
     cluster: str | None
@@ -34,6 +35,7 @@ class Request:
     listed: bytes = b""  # The files of --files-from, for `naming.unpacked`.
     ocr: bool | None = None
     videos: bool | None = None
+    full_quality: bool | None = None  # As given. A supervisor puts what is remembered into `options`.
 
 
 def checked(
@@ -46,7 +48,7 @@ def checked(
     batch_size: int | None,
     memory: str | int | None,
     file_timeout: float | None,
-    full_quality: bool,
+    full_quality: bool | None,
     exclude: str | Iterable[str] | None,
     include_hidden: bool | None,
     prune: bool,
@@ -57,6 +59,7 @@ def checked(
     files_from: naming.Listed | None = None,
     ocr: bool | None = None,
     videos: bool | None = None,
+    no_exclude: str | Iterable[str] | None = None,
 ) -> Request:
     for flag, count in (("--workers", workers), ("--batch-size", batch_size)):
         if count is not None and not (isinstance(count, int) and 1 <= count <= _MOST[flag]):
@@ -75,8 +78,7 @@ def checked(
     if ocr and not text.is_installed():
         raise UsageError(f"--ocr needs a package that is not installed. Get it with: {text.INSTALL}")
     conditions = alerts.conditions(fail_on)
-    globs = [exclude] if isinstance(exclude, str | os.PathLike) else exclude
-    options = Options(device, workers, batch_size, _budget(memory), file_timeout, full_quality, verbose)
+    options = Options(device, workers, batch_size, _budget(memory), file_timeout, verbose=verbose)
     name = None if model is None else canonical_name(model)
     listed, shards = (b"", []) if files_from is None else naming.listed(files_from)
     if not (keys := naming.root_keys(index, [*folders, *shards], prune)) and not listed:
@@ -86,7 +88,7 @@ def checked(
         keys,
         name,
         options,
-        None if globs is None else tuple(_glob(os.fsdecode(glob), keys) for glob in globs if glob),
+        _change(index, keys, _names(exclude), _names(no_exclude)),
         None if include_hidden is None else bool(include_hidden),
         prune,
         cluster,
@@ -96,6 +98,7 @@ def checked(
         listed,
         None if ocr is None else bool(ocr),
         None if videos is None else bool(videos),
+        None if full_quality is None else bool(full_quality),
     )
 
 
@@ -108,6 +111,22 @@ def _budget(memory: str | int | None) -> int | None:
     except ValueError:
         pass
     raise UsageError(f"--memory cannot be {memory!r}. Give a size such as 4G or 1500M.")
+
+
+def _names(globs: str | Iterable[str] | None) -> list[str]:
+    return list(map(os.fsdecode, [globs] if isinstance(globs, str | os.PathLike) else globs or ()))
+
+
+def _change(index: Path, folders: list[bytes], add: list[str], remove: list[str]) -> Change | None:
+    if not (add or remove):
+        return None
+    if not folders and database.exists(index):
+        with database.snapshot(index) as db:
+            folders = [root.path for root in roots.listed(db)]
+    added, removed = (tuple(_glob(glob, folders) for glob in globs if glob) for globs in (add, remove))
+    if both := set(added) & set(removed):
+        raise UsageError(f"{both.pop()!r} is given to both --exclude and --no-exclude. Choose one.")
+    return Change(added, removed, clear="" in add)
 
 
 def _glob(glob: str, folders: list[bytes]) -> str:

@@ -5,17 +5,15 @@ import sqlite3
 from collections.abc import Callable
 
 from indexer.decode import VERSION
-from indexer.errors import Command, Message, UsageError
-from indexer.indexing import naming, recovery
+from indexer.errors import Command, Message, UsageError, quoted
+from indexer.indexing import excludes, naming, recovery
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.models import BASIC_MODEL, DEFAULT_MODEL, Model, canonical_name
 from indexer.models.obtain import obtain_model, ready_model
 from indexer.paths import LIST_ROOT
-from indexer.store import facts, jobs, members, models, quarantine, roots
+from indexer.store import facts, jobs, members, models, quarantine, roots, vectors
 from indexer.units import count_of
-
-_WAS_FULL_QUALITY = "full_quality"
 
 
 class Startup:
@@ -35,6 +33,7 @@ class Startup:
         self._is_resuming = bool(jobs.count(db, [root.id for root in roots.listed(db)]))
         self.stored = self._choose_model()
         self.scanned_ids = self._choose_roots()
+        self.options = request.options._replace(full_quality=self._choose_quality())
         # A listed file's job belongs to the root that it lies in, though that is not walked.
         lists_too = roots.id_around(db, LIST_ROOT) in self.scanned_ids
         around = {roots.id_around(db, folder) for folder in members.listed_folders(db)} if lists_too else ()
@@ -90,30 +89,43 @@ class Startup:
     def _choose_roots(self) -> list[int]:
         db, request = self._db, self._request
         named = [*request.folders, *[LIST_ROOT] * bool(request.listed)]
-        for folder in named or [root.path for root in roots.listed(db)]:
-            roots.register(
-                db,
-                folder,
-                request.excludes,
-                request.include_hidden,
-                request.archives,
-                request.ocr,
-                request.videos,
-            )
+        given = named or [root.path for root in roots.listed(db)]
+        for folder in given:
+            roots.register(db, folder, request.include_hidden, request.archives, request.ocr, request.videos)
+        if request.excludes:
+            self._change_excludes(given, request.excludes)
         members.add_listed(db, naming.unpacked(request.listed))
         # A switch is of the whole index, but pruning must touch only what was named.
         everything = not named or (models.get(db, "target") and not request.prune)
         return [root.id for root in roots.listed(db)] if everything else roots.ids_within(db, named)
 
+    def _change_excludes(self, folders: list[bytes], change: excludes.Change) -> None:
+        db, before = self._db, roots.listed(self._db)
+        for glob in excludes.apply(db, folders, change):
+            self._reporter.notify(
+                Message(f"{quoted(glob)} is not among the excludes. To see them: ", Command("status"))
+            )
+        self._reporter.count("removed", excludes.drop_unscanned(db, before, set(self._request.folders)))
+
+    def _choose_quality(self) -> bool:
+        """It is one for the whole index, so that no search compares vectors of two kinds."""
+        db, given = self._db, self._request.full_quality
+        was_full = bool(jobs.note(db, vectors.FULL_QUALITY))
+        if given is None:  # A file that failed in full quality is not tried again by every build.
+            return was_full
+        if given:
+            jobs.queue_unencoded(
+                db, self.stored.id, [root.id for root in roots.listed(db)], full_quality=True
+            )
+        elif was_full:  # A reduced decode may fit where a full one did not.
+            self._lapsed += quarantine.lapse(db, "too-large")
+        jobs.leave_note(db, vectors.FULL_QUALITY, given)
+        return given
+
     def _queue_again(self) -> list[int]:
         """Queues what this build's options can do better. Returns the files that left the quarantine."""
-        options = self._request.options
+        options = self.options
         facts.queue_outdated(self._db)
-        if options.full_quality:
-            jobs.queue_unencoded(self._db, self.stored.id, self.root_ids, full_quality=True)
-        elif jobs.note(self._db, _WAS_FULL_QUALITY):  # A reduced decode may fit where a full one did not.
-            self._lapsed += quarantine.lapse(self._db, "too-large")
-        jobs.leave_note(self._db, _WAS_FULL_QUALITY, options.full_quality)
         return self._lapsed + quarantine.lapse_outgrown(
             self._db,
             self.root_ids,

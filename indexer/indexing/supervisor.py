@@ -77,7 +77,7 @@ class Supervisor:
         reporter.notify(f"Building with {startup.stored.name} {backend.description}.", is_routine=True)
         self._claims = Claims(self._db, startup.root_ids, self._commit)
         self._committer = Committer(
-            self._db, startup.stored.id, request.options, self._claims, reporter, self._commit
+            self._db, startup.stored.id, startup.options, self._claims, reporter, self._commit
         )
         self._recorder = Recorder(writer, loop, reporter, self._claims.look_again, request)
         self._checkpointer = Checkpointer(
@@ -181,7 +181,7 @@ class Supervisor:
         self._had_events = bool(events)
 
     def _open_executor(self) -> Executor:
-        db, options = self._db, self._request.options
+        db, options = self._db, self._startup.options
         model = self._model = self._model or self._startup.model()
         if self._claims.kind == "text":
             return self._backend.open(self._loop, model, Setup(options, 0, False, known.empty(0), True))
@@ -190,7 +190,7 @@ class Supervisor:
 
     def _fill_filter(self, bits: bytearray) -> bool:
         """With the known contents. True if new content is sure to come."""
-        full_quality, expect_new = self._request.options.full_quality, True
+        full_quality, expect_new = self._startup.options.full_quality, True
         for digests in vectors.known_digests(self._db, vectors.Wanted(self._startup.stored.id, full_quality)):
             known.KnownContents(bits).add_all(digests)
             expect_new = full_quality and self._claims.kind == "encode"

@@ -57,6 +57,10 @@ def folder_ids(db: sqlite3.Connection, root_id: int, up_to: int) -> Iterator[int
         (after,) = rows[-1]
 
 
+def offline_folders(db: sqlite3.Connection, root_id: int) -> list[tuple[int, bytes]]:
+    return db.execute("SELECT id, path FROM folders WHERE root_id = ? AND offline", (root_id,)).fetchall()
+
+
 def highest_folder_id(db: sqlite3.Connection) -> int:
     return int(db.execute("SELECT coalesce(max(id), 0) FROM folders").fetchone()[0])
 

@@ -57,21 +57,26 @@ def taken(db: sqlite3.Connection, old: bytes, moved: Callable[[bytes], bytes]) -
 
 def make_root(db: sqlite3.Connection, folder: bytes) -> None:
     """It keeps the options that it inherited, wherever it goes."""
-    roots.register(db, folder, None, None)
+    roots.register(db, folder)
     root = next(root for root in roots.listed(db) if root.path == folder)
-    way = os.fsdecode(folder.removeprefix(root.excludes_base).replace(SEPARATOR, b"/"))
-    excludes = [
-        "/" + inner.removeprefix(way) if way and (inner := glob.lstrip("./")).startswith(way) else glob
-        for glob in root.excludes
-    ]
-    roots.register(db, folder, excludes, *(getattr(root, name) for name in roots.SWITCHES))
+    own = []
+    for base, globs in root.excludes:
+        way = os.fsdecode(folder.removeprefix(base).replace(SEPARATOR, b"/"))
+        for glob in globs:
+            inner = glob.removeprefix("./").removeprefix("/")
+            is_below = way and inner.lower().startswith(way.lower())
+            own.append("/" + inner[len(way) :] if is_below else glob)
+    roots.set_excludes(db, root.id, own, roots.own_excludes(db, root.id)[1])
+    roots.register(db, folder, *(getattr(root, name) for name in roots.SWITCHES))
 
 
 def dissolve_root(db: sqlite3.Connection, folder: bytes) -> None:
-    """Into the root around it."""
+    """Into the root around it, unless that would lose an exclude."""
+    by_id = {root.id: root for root in roots.listed(db)}
     inner, outer = roots.id_around(db, folder), roots.id_around(db, folder[:-1])
-    db.execute("UPDATE folders SET root_id = ? WHERE root_id = ?", (outer, inner))
-    db.execute("DELETE FROM roots WHERE id = ?", (inner,))
+    if inner and outer and set(by_id[inner].globs) <= set(by_id[outer].globs):
+        db.execute("UPDATE folders SET root_id = ? WHERE root_id = ?", (outer, inner))
+        db.execute("DELETE FROM roots WHERE id = ?", (inner,))
 
 
 def move(db: sqlite3.Connection, old: bytes, new: bytes, moved: Callable[[bytes], bytes]) -> int:

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from indexer.paths import LIST_ROOT, span, upwards, url_key
@@ -10,37 +10,69 @@ from indexer.paths import LIST_ROOT, span, upwards, url_key
 SWITCHES = "include_hidden", "archives", "ocr", "videos"
 
 
+class Excludes(NamedTuple):
+    base: bytes  # The root that they were given for.
+    globs: tuple[str, ...]
+
+
 class StoredRoot(NamedTuple):
     id: int
     path: bytes
-    excludes: tuple[str, ...]
-    excludes_base: bytes  # The root that they were given for, which may be one around this.
+    excludes: tuple[Excludes, ...]  # Those of the roots around it, and then its own.
     include_hidden: bool
     offline: bool
     archives: bool = False
     ocr: bool = False
     videos: bool = False
 
+    @property
+    def globs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(glob for _, globs in self.excludes for glob in globs))
+
 
 def listed(db: sqlite3.Connection) -> list[StoredRoot]:
     """Outer roots first, with inherited options filled in."""
     found: list[StoredRoot] = []
     around: list[StoredRoot] = []  # In this order, all that lie in a root come right after it.
-    rows = db.execute("SELECT *, NULL, NULL, NULL FROM roots ORDER BY path")  # Earlier formats lack some.
-    for root_id, path, excludes, include_hidden, offline, archives, ocr, videos, *_ in rows:
+    rows = db.execute(
+        "SELECT *, NULL, NULL, NULL, NULL FROM roots ORDER BY path"
+    )  # Earlier formats lack some.
+    for root_id, path, own, include_hidden, offline, archives, ocr, videos, not_inherited, *_ in rows:
         while around and not path.startswith(around[-1].path):
             around.pop()
-        root = (around[-1] if around else StoredRoot(0, path, (), path, False, False))._replace(
+        root = (around[-1] if around else StoredRoot(0, path, (), False, False))._replace(
             id=root_id, path=path, offline=bool(offline)
         )
-        if excludes is not None:
-            root = root._replace(excludes=tuple(json.loads(excludes)), excludes_base=path)
+        if own or not_inherited:
+            held_off = json.loads(not_inherited or "[]")
+            lists = [
+                (base, [glob for glob in globs if glob not in held_off]) for base, globs in root.excludes
+            ]
+            lists.append((path, json.loads(own or "[]")))
+            root = root._replace(
+                excludes=tuple(Excludes(base, tuple(globs)) for base, globs in lists if globs)
+            )
         switches = zip(SWITCHES, (include_hidden, archives, ocr, videos), strict=True)
         given: dict[str, Any] = {name: bool(value) for name, value in switches if value is not None}
         root = root._replace(**given)
         found.append(root)
         around.append(root)
     return found
+
+
+def own_excludes(db: sqlite3.Connection, root_id: int) -> tuple[list[str], list[str]]:
+    """The globs that were given for this root, and those of roots around it that do not hold in it."""
+    query = "SELECT coalesce(excludes, '[]'), coalesce(not_inherited, '[]') FROM roots WHERE id = ?"
+    own, not_inherited = map(json.loads, db.execute(query, (root_id,)).fetchone())
+    return own, not_inherited
+
+
+def set_excludes(
+    db: sqlite3.Connection, root_id: int, own: Iterable[str], not_inherited: Iterable[str]
+) -> None:
+    lists = (json.dumps(list(dict.fromkeys(globs))) for globs in (own, not_inherited))
+    query = "UPDATE roots SET excludes = nullif(?, '[]'), not_inherited = nullif(?, '[]') WHERE id = ?"
+    db.execute(query, (*lists, root_id))
 
 
 def ids_within(db: sqlite3.Connection, folders: Iterable[bytes]) -> list[int]:
@@ -61,6 +93,14 @@ def id_around(db: sqlite3.Connection, folder: bytes) -> int | None:
     return next((row[0] for row in rows if row), None)
 
 
+def ids_around(db: sqlite3.Connection, folder: bytes) -> list[int]:
+    """Of every root around it, and not of itself."""
+    query = "SELECT id FROM roots WHERE path = ?"
+    return [
+        root_id for outer in upwards(folder) if outer != folder for (root_id,) in db.execute(query, (outer,))
+    ]
+
+
 def is_in_a_root(db: sqlite3.Connection, folder: bytes) -> bool:
     return any(is_root(db, outer) for outer in upwards(folder))
 
@@ -68,8 +108,7 @@ def is_in_a_root(db: sqlite3.Connection, folder: bytes) -> bool:
 def register(
     db: sqlite3.Connection,
     path: bytes,
-    excludes: Sequence[str] | None,
-    include_hidden: bool | None,
+    include_hidden: bool | None = None,
     archives: bool | None = None,
     ocr: bool | None = None,
     videos: bool | None = None,
@@ -82,8 +121,6 @@ def register(
                AND (SELECT length(roots.path) < ? OR roots.path = ? FROM roots WHERE roots.id = root_id)""",
             (added.lastrowid, *span(path), len(path), LIST_ROOT),
         )
-    if excludes is not None:
-        db.execute("UPDATE roots SET excludes = ? WHERE path = ?", (json.dumps(list(excludes)), path))
     for name, value in zip(SWITCHES, (include_hidden, archives, ocr, videos), strict=True):
         if value is not None:
             db.execute(f"UPDATE roots SET {name} = ? WHERE path = ?", (value, path))

@@ -8,7 +8,7 @@ from indexer.errors import Command, Message
 from indexer.model_names import BASIC_MODEL, DEFAULT_MODEL
 from indexer.paths import as_path
 from indexer.results import Root, Status
-from indexer.store import jobs, models, roots
+from indexer.store import jobs, models, roots, vectors
 from indexer.workers import scoreboard
 
 FALLBACK_NOTICE = Message(
@@ -25,7 +25,7 @@ def read(db: sqlite3.Connection, folder: Path, *, building: bool) -> Status:
         Root(
             path=as_path(root.path),
             online=not root.offline,
-            exclude=root.excludes,
+            exclude=root.globs,
             include_hidden=root.include_hidden,
             archives=root.archives,
             ocr=root.ocr,
@@ -53,6 +53,7 @@ def read(db: sqlite3.Connection, folder: Path, *, building: bool) -> Status:
         building=building,
         precision=active.precision if active else None,
         target_model=target.name if target else None,
+        full_quality=bool(jobs.note(db, vectors.FULL_QUALITY)),
         fallback=bool(active and active.is_fallback),
         notices=tuple(notices),
         **{state: sum(getattr(root, state) for root in listed) for state in _STATES},

@@ -11,7 +11,7 @@ from PIL import Image
 
 from indexer import Index
 from indexer.decode import VERSION
-from indexer.store import files, quarantine
+from indexer.store import database, files, quarantine
 from indexer.store.writer import open_writer
 from tests.support.library import searchable
 from tests.support.models import tiny_model
@@ -87,6 +87,23 @@ def test_full_quality_redoes_shortcuts_once_and_keeps_them_afterwards(index, pho
     assert len(searchable(index.folder)) == 3
 
 
+def test_full_quality_is_remembered_for_the_whole_index_until_it_is_turned_off(run, index, photos, tmp_path):
+    def qualities():
+        with database.snapshot(index.folder) as db:
+            return sorted(full for (full,) in db.execute("SELECT full_quality FROM vectors"))
+
+    write_photo(photos / "a.jpg", 0)
+    run("build", photos, write_photo(tmp_path / "other/b.jpg", 1).parent)
+    run("build", photos, "--full-quality")
+    write_photo(photos / "c.jpg", 2)
+    run("build")
+    assert qualities() == [1, 1, 1] and "with --full-quality" in run("status").stdout
+    write_photo(photos / "d.jpg", 3)
+    assert run.json("build", "--no-full-quality")["encoded"] == 1
+    write_photo(photos / "e.jpg", 4)
+    assert not index.build().status.full_quality and qualities() == [0, 0, 1, 1, 1]
+
+
 def test_a_photo_that_fails_only_in_full_quality_stays_searchable(index, photos):
     large, other = write_photo(photos / "large.jpg", 0), write_photo(photos / "other.jpg", 1)
     Image.open(large).resize((13_000, 13_000), Image.Resampling.NEAREST).save(large)
@@ -96,6 +113,7 @@ def test_a_photo_that_fails_only_in_full_quality_stays_searchable(index, photos)
     assert f"Kept the earlier vector of {large} (too-large)" in seen.notices
     assert (seen.changes, seen.report.kept, seen.report.newly_quarantined) == ({"encoded": 1}, 2, 0)
     assert index.paths() == [copy, large, other] and index.check().ok
+    assert not index.spy(memory="800M").opened
 
     with large.open("ab") as file:  # Its old vector says nothing about what it holds now.
         file.write(b"edited")
@@ -133,7 +151,7 @@ def test_a_verdict_lapses_only_when_its_file_changes_or_its_limit_is_raised(inde
     assert retried(full_quality=True) == {"edited", "old decoder", "unreadable"}
     assert retried(full_quality=True, file_timeout=60) == {"rushed"}
     assert retried(full_quality=True, file_timeout=61, memory="2G") == {"slow", "hungry"}
-    assert retried() == {"huge"}
+    assert retried(full_quality=False) == {"huge"}
     assert "not finite" in retried(model=tiny_model(1))
     assert {file.path.stem for file in index.quarantine_list()} == {"crashing", "by hand"}
 

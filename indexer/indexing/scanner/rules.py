@@ -4,11 +4,12 @@ import copy
 import os
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from fnmatch import translate
 from typing import TYPE_CHECKING
 
 from indexer.decode import EXTENSIONS, VIDEO_EXTENSIONS
-from indexer.paths import SEPARATOR
+from indexer.paths import SEPARATOR, split, upwards
 from indexer.sources import is_archive
 
 if TYPE_CHECKING:
@@ -52,35 +53,55 @@ IN_CLOUD = "cloud-only"
 _MOST_LABELS = 200  # For one reason. Files named by number would otherwise each have their own.
 
 
-class Rules:
+class _Globs:
     """A glob with no slash matches any name. One with a slash matches the path from `base`.
 
     Only one that starts with a slash is tried on the whole path: `*/tmp/*` is not about what is above a root.
     """
 
+    def __init__(self, base: bytes, given: tuple[str, ...]) -> None:
+        self._base = base
+        globs = [re.sub(r"^\./", "/", os.path.expanduser(glob).replace(os.sep, "/")) for glob in given]
+        names = [glob for glob in globs if "/" not in glob.rstrip("/")]
+        paths = [glob for glob in globs if glob not in names]
+        paths += [glob.replace("**/", "") for glob in paths]
+        self._names, self._paths = _matcher(names), _matcher(paths)
+        self._whole_paths = _matcher([glob for glob in paths if os.path.isabs(glob)])
+
+    def match(self, folder: bytes, name: bytes, endings: tuple[str, ...]) -> bool:
+        path = folder + name
+        below = path.removeprefix(self._base)
+        candidates = (
+            (self._names, name),
+            (self._paths, below),
+            (self._paths, SEPARATOR + below),
+            (self._whole_paths, path),
+        )
+        return any(
+            matcher and matcher.match(_comparable(os.fsdecode(text).replace(os.sep, "/")) + ending)
+            for matcher, text in candidates
+            for ending in endings
+        )
+
+
+class Rules:
     def __init__(
         self,
-        excludes: tuple[str, ...] = (),
-        base: bytes = b"",
+        excludes: Sequence[tuple[bytes, tuple[str, ...]]] = (),
         include_hidden: bool = False,
         archives: bool = False,
         videos: bool = False,
     ) -> None:
-        self.archives, self.fingerprint = archives, f"{excludes!a} {include_hidden}" + " videos" * videos
+        """`excludes` has the globs of each root that they were given for."""
+        every_glob = tuple(glob for _, globs in excludes for glob in globs)
+        self.archives, self.fingerprint = archives, f"{every_glob!a} {include_hidden}" + " videos" * videos
         self._extensions = EXTENSIONS | VIDEO_EXTENSIONS if videos else EXTENSIONS
         self._include_hidden = include_hidden
-        self._base = base
-        globs = [re.sub(r"^\./", "/", os.path.expanduser(glob).replace(os.sep, "/")) for glob in excludes]
-        names = [glob for glob in globs if "/" not in glob.rstrip("/")]
-        paths = [glob for glob in globs if glob not in names]
-        paths += [glob.replace("**/", "") for glob in paths]
-        self._has_globs = bool(globs)
-        self._names, self._paths = _matcher(names), _matcher(paths)
-        self._whole_paths = _matcher([glob for glob in paths if os.path.isabs(glob)])
+        self._globs = [_Globs(base, globs) for base, globs in excludes]
 
     @classmethod
     def of(cls, root: "StoredRoot") -> "Rules":
-        return cls(root.excludes, root.excludes_base, root.include_hidden, root.archives, root.videos)
+        return cls(root.excludes, root.include_hidden, root.archives, root.videos)
 
     def against_file(self, folder: bytes, name: bytes) -> str | None:
         if name[0] == 0x2E:  # A dot.
@@ -92,7 +113,7 @@ class Rules:
             self.archives and is_archive(name)
         ):
             return NOT_A_PHOTO
-        return EXCLUDED if self._has_globs and self._excludes(folder, name, ("",)) else None
+        return EXCLUDED if self._globs and self.excludes_file(folder, name) else None
 
     def against_folder(self, folder: bytes, name: bytes) -> str | None:
         if name.lower() in _LITTER:
@@ -101,7 +122,7 @@ class Rules:
             return HIDDEN
         if _app_cache(folder + name):
             return CACHE
-        return EXCLUDED if self._has_globs and self._excludes(folder, name, ("", "/")) else None
+        return EXCLUDED if self._globs and self._excludes_folder(folder, name) else None
 
     def against_way(self, start: bytes, folder: bytes) -> str | None:
         """What keeps a scan from `start` from getting to `folder`."""
@@ -120,20 +141,16 @@ class Rules:
         rules.archives = False
         return rules
 
-    def _excludes(self, folder: bytes, name: bytes, endings: tuple[str, ...]) -> bool:
-        path = folder + name
-        below = path.removeprefix(self._base)
-        candidates = (
-            (self._names, name),
-            (self._paths, below),
-            (self._paths, SEPARATOR + below),
-            (self._whole_paths, path),
-        )
-        return any(
-            matcher and matcher.match(_comparable(os.fsdecode(text).replace(os.sep, "/")) + ending)
-            for matcher, text in candidates
-            for ending in endings
-        )
+    def excludes_file(self, folder: bytes, name: bytes) -> bool:
+        return any(globs.match(folder, name, ("",)) for globs in self._globs)
+
+    def excludes_way(self, start: bytes, folder: bytes) -> bool:
+        """Whether a glob matches `folder`, or a folder between it and `start`."""
+        between = (split(path[:-1]) for path in upwards(folder) if len(path) > len(start))
+        return any(self._excludes_folder(*place) for place in between)
+
+    def _excludes_folder(self, folder: bytes, name: bytes) -> bool:
+        return any(globs.match(folder, name, ("", "/")) for globs in self._globs)
 
 
 class Skipped:

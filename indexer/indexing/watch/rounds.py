@@ -153,6 +153,7 @@ def _as_now(request: Request, writer: Writer) -> Request:
         archives=None,
         ocr=None,
         videos=None,
+        full_quality=None,
         prune=False,
     )
 

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
+from indexer.indexing import excludes
 from indexer.indexing.scanner import findings
 from indexer.indexing.scanner.scanner import Scanner
 from indexer.paths import folder_key, stamp_of
@@ -52,16 +53,17 @@ FOLDERS = st.lists(st.sampled_from([b"a/", b"a b/", b"a0/", b"b/"]), max_size=4)
 )
 
 
-def test_a_root_inherits_from_the_nearest_one_around_it_that_has_options(tmp_path):
+def test_a_root_has_the_excludes_of_every_root_around_it(tmp_path):
     with open_writer(tmp_path / "index", create=True) as writer:
 
         @given(st.dictionaries(FOLDERS, st.booleans()))
         def holds(has_globs):
             writer.db.rollback()
             for path, is_given in has_globs.items():
-                roots.register(writer.db, path, [path.decode()] if is_given else None, None)
+                roots.register(writer.db, path)
+                excludes.apply(writer.db, [path], excludes.Change(add=(path.decode(),) * is_given))
             for root in roots.listed(writer.db):
                 around = [path for path in has_globs if has_globs[path] and root.path.startswith(path)]
-                assert root.excludes == ((max(around, key=len).decode(),) if around else ())
+                assert root.excludes == tuple((path, (path.decode(),)) for path in sorted(around))
 
         holds()

@@ -9,7 +9,7 @@ BASE = os.fsencode(os.path.abspath("/home/tmp/photos") + os.sep)
 
 
 def reason(path, *globs, include_hidden=False):
-    rules = Rules(globs, BASE, include_hidden)
+    rules = Rules([(BASE, globs)], include_hidden)
     folder, name = os.path.split(BASE + os.fsencode(path.replace("/", os.sep)))
     if not rules.reach(BASE, folder + SEPARATOR):
         return "in a skipped folder"

@@ -65,7 +65,7 @@ def listen(kind, root, monkeypatch, excludes=()):
     sent, anchor = [], folder_key(root)
     events = getattr(module, kind.title())(sent.append)
     order = hints.Order({anchor: None}, folder_key(root / "index"))
-    events.watch(hints.Area(anchor, Rules(excludes, anchor), order))
+    events.watch(hints.Area(anchor, Rules([(anchor, excludes)]), order))
 
     def reported():
         mark, found = write_photo(root / "mark.png", 0), set()  # Events come in order.
