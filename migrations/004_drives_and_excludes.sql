@@ -42,3 +42,9 @@ UPDATE roots SET not_inherited = found.globs FROM (
     CROSS JOIN roots AS around ON around.path = starts.path AND around.id != starts.id
     CROSS JOIN json_each(around.excludes) GROUP BY starts.id
 ) AS found WHERE roots.id = found.id;
+
+-- Blame
+
+-- A job is now also 'suspect', and charged in `deaths`, when only its decoder died.
+ALTER TABLE jobs ADD COLUMN died_at INTEGER;  -- the scoreboard's count of steps at its last death, if known
+ALTER TABLE jobs ADD COLUMN interruptions INTEGER NOT NULL DEFAULT 0;  -- a video's deaths that were not charged
