@@ -68,7 +68,7 @@ def add_synthetic_rows(index: Path, root: Path, count: int) -> None:
 
 @contextlib.contextmanager
 def server(index: Path) -> Iterator[tuple[int, psutil.Process]]:
-    command = [*indexer_command(), "serve", "--port", "0", "--index", index]
+    command = [*indexer_command(), "serve", "--port", "0", "--no-token", "--index", index]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield urlsplit(process.stdout.readline().strip()).port, psutil.Process(process.pid)

@@ -28,6 +28,7 @@ __all__ = [
     "Facets",
     "FileReport",
     "ForgetReport",
+    "Found",
     "Hit",
     "Hits",
     "Index",

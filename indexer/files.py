@@ -7,12 +7,14 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from blake3 import blake3
 
 TEMPORARY_SUFFIX = ".partial"
+PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700  # For all that tells of photos, which may be closed to others.
 _RUN = os.urandom(4).hex()  # In a container, each run has the same pid.
 _PAUSES = (0.01, 0.05, 0.2, 0.5, 1, 2) if sys.platform == "win32" else ()
 _serials = itertools.count()
@@ -42,11 +44,11 @@ def is_of_this_run(temporary: Path) -> bool:
 
 
 @contextlib.contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Temp file, fsync, rename, fsync the folder. A kill leaves at most a `*.partial` file."""
     temporary = temporary_beside(path)
     try:
-        with temporary.open("wb") as file:
+        with open(temporary, "wb", opener=partial(os.open, mode=mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, ov
 
 from indexer import environment
 from indexer.errors import UsageError
-from indexer.paths import has_one_spelling, respelled
+from indexer.paths import has_one_spelling, require_no_url, respelled
 from indexer.results import (
     AddReport,
     Answer,
@@ -22,6 +22,7 @@ from indexer.results import (
     Facets,
     FileReport,
     ForgetReport,
+    Found,
     Hit,
     Hits,
     Kind,
@@ -52,14 +53,14 @@ Day = str | int | date
 class FactFilters(TypedDict, total=False):
     """The keywords that `Index.search` describes, for the other methods that take them."""
 
-    place: str | None
+    place: str | Iterable[str] | None
     near: str | Iterable[float] | None
-    camera: str | None
+    camera: str | Iterable[str] | None
     name: str | None
     tag: str | Iterable[str] | None
     rating: int | None
     text_: str | None
-    kind: Kind | None
+    kind: Kind | Iterable[Kind] | None
 
 
 class Index:
@@ -73,6 +74,7 @@ class Index:
         chosen = environment.default_index_folder() if folder is None else Path(os.fsdecode(folder))
         if "\0" in str(chosen):
             raise UsageError("An index's folder cannot have a NUL character in its name. Choose another.")
+        require_no_url(str(chosen), "an index")
         self.folder = Path(os.path.expanduser(os.fsdecode(respelled(bytes(chosen))))).absolute()
         self._searchers: dict[int, Searcher] = {}
 
@@ -170,14 +172,14 @@ class Index:
         in_: PathName | Iterable[PathName] | None = None,
         since: Day | None = None,
         until: Day | None = None,
-        place: str | None = None,
+        place: str | Iterable[str] | None = None,
         near: str | Iterable[float] | None = None,
-        camera: str | None = None,
+        camera: str | Iterable[str] | None = None,
         name: str | None = None,
         tag: str | Iterable[str] | None = None,
         rating: int | None = None,
         text_: str | None = None,
-        kind: Kind | None = None,
+        kind: Kind | Iterable[Kind] | None = None,
         matches: bool = False,
         min_score: float | None = None,
         sort: Literal["score", "date"] = "score",
@@ -195,6 +197,7 @@ class Index:
 
         `near` is "LAT,LON[,KM]", or those numbers. `text_` is --text: words in the picture, its title or its
         caption. Filters without any term list the newest photos. `matches` keeps only hits that `match`.
+        Of several places, cameras or kinds any one will do, while a photo must have every `tag`.
         `stack` gives one hit for a RAW and its JPEG, or a burst. `copy_to` and `link_to` collect the hits.
         """
         from indexer.search import query
@@ -248,7 +251,9 @@ class Index:
             only_matches=matches,
             stack=stack,
         )
-        return [Answer(query=one, hits=hits) for one, hits in zip(asked, found, strict=True)]
+        return [
+            Answer(query=one, hits=hits, notices=hits.notices) for one, hits in zip(asked, found, strict=True)
+        ]
 
     @limits.explained()
     def embed(
@@ -350,15 +355,27 @@ class Index:
         host: str = "127.0.0.1",
         originals: bool = False,
         manage: bool = False,
+        no_token: bool = False,
+        new_token: bool = False,
         ready: Callable[[str], None] | None = None,
     ) -> None:
         """Serves the search page until it is interrupted. `ready` is given the page's address.
 
         `originals` lets the page send original files, and `manage` lets it build and release.
+        The address holds a token, which lasts until `new_token`. `no_token` is for loopback only.
         """
-        from indexer.web import access, server
+        from indexer.web import server
 
-        server.serve(self, port, access.Access.for_host(host, originals=originals, manage=manage), ready)
+        server.serve(
+            self,
+            host,
+            port,
+            ready,
+            no_token=no_token,
+            new_token=new_token,
+            originals=originals,
+            manage=manage,
+        )
 
     @overload
     def duplicates(
@@ -370,11 +387,11 @@ class Index:
         exact: bool = False,
         sheet: PathName | None = None,
         verify: bool = False,
-    ) -> list[DuplicateGroup]: ...
+    ) -> Found[DuplicateGroup]: ...
     @overload
     def duplicates(
         self, *, min_score: float | None = None, between: Iterable[PathName], exact: bool = False
-    ) -> list[SharedPair]: ...
+    ) -> Found[SharedPair]: ...
     @limits.explained()
     def duplicates(
         self,
@@ -385,7 +402,7 @@ class Index:
         exact: bool = False,
         sheet: PathName | None = None,
         verify: bool = False,
-    ) -> list[DuplicateGroup] | list[SharedPair]:
+    ) -> Found[DuplicateGroup] | Found[SharedPair]:
         """Exact copies, and resized or recompressed ones that score at least `min_score` (0.5).
 
         With `verify`, a file is `spare` only if it and the best copy are still as they were indexed.
@@ -402,16 +419,18 @@ class Index:
                 raise UsageError(
                     "--between cannot be combined with --in, --sheet, --paths or -0. Choose one."
                 )
+            notices = self._unfinished()
             pairs = find(self.folder, self._folders(between), query.lowest_score(min_score))
-            return [pair for pair in pairs if pair.exact or not exact]
+            return Found((pair for pair in pairs if pair.exact or not exact), notices)
         floor = groups.MIN_SCORE if min_score is None else query.lowest_score(min_score)
         path = None if sheet is None else self._sheet(sheet)
-        found = groups.find(self.folder, floor, self._given(in_, None, None), exact=exact, verify=verify)
+        given, notices = self._given(in_, None, None), self._unfinished()
+        found = groups.find(self.folder, floor, given, exact=exact, verify=verify)
         if path and found:
             from indexer.export import sheet as sheets
 
             sheets.write_groups(path, self.folder, found)
-        return found
+        return Found(found, notices)
 
     @limits.explained()
     def export(
@@ -428,13 +447,14 @@ class Index:
         """Writes each indexed or offline file's path and vector. It replaces only an earlier export.
 
         Without `format`, a name that ends in .faiss or .index gets faiss, .parquet gets parquet, and any
-        other npz. A video's vector is the mean of its moments; `moments` gives each a row instead.
+        other npz, unless it ends like another format, such as .csv.
+        A video's vector is the mean of its moments; `moments` gives each a row instead.
         """
         from indexer import export
         from indexer.search import query
 
         given = self._given(in_, since, until, **facts)
-        return export.export(self.folder, self._path(query.absolute(out, "OUT")), format, given, moments)
+        return export.export(self.folder, self._path(query.to_write(out, "OUT")), format, given, moments)
 
     @limits.explained()
     def status(self) -> Status:
@@ -503,7 +523,7 @@ class Index:
         from indexer.export import backup
         from indexer.search import query
 
-        return backup.backup(self.folder, self._path(query.absolute(out, "OUT")))
+        return backup.backup(self.folder, self._path(query.to_write(out, "OUT")))
 
     @limits.explained()
     def check(
@@ -528,11 +548,18 @@ class Index:
 
         return choices()
 
+    def _unfinished(self) -> list[str]:
+        """Asked before a long search, since a build may finish during it."""
+        from indexer.store import database, unfinished
+
+        with database.snapshot(self.folder) as db:
+            return unfinished.of_files(db, counted=True)
+
     def _sheet(self, name: PathName, tiles: int = 0) -> Path:
         from indexer.export import sheet
         from indexer.search import query
 
-        return sheet.checked(self._path(query.absolute(name, "--sheet")), self.folder, tiles)
+        return sheet.checked(self._path(query.to_write(name, "--sheet")), self.folder, tiles)
 
     def _drawing(self, name: PathName | None, top: int) -> Callable[[Hits], Hits]:
         """Checks the place now, before a search has taken its time."""
@@ -559,7 +586,7 @@ class Index:
         from indexer.search import query
 
         given = (copy_to, "--copy-to") if link_to is None else (link_to, "--link-to")
-        name = self._path(query.absolute(*given))
+        name = self._path(query.to_write(*given))
         folder = collect.checked(name, self.folder)
         naming.require_unscanned(self.folder, os.fsencode(name))
         return partial(collect.collect, self.folder, folder=folder, as_links=link_to is not None)

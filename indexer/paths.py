@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from indexer.errors import UsageError
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -98,6 +101,14 @@ def _with_plain_drive(path: bytes) -> bytes:
 
 def is_url(path: bytes) -> bool:
     return path.startswith((_SCHEME + b"/", _SCHEME + SEPARATOR))
+
+
+def require_no_url(name: str, what: str) -> None:
+    """For a place to write to. `pathlib` may have dropped one of the two slashes."""
+    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:[/\\]", name):
+        raise UsageError(
+            f"{name} is a URL, and {what} must be on a disk. Write it there, and copy it afterwards."
+        )
 
 
 def url_key(url: bytes) -> bytes:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, SupportsIndex, overload
+from typing import Any, Literal, SupportsIndex, TypeVar, overload
 
 from indexer.errors import Message
 
+T = TypeVar("T")
 Kind = Literal["photo", "raw", "screenshot", "video"]
 Reason = Literal[
     "out-of-memory",
@@ -231,6 +232,14 @@ class Hits(list[Hit]):
         return self._draw(self) if self._draw and self else None
 
 
+class Found(list[T]):
+    """A list whose `notices` say what may be missing from it, and why."""
+
+    def __init__(self, items: Iterable[T] = (), notices: Iterable[str] = ()) -> None:
+        super().__init__(items)
+        self.notices = tuple(notices)
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileReport:
     """All that the index knows of one file. What a `Hit` has too means the same here."""
@@ -287,6 +296,7 @@ class Facets:
 class Answer:
     query: object  # As it was given.
     hits: Hits
+    notices: tuple[str, ...] = ()  # Those of its hits, whose JSON is a plain list.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -323,7 +333,7 @@ class ExportReport:
     rows: int
     dimensions: int
     model: str | None
-    notices: tuple[str, ...] = ()  # Why a filter may have kept less than was meant.
+    notices: tuple[str, ...] = ()  # What may be missing from it, and why.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 
 import indexer
 from indexer.cli import build, duplicates, facts, history, maintenance, output, quarantine, search, serve
+from indexer.cli.options import NoRepeats
 from indexer.workers import limits
 
 
@@ -29,15 +30,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(build.build)
-app.command()(search.search)
+app.command(cls=NoRepeats)(build.build)
+app.command(cls=NoRepeats)(search.search)
 app.command()(facts.show)
-app.command()(facts.facets)
+app.command(cls=NoRepeats)(facts.facets)
 app.command()(serve.serve)
 app.command()(maintenance.status)
 app.add_typer(quarantine.app, name="quarantine")
-app.command()(duplicates.duplicates)
-app.command()(search.export)
+app.command(cls=NoRepeats)(duplicates.duplicates)
+app.command(cls=NoRepeats)(search.export)
 app.command()(history.history)
 app.command()(maintenance.models)
 app.command()(maintenance.check)

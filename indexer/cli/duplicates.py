@@ -10,7 +10,6 @@ import typer
 import indexer
 from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder, check_one_format
-from indexer.cli.search import mention_pending
 from indexer.errors import Command
 from indexer.units import MB, count_of, format_size
 
@@ -46,10 +45,11 @@ def duplicates(
     if between:
         if in_ or sheet is not None or only_paths:
             raise indexer.UsageError("--between cannot be combined with --in, --sheet, --paths or -0.")
-        _show_shared(opened, opened.duplicates(min_score=min_score, between=between, exact=exact), as_json)
+        _show_shared(opened.duplicates(min_score=min_score, between=between, exact=exact), as_json)
         return
     groups = opened.duplicates(min_score=min_score, in_=in_, exact=exact, sheet=sheet, verify=only_paths)
-    mention_pending(opened)
+    for notice in groups.notices:
+        output.notice(notice)
     if as_json:
         output.show_json(groups)
     elif only_paths:
@@ -101,8 +101,9 @@ def _show_groups(groups: list[indexer.DuplicateGroup]) -> None:
     output.notice(summary if groups else "There are no duplicates.")
 
 
-def _show_shared(opened: indexer.Index, pairs: list[indexer.SharedPair], as_json: bool) -> None:
-    mention_pending(opened)
+def _show_shared(pairs: indexer.Found[indexer.SharedPair], as_json: bool) -> None:
+    for notice in pairs.notices:
+        output.notice(notice)
     if as_json:
         output.show_json(pairs)
         return

@@ -1,9 +1,10 @@
 """The options that choose photos, for each command that takes them."""
 
+import enum
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -11,18 +12,19 @@ from indexer.results import Kind
 
 Chosen = dict[str, Any]  # Keywords for a method of `Index`.
 
-_FILTERS = {
+_Kind = enum.StrEnum("_Kind", get_args(Kind))  # type: ignore[misc]  # Typer takes no list of literals.
+_FILTERS: dict[str, tuple[Any, str | None, str]] = {
     "in_": (list[str], "FOLDER", "Only below this folder. Repeatable."),
     "since": (str, "DATE", "Taken in or after 2024, 2024-06 or 2024-06-30."),
     "until": (str, "DATE", "Taken in or before."),
-    "place": (str, "NAME", "Taken in this town, region or country."),
+    "place": (list[str], "NAME", "Taken in this town, region or country. Repeated, any of them."),
     "near": (str, "LAT,LON[,KM]", "Taken within this distance. Default: 1 km."),
-    "camera": (str, "WORDS", "Words of the make, model or lens."),
+    "camera": (list[str], "WORDS", "Words of the make, model or lens. Repeated, any of them."),
     "name": (str, "WORDS", "Words of the file's name."),
-    "tag": (list[str], "KEYWORD", "With this keyword. Repeatable."),
+    "tag": (list[str], "KEYWORD", "With this keyword. Repeated, all of them."),
     "rating": (int, "N", "At least this many stars."),
     "text_": (str, "WORDS", "Words in the picture, its title or its caption."),
-    "kind": (Kind, None, "Only this kind."),
+    "kind": (list[_Kind], None, "Only this kind. Repeated, any of them."),
 }
 
 

@@ -1,12 +1,31 @@
 """Options that several commands share."""
 
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import indexer
 from indexer.cli import output
+
+# For other options the last value wins, as an alias needs. For these, that would drop part of the question.
+_ONLY_ONCE = {
+    *("--since", "--until", "--near", "--name", "--rating", "--text", "--reason", "--between"),
+    *("--files-from", "--queries", "--sheet", "--copy-to", "--link-to"),
+}
+
+
+class NoRepeats(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(args=list(args))
+        for flag, count in Counter(parameter.opts[0] for parameter in given).items():
+            if count > 1 and flag in _ONLY_ONCE and not ctx.resilient_parsing:
+                raise indexer.UsageError(
+                    f"{flag} was given more than once, and takes one value. Give it once."
+                )
+        return super().parse_args(ctx, args)
 
 
 def _note_index(context: typer.Context, folder: Path | None) -> Path | None:

@@ -8,7 +8,7 @@ import typer
 
 import indexer
 from indexer.cli import output
-from indexer.cli.options import AsJson, IndexFolder, NullSeparated, OnlyPaths, check_one_format
+from indexer.cli.options import AsJson, IndexFolder, NoRepeats, NullSeparated, OnlyPaths, check_one_format
 from indexer.errors import Command
 from indexer.units import count_of
 
@@ -19,7 +19,7 @@ ReasonOption = Annotated[
 ]
 
 
-@app.command("list")
+@app.command("list", cls=NoRepeats)
 def list_(
     reason: ReasonOption = None,
     only_paths: OnlyPaths = False,
@@ -63,7 +63,7 @@ def _show_table(files: list[indexer.QuarantinedFile]) -> None:
             output.write(sys.stdout, f"{indent}{output.dim(text)}\n")
 
 
-@app.command()
+@app.command(cls=NoRepeats)
 def release(
     paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Files or folders.")] = None,
     reason: ReasonOption = None,

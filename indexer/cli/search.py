@@ -196,22 +196,12 @@ def export(
     filters: Chosen,
 ) -> None:
     """Write every photo's path and vector, for other tools."""
-    opened = indexer.Index(index)
-    report = opened.export(out, format=format, moments=moments, **filters)
+    report = indexer.Index(index).export(out, format=format, moments=moments, **filters)
     for notice in report.notices:
         output.notice(notice)
-    mention_pending(opened)
     if format is None and report.format == "npz" and not out.lower().endswith(".npz"):
         output.notice("Its format is npz, for numpy.load. To get another, give --format.")
     if as_json:
         output.show_json(report)
     else:
         output.line(f"Wrote {count_of(report.rows, 'row')} to {' and '.join(map(str, report.files))}")
-
-
-def mention_pending(opened: indexer.Index) -> None:
-    """For the commands that leave pending files out, as they do except during a switch of models."""
-    found = opened.status()
-    if found.pending and not found.target_model:
-        left_out = count_of(found.pending, "pending file")
-        output.notice(f"This leaves out {left_out}. To finish the build: ", Command("build"))

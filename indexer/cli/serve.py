@@ -15,7 +15,7 @@ def serve(
     port: Annotated[int, typer.Option(metavar="N", help="0 takes any free one.")] = 8765,
     host: Annotated[
         str,
-        typer.Option(metavar="NAME", help="0.0.0.0 lets other devices in, with a token in the address."),
+        typer.Option(metavar="NAME", help="0.0.0.0 lets in other devices that have the address."),
     ] = "127.0.0.1",
     originals: Annotated[
         bool, typer.Option("--originals", help="Let the page download original files, and play videos.")
@@ -23,10 +23,18 @@ def serve(
     manage: Annotated[
         bool, typer.Option("--manage", help="Let the page start a build, and release files from quarantine.")
     ] = False,
+    no_token: Annotated[
+        bool, typer.Option("--no-token", help="Open the page to every user of this machine. Loopback only.")
+    ] = False,
+    new_token: Annotated[
+        bool, typer.Option("--new-token", help="Replace the token, so that earlier addresses stop working.")
+    ] = False,
     index: IndexFolder = None,
     as_json: AsJson = False,
 ) -> None:
     """Search and look at photos in your browser."""
+    from indexer.web import access
+
     served, announced = indexer.Index(index), False
 
     def announce(address: str) -> None:
@@ -36,7 +44,7 @@ def serve(
             output.show_json({"address": address})
         else:
             output.line(address)
-        if "token=" in address:
+        if not access.is_loopback(access.checked_host(host)):
             if sys.stderr.isatty():
                 output.write(sys.stderr, _qr_code(address))
             can = "download your photos" if originals else "see your photos"
@@ -49,7 +57,15 @@ def serve(
         output.notice("Open this address in your browser. Ctrl-C stops the server.")
 
     try:
-        served.serve(port=port, host=host, originals=originals, manage=manage, ready=announce)
+        served.serve(
+            port=port,
+            host=host,
+            originals=originals,
+            manage=manage,
+            no_token=no_token,
+            new_token=new_token,
+            ready=announce,
+        )
     except indexer.StoppedError as stop:
         if not announced:
             raise

@@ -1,27 +1,32 @@
 """Exports: streamed from one snapshot, and published whole or not at all."""
 
 import json
+import re
 import zipfile
 from pathlib import Path
 
 from indexer.errors import Command, Message, NoIndexError, UsageError
 from indexer.export import destination
 from indexer.export.rows import Rows, write_array
-from indexer.files import atomic_write
 from indexer.results import ExportReport
 from indexer.search import filters
-from indexer.store import database, models
+from indexer.store import database, models, unfinished
 from indexer.store.vector_search import flat_header
 
 _ARRAYS = ["paths.npy", "vectors.npy", "offline.npy"]
 _OF_EXTENSION = {".faiss": "faiss", ".index": "faiss", ".parquet": "parquet"}
+_OTHER_FORMATS = re.compile(
+    r"\.(csv|tsv|txt|json|jsonl|ndjson|xml|html?|ya?ml|xlsx?|ods|pdf|npy|pkl|pickle|pth?|safetensors|h5|hdf5?"
+    r"|mat|pq|arrow|feather|avro|orc|lance|zarr|tfrecords?|[bfi]vecs|db|sql|sqlite3?|duckdb"
+    r"|tar|tgz|gz|bz2|xz|zst|7z|zip|jpe?g|png|tiff?|webp)"
+)
 
 
 def export(
     index: Path, out: str, format: str | None, given: filters.Given, moments: bool = False
 ) -> ExportReport:
     if format is None:
-        format = _OF_EXTENSION.get(Path(out).suffix.lower(), "npz")
+        format = _format_of(out)
     if format == "npz":
         is_earlier, write = _is_npz, _write_npz
     elif format == "faiss":
@@ -44,6 +49,7 @@ def export(
         for name in given.folders:
             filters.required_folder(db, name)
         wanted, notices = filters.resolve(db, given)
+        notices = [*unfinished.of_files(db, counted=True), *notices]
         rows = Rows(db, model, wanted, moments)
         with destination.explained(path):
             destination.remove_leftovers(path)
@@ -58,6 +64,15 @@ def export(
     )
 
 
+def _format_of(out: str) -> str:
+    if _OTHER_FORMATS.fullmatch(extension := Path(out).suffix.lower()):
+        raise UsageError(
+            f"{out} is named like a {extension} file, which export does not write. End the name in .npz, "
+            ".parquet or .faiss, or say what to write with --format."
+        )
+    return _OF_EXTENSION.get(extension, "npz")
+
+
 def _is_npz(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
@@ -70,7 +85,7 @@ def _write_npz(path: Path, rows: Rows, index: Path) -> list[Path]:
     """One file for `numpy.load`, without pickles."""
     paths = ([name for name, _ in page] for page in rows.files())
     offline = ([is_offline for _, is_offline in page] for page in rows.files())
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with destination.writing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, dtype, shape, pages in (
             ("paths", f"<U{rows.longest_path}", (rows.count,), paths),
             ("vectors", "<f4", (rows.count, rows.dimensions), rows.vectors()),
@@ -94,10 +109,10 @@ def _write_faiss(path: Path, rows: Rows, index: Path) -> list[Path]:
         )
     beside = destination.checked(_beside(path), index, "list of paths", _is_list_of_paths)
     with destination.staging_folder(path) as staging:
-        with atomic_write(staging / "vectors") as file:
+        with destination.writing(staging / "vectors", path) as file:
             file.write(flat_header(rows.dimensions, rows.count))
             file.writelines(page.tobytes() for page in rows.vectors())
-        with atomic_write(staging / "paths") as file:
+        with destination.writing(staging / "paths", beside) as file:
             file.write(b"[")
             for number, page in enumerate(rows.files()):
                 lines = ",".join(f"\n{json.dumps(name)}" for name, _ in page)

@@ -7,7 +7,7 @@ import sqlite3
 from pathlib import Path
 
 from indexer.export import destination
-from indexer.files import atomic_write, patiently, sync_folder
+from indexer.files import PRIVATE_FILE, PRIVATE_FOLDER, atomic_write, patiently, sync_folder
 from indexer.results import BackupReport
 from indexer.store import database, history, jobs, lock, segments
 
@@ -21,7 +21,7 @@ def backup(index: Path, out: str) -> BackupReport:
     path = destination.checked(out, index, "backup", _is_replaceable)
     destination.remove_leftovers(path)
     with destination.explained(path), destination.staging_folder(path) as staging:
-        (copy := staging / "new").mkdir()
+        (copy := staging / "new").mkdir(PRIVATE_FOLDER)
         try:
             files = _write(index, copy)
         except sqlite3.OperationalError as error:
@@ -54,6 +54,7 @@ def _is_replaceable(path: Path) -> bool:
 
 def _write(index: Path, copy: Path) -> int:
     """Returns the number of files that it knows."""
+    (copy / database.DATABASE_NAME).touch(PRIVATE_FILE)
     with contextlib.closing(sqlite3.connect(copy / database.DATABASE_NAME)) as db:
         # Alone with the file, SQLite needs no shared memory, so the copy may be on a network drive.
         db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF")
@@ -88,7 +89,7 @@ def _copy_database(index: Path, db: sqlite3.Connection) -> None:
 
 def _copy_segment(index: Path, copy: Path, db: sqlite3.Connection, segment: segments.Segment) -> None:
     """One that a merge has since removed, or that is damaged, is written from the copy's own vectors."""
-    (target := segments.path_of(copy, segment.name)).parent.mkdir(exist_ok=True)
+    (target := segments.path_of(copy, segment.name)).parent.mkdir(PRIVATE_FOLDER, exist_ok=True)
     with (
         contextlib.suppress(FileNotFoundError),
         segments.path_of(index, segment.name).open("rb") as source,

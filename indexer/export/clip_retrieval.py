@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from indexer.errors import PathError
 from indexer.export import destination
 from indexer.export.rows import PAGE_ROWS, Rows, write_array
-from indexer.files import atomic_write, sync_folder
+from indexer.files import PRIVATE_FOLDER, atomic_write, sync_folder
 
 SHARD_PAGES = 50
 _MARK = {b"written_by": b"indexer"}  # Tells an earlier export from clip-retrieval's own work.
@@ -45,11 +45,12 @@ def write(path: Path, rows: Rows, index: Path) -> list[Path]:
     if path.is_file() or os.path.ismount(path) or (path.exists() and Path.cwd().is_relative_to(path)):
         raise PathError(f"This format is a folder of its own, and cannot replace {path}. Name a new folder.")
     with destination.staging_folder(path) as staging:
-        new = staging / "new"
+        (new := staging / "new").mkdir(PRIVATE_FOLDER)
         for name in ("img_emb", "metadata"):
-            (new / name).mkdir(parents=True)
+            (new / name).mkdir()
         _write_shards(new, rows)
         sync_folder(new)
+        destination.keep_mode(path, new)
         if not path.exists():
             new.rename(path)
         elif not is_earlier(path):

@@ -12,10 +12,9 @@ from typing import BinaryIO
 
 from indexer import decode
 from indexer.decode.client import Decoders
-from indexer.errors import PathError, UsageError
+from indexer.errors import PathError
 from indexer.export import destination
-from indexer.files import patiently, sync_folder
-from indexer.paths import is_url
+from indexer.files import PRIVATE_FILE, PRIVATE_FOLDER, patiently, sync_folder
 from indexer.results import Hit, Hits
 from indexer.sources import Member
 from indexer.sources.opener import open_regular
@@ -32,8 +31,6 @@ class _UnreadableError(Exception):
 
 
 def checked(name: str, index: Path) -> Path:
-    if is_url(os.fsencode(name)):
-        raise UsageError(f"Hits are collected on a disk, and not in a store such as {name}. Name a folder.")
     folder = Path(os.path.realpath(name))
     if folder.is_relative_to(os.path.realpath(index)):
         raise PathError(f"{folder} belongs to the index. Choose another folder.")
@@ -49,7 +46,7 @@ def collect(index: Path, hits: Hits, folder: Path, *, as_links: bool) -> Hits:
     notices = []
     places: list[Path | None] = []
     with destination.explained(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         destination.remove_leftovers(folder / "collecting")
         with destination.staging_folder(folder / "collecting") as staging:
             collector = _Collector(index, folder, staging / "file", as_links)
@@ -102,7 +99,7 @@ class _Collector:
             if self._as_links:
                 self._stage_link(source)
             else:
-                self._write(lambda: file.read(_PIECE))
+                self._write(lambda: file.read(_PIECE), status.st_mode & 0o666 | PRIVATE_FILE)
         with contextlib.suppress(NotImplementedError):  # Windows cannot date a link.
             times = status.st_atime_ns, status.st_mtime_ns
             os.utime(self._staged, ns=times, follow_symlinks=not self._as_links)
@@ -122,15 +119,15 @@ class _Collector:
             data, extension = self._decoders.read(os.fspath(source), whole_member)
         except PathError as error:
             raise _UnreadableError("its archive or store has changed, or cannot be read") from error
-        self._write(partial(next, iter([data]), b""))
+        self._write(partial(next, iter([data]), b""), PRIVATE_FILE)
         os.utime(self._staged, ns=(member.mtime_ns, member.mtime_ns))
         self.fetched += 1
         if source.suffix:
             return source.name
         return f"{source.parent.stem}-{source.name}.{extension}"  # A row has only a number.
 
-    def _write(self, read: Callable[[], bytes]) -> None:
-        with self._staged.open("xb") as copy:
+    def _write(self, read: Callable[[], bytes], mode: int) -> None:
+        with open(self._staged, "xb", opener=partial(os.open, mode=mode)) as copy:
             while True:
                 with _reading():
                     piece = read()

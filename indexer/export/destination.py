@@ -7,9 +7,18 @@ import shutil
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from indexer.errors import PathError, StorageError
-from indexer.files import TEMPORARY_SUFFIX, is_of_this_run, sync_folder, temporary_beside
+from indexer.files import (
+    PRIVATE_FILE,
+    PRIVATE_FOLDER,
+    TEMPORARY_SUFFIX,
+    atomic_write,
+    is_of_this_run,
+    sync_folder,
+    temporary_beside,
+)
 from indexer.store.database import DATABASE_NAME
 from indexer.workers import platform
 
@@ -42,10 +51,23 @@ def head(path: Path, count: int) -> bytes:
 
 
 @contextlib.contextmanager
+def writing(path: Path, in_place_of: Path | None = None) -> Iterator[BinaryIO]:
+    """A file for its owner alone, unless it replaces one that has been opened to others."""
+    with atomic_write(path, PRIVATE_FILE) as file:
+        yield file
+        keep_mode(in_place_of or path, Path(file.name))
+
+
+def keep_mode(earlier: Path, new: Path) -> None:
+    with contextlib.suppress(OSError):  # There is no earlier one, or the drive has no modes.
+        shutil.copymode(earlier, new)
+
+
+@contextlib.contextmanager
 def staging_folder(path: Path) -> Iterator[Path]:
     """Beside `path`, so that what is made in it can be renamed into place. The rest is deleted."""
     staging = temporary_beside(path)
-    staging.mkdir()
+    staging.mkdir(PRIVATE_FOLDER)
     try:
         yield staging
         sync_folder(path.parent)

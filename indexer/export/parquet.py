@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from indexer import __version__
+from indexer.export import destination
 from indexer.export.rows import Rows
-from indexer.files import atomic_write
 from indexer.paths import shown
 from indexer.sources import Member
 
@@ -38,7 +38,7 @@ def write(path: Path, rows: Rows, index: Path) -> list[Path]:
     columns |= {"at": pa.float64()} if rows.moments else {}
     times = rows.times()
     schema = pa.schema(columns.items(), about)
-    with atomic_write(path) as file, pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
+    with destination.writing(path) as file, pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
         group = []
         for page, vectors in zip(rows.described(), rows.vectors(), strict=True):
             paths, offline, digests, widths, heights, dates, members = zip(*page, strict=True)

@@ -14,7 +14,6 @@ from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 from indexer.decode.client import Decoders
 from indexer.errors import PathError, UsageError
 from indexer.export import destination
-from indexer.files import atomic_write
 from indexer.results import DuplicateGroup, Hit
 from indexer.search.hits import caption
 from indexer.store import members
@@ -108,7 +107,7 @@ def _write(path: Path, tiles: Mapping[int, _Tile], columns: int) -> None:
         row, column = divmod(place, columns)
         sheet.paste(_drawn(*tile), (_GAP + column * across, _GAP + row * down))
     destination.remove_leftovers(path)
-    with destination.explained(path), atomic_write(path) as file:
+    with destination.explained(path), destination.writing(path) as file:
         if path.suffix.lower() == ".png":
             notes = PngImagePlugin.PngInfo()
             notes.add_text("Comment", _MARK)

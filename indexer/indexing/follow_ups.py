@@ -9,7 +9,7 @@ from indexer.facts import text
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.models import Model
-from indexer.store import facts, jobs, places, roots
+from indexer.store import facts, jobs, places, roots, unfinished
 from indexer.units import count_of
 from indexer.workers.supervised import ChildFailedError, Service
 from indexer.workers.worker import ONE_THREAD
@@ -56,7 +56,10 @@ class FollowUps:
         self._read_facts()
         self._locate()
         index_names(self._db, self._reporter.listen)
-        if self._has_texts_to_read(changed):
+        has_texts_to_read = self._has_texts_to_read(changed)
+        if changed is None:
+            unfinished.all_is_queued(self._db, self._root_ids)
+        if has_texts_to_read:
             self._make_room()  # The models that read take the encoder's place.
             self._do("text", "Reading the words in {}. Search works meanwhile.")
             self._make_room()

@@ -12,7 +12,7 @@ from indexer.indexing.request import Request
 from indexer.models import BASIC_MODEL, DEFAULT_MODEL, Model, canonical_name
 from indexer.models.obtain import obtain_model, ready_model
 from indexer.paths import LIST_ROOT
-from indexer.store import facts, jobs, members, models, quarantine, roots, vectors
+from indexer.store import facts, jobs, members, models, quarantine, roots, unfinished, vectors
 from indexer.units import count_of
 
 
@@ -145,5 +145,6 @@ class Startup:
         if (pending := jobs.count(db, self.root_ids)) and self._is_resuming:
             self._reporter.notify(f"Resuming with {count_of(pending, 'file')} pending.", is_routine=True)
         self._reporter.pending(pending)
+        unfinished.begin(db, self.scanned_ids)
         db.commit()
         return suspects

@@ -4,25 +4,26 @@ import numbers
 import os
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import get_args
 
 from indexer.errors import Command, Message, Option, UsageError
 from indexer.facts import words
+from indexer.paths import LIST_ROOT, as_path
 from indexer.results import Kind
 from indexer.search.query import Term, several
-from indexer.store import catalogue, places
-from indexer.store.conditions import Asked, Circle
+from indexer.store import catalogue, places, roots, unfinished
+from indexer.store.conditions import Asked, Circle, Filters
 
 KINDS = get_args(Kind)
-LONGEST, MOST_WORDS, MOST_TAGS = 1000, 50, 100
+LONGEST, MOST_WORDS, MOST_VALUES = 1000, 50, 100
 _HALF_THE_EQUATOR_KM = 20_040
 _NUMBER = r"([-+−]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))"
 _NEAR = re.compile(
     rf"\(?{_NUMBER}°?\s*([NS]?)[\s,;]+{_NUMBER}°?\s*([EW]?)(?:[\s,;]+{_NUMBER}\s*(?:km)?)?\)?", re.IGNORECASE
 )
 _MINUTES = re.compile(r"""([0-9]+)°\s*([0-9]+(?:\.[0-9]+)?)['′’]\s*(?:([0-9]+(?:\.[0-9]+)?)["″”])?""")
-UNREAD = Message("The facts of some photos are not read yet, so this may miss them. Run: ", Command("build"))
+UNREAD = unfinished.FACTS
 _NO_TEXTS = Message(
     "Only titles and captions were searched. To read the words in pictures too: ", Command("build", "--ocr")
 )
@@ -41,22 +42,30 @@ def checked(
 ) -> Asked:
     if rating is not None and not (isinstance(rating, numbers.Integral) and 0 <= int(rating) <= 5):
         raise UsageError(Message(Option("--rating"), f" is a number of stars from 0 to 5, not {rating!r}."))
-    if kind is not None and str(kind).lower() not in KINDS:
-        raise UsageError(f"There is no kind called {kind!r}. Use one of: {', '.join(KINDS)}.")
-    if len(tags := several(tag)) > MOST_TAGS:
-        raise UsageError(
-            Message(Option("--tag"), f" was given {len(tags):,} times. Give at most {MOST_TAGS}.")
-        )
     return Asked(
-        place=_words(place, "--place"),
+        places=_each(place, "--place", _words),
         near=None if near is None else _circle(near),
-        camera=_words(camera, "--camera"),
-        name=_words(name, "--name"),
-        tags=tuple(re.sub(r"\s*\|\s*", "|", _text(each, "--tag")) for each in tags),
+        cameras=_each(camera, "--camera", _words),
+        name=None if name is None else _words(name, "--name"),
+        tags=tuple(re.sub(r"\s*\|\s*", "|", each) for each in _each(tag, "--tag", _text)),
         rating=int(rating or 0),
-        text=_words(text_, "--text"),
-        kind=None if kind is None else str(kind).lower(),
+        text=None if text_ is None else _words(text_, "--text"),
+        kinds=_each(kind, "--kind", _kind),
     )
+
+
+def _each(given: object, flag: str, check: Callable[[object, str], str]) -> tuple[str, ...]:
+    if len(values := several(given)) > MOST_VALUES:
+        raise UsageError(
+            Message(Option(flag), f" was given {len(values):,} times. Give at most {MOST_VALUES}.")
+        )
+    return tuple(dict.fromkeys(check(value, flag) for value in values))
+
+
+def _kind(value: object, _flag: str) -> str:
+    if str(value).lower() not in KINDS:
+        raise UsageError(f"There is no kind called {value!r}. Use one of: {', '.join(KINDS)}.")
+    return str(value).lower()
 
 
 def _text(value: object, flag: str) -> str:
@@ -71,9 +80,7 @@ def _text(value: object, flag: str) -> str:
     return value.encode(errors="replace").decode()
 
 
-def _words(value: object, flag: str) -> str | None:
-    if value is None:
-        return None
+def _words(value: object, flag: str) -> str:
     if not words.words(text := _text(value, flag)):
         raise UsageError(Message(Option(flag), f" looks for letters and digits, and {text!r} has none."))
     return text
@@ -116,14 +123,39 @@ def _in_degrees(position: str) -> str:
     return _MINUTES.sub(decimal, position.strip().replace("−", "-"))
 
 
-def notices(db: sqlite3.Connection, asked: Asked) -> Iterator[str]:
+def notices(db: sqlite3.Connection, wanted: Filters) -> Iterator[str]:
     """Why a filter may find less than there is."""
-    if asked._replace(name=None) != Asked() and catalogue.are_unread(db):
-        yield UNREAD
-    elif asked.place and not all(places.is_known(db, part) for part in places.parts_of(db, asked.place)):
-        yield Message(f"No photo is known to be from {asked.place}. To list the places: ", Command("facets"))
-    if asked.text and not catalogue.has_texts(db):
-        yield _NO_TEXTS
+    asked = wanted.asked
+    needs_facts = wanted.period or asked._replace(name=None) != Asked()
+    if needs_facts and (unread := unfinished.of_facts(db)):
+        yield from unread
+    elif unknown := [name for name in asked.places if not _is_place(db, name)]:
+        names = " or ".join(unknown)
+        yield Message(f"No photo is known to be from {names}. To list the places: ", Command("facets"))
+    if asked.text:
+        yield from unfinished.of_words(db)
+        yield from _without_ocr(db, wanted.folders)
+
+
+def _is_place(db: sqlite3.Connection, name: str) -> bool:
+    return all(places.is_known(db, part) for part in places.parts_of(db, name))
+
+
+def _without_ocr(db: sqlite3.Connection, folders: Sequence[bytes]) -> Iterator[str]:
+    listed = roots.listed(db)
+    around = {roots.id_around(db, folder) for folder in folders}
+    searched = (
+        root for root in listed if not folders or root.id in around or root.path.startswith(tuple(folders))
+    )
+    if root := next((root for root in searched if not root.ocr and root.path != LIST_ROOT), None):
+        if any(other.ocr for other in listed) or catalogue.has_texts(db):
+            path = str(as_path(root.path))
+            yield Message(
+                f"The words in pictures are not read in {path}. To read them: ",
+                Command("build", path, "--ocr"),
+            )
+        else:
+            yield _NO_TEXTS
 
 
 def hints(db: sqlite3.Connection, terms: Sequence[Term], asked: Asked) -> Iterator[str]:
@@ -140,11 +172,7 @@ def hints(db: sqlite3.Connection, terms: Sequence[Term], asked: Asked) -> Iterat
         return is_numbered or " ".join(wanted) in (whole, stem)
 
     for flag, what, is_known in (
-        (
-            "--place",
-            "a place",
-            not asked.place and all(places.is_known(db, part) for part in places.parts_of(db, text)),
-        ),
+        ("--place", "a place", not asked.places and _is_place(db, text)),
         ("--tag", "a keyword", not asked.tags and places.has_token(db, words.whole(words.TAG, text))),
         ("--name", "in a file's name", not asked.name and any(map(is_meant, catalogue.names_with(db, text)))),
     ):

@@ -56,7 +56,8 @@ def resolve(db: sqlite3.Connection, given: Given) -> tuple[Filters, list[str]]:
     for key in sorted(keys):
         if not (outermost and key.startswith(outermost[-1])):
             outermost.append(key)
-    return Filters(tuple(outermost), given.period, given.asked), [*notices, *asking.notices(db, given.asked)]
+    wanted = Filters(tuple(outermost), given.period, given.asked)
+    return wanted, [*notices, *asking.notices(db, wanted)]
 
 
 def known_folder(db: sqlite3.Connection, name: str) -> bytes | None:

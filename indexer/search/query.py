@@ -7,10 +7,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from indexer.errors import Message, Option, UsageError
-from indexer.paths import LARGEST_INTEGER, is_url, url_key
+from indexer.paths import LARGEST_INTEGER, is_url, require_no_url, url_key
 from indexer.results import Hit
 from indexer.store.conditions import Period
 
@@ -193,6 +193,12 @@ def absolute(path: object, option: str) -> str:
     name = os.path.expanduser(name)
     # Not normalised: after a link, ".." leads elsewhere than it seems to.
     return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+
+
+def to_write(path: object, option: str) -> str:
+    name = absolute(path, option)
+    require_no_url(os.fsdecode(cast(str, path)), option)
+    return name
 
 
 def folders(value: object) -> list[str]:

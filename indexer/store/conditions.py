@@ -34,16 +34,16 @@ class Circle(NamedTuple):
 
 
 class Asked(NamedTuple):
-    """What a file's facts must say, in the user's own words."""
+    """What a file's facts must say, in the user's own words. Any one place, camera or kind will do."""
 
-    place: str | None = None
+    places: tuple[str, ...] = ()
     near: Circle | None = None
-    camera: str | None = None
+    cameras: tuple[str, ...] = ()
     name: str | None = None
     tags: tuple[str, ...] = ()
     rating: int = 0
     text: str | None = None
-    kind: str | None = None
+    kinds: tuple[str, ...] = ()
 
 
 class Filters(NamedTuple):
@@ -67,7 +67,7 @@ class Conditions:
         self.all = list(self._of(filters))
         if not live_clips and videos.exist(db):
             # The still stands for both. Asking for videos must not bring up every Live Photo's clip.
-            any_kind = filters._replace(asked=filters.asked._replace(kind=None))
+            any_kind = filters._replace(asked=filters.asked._replace(kinds=()))
             of_still = self.all if any_kind == filters else self._of(any_kind)
             self.all.append(Condition(f"NOT {videos.has_still(each.test for each in of_still)}"))
         if not self.is_indexed and filters.asked != Asked():
@@ -78,15 +78,14 @@ class Conditions:
         if filters.folders:
             yield self._inside(filters.folders)
         tokens = [words.whole(words.TAG, tag) for tag in asked.tags]
-        tokens += [words.tokens(words.CAMERA, word) for word in (asked.camera or "").split()]
         tokens += [f"{words.RATING}{asked.rating}"] * bool(asked.rating)
-        tokens += [f"{words.KIND}{asked.kind}"] * (asked.kind not in (None, "photo"))
         if any(tokens):
             yield self._with_tokens(list(filter(None, tokens)))
-        if asked.kind == "photo":
-            yield Condition("NOT EXISTS (SELECT 1 FROM facts WHERE file_id = files.id AND kind != 'photo')")
-        if asked.place:
-            yield from map(self._in_place, places.parts_of(self._db, asked.place))
+        yield from _any_of([[self._of_camera(name)] for name in asked.cameras])
+        yield from _any_of([[self._of_kind(kind)] for kind in asked.kinds])
+        yield from _any_of(
+            [list(map(self._in_place, places.parts_of(self._db, name))) for name in asked.places]
+        )
         if asked.near:
             yield self._near(asked.near)
         runs = dict.fromkeys(words.tokens(words.TEXT, word) for word in (asked.text or "").split())
@@ -115,6 +114,14 @@ class Conditions:
     def _with_tokens(self, runs: Sequence[str]) -> Condition:
         test = f"EXISTS (SELECT 1 FROM facts WHERE file_id = files.id AND {self._holds('words', runs)})"
         return Condition(test, self._matching("fact_words", runs), None if " " in "".join(runs) else "1")
+
+    def _of_camera(self, name: str) -> Condition:
+        return self._with_tokens([run for word in name.split() if (run := words.tokens(words.CAMERA, word))])
+
+    def _of_kind(self, kind: str) -> Condition:
+        if kind == "photo":
+            return Condition("NOT EXISTS (SELECT 1 FROM facts WHERE file_id = files.id AND kind != 'photo')")
+        return self._with_tokens([f"{words.KIND}{kind}"])
 
     def _with_text(self, run: str) -> Condition:
         written = self._with_tokens([run])
@@ -190,6 +197,15 @@ class Conditions:
         source = f"{self._matching('name_words', runs)} UNION ALL SELECT id FROM files WHERE id > {indexed:d}"
         rest = None if " " in "".join(runs) else f"(files.id <= {indexed:d} OR has_words(files.name))"
         return Condition("has_words(files.name)", source, rest)
+
+
+def _any_of(choices: Sequence[Sequence[Condition]]) -> Sequence[Condition]:
+    """A file must pass all the conditions of one choice."""
+    if len(choices) < 2:
+        return choices[0] if choices else ()
+    test = " OR ".join(" AND ".join(each.test for each in choice) for choice in choices)
+    sources = [choice[0].source or "" for choice in choices]
+    return [Condition(f"({test})", " UNION ALL ".join(sources) if all(sources) else None)]
 
 
 def all_of(runs: Sequence[str]) -> str:

@@ -7,13 +7,14 @@ import contextlib
 import errno
 import os
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from indexer.errors import Command, IndexerError, Message, NoIndexError, StorageError
+from indexer.errors import BusyError, Command, IndexerError, Message, NoIndexError, StorageError
 from indexer.paths import folder_key
 from indexer.workers import limits
-from indexer.workers.platform import network_file_system
+from indexer.workers.platform import network_file_system, try_lock
 
 DATABASE_NAME = "index.db"
 APPLICATION_ID = 0x49445852  # "IDXR"
@@ -51,11 +52,11 @@ def connect(folder: Path) -> sqlite3.Connection:
     """A read-only connection to an index whose format this release knows."""
     require(folder)
     require_local(folder)
-    path = folder.absolute() / DATABASE_NAME
-    # WAL readers need a side file. Where none can be made, no writer can be at work either.
-    frozen = not os.access(folder, os.W_OK) and not os.path.exists(f"{path}-wal")
-    uri = f"{path.as_uri()}?{'immutable=1' if frozen else 'mode=ro'}"
-    db = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=BUSY_SECONDS)
+    with contextlib.ExitStack() as held:
+        mode = "immutable=1" if _freeze(folder, held) else "mode=ro"
+        uri = f"{(folder.absolute() / DATABASE_NAME).as_uri()}?{mode}"
+        db = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=BUSY_SECONDS, factory=_Reader)
+        db.held = held.pop_all()
     try:
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise damaged(folder, "it is empty, or another program's")
@@ -70,6 +71,70 @@ def connect(folder: Path) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+class _Reader(sqlite3.Connection):
+    held: contextlib.ExitStack
+
+    def close(self) -> None:
+        with self.held:
+            super().close()
+
+
+def _freeze(folder: Path, held: contextlib.ExitStack) -> bool:
+    """Whether the database has to be read without SQLite's locks. If so, `held` keeps writers out.
+
+    Those locks live in side files. A copy of an index may lack them, and on a read-only mount a reader
+    cannot make them, while a writer can still come by another path.
+    """
+    if os.access(folder, os.W_OK) or _has_side_files(folder):
+        return False
+    with contextlib.ExitStack() as lock:
+        lock.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+        _wait(folder, lambda: try_lock(descriptor, shared=True) or _has_side_files(folder))
+        if _has_side_files(folder):
+            return False
+        held.push(lock.pop_all())
+    return True
+
+
+def _has_side_files(folder: Path) -> bool:
+    log, shared = (folder / f"{DATABASE_NAME}-{end}" for end in ("wal", "shm"))
+    with contextlib.suppress(FileNotFoundError):
+        return bool(log.stat().st_size) or shared.exists()
+    return False
+
+
+def wait_for_frozen_readers(folder: Path, meanwhile: Callable[[], None]) -> None:
+    """For a writer that has connected. That made the side files, so no more such readers come."""
+
+    def are_gone() -> bool:
+        meanwhile()
+        with contextlib.suppress(PermissionError), contextlib.ExitStack() as lock:  # Windows opens no folder.
+            lock.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            return try_lock(descriptor) or not try_lock(descriptor, shared=True)  # Or a writer has it.
+        return True
+
+    _wait(folder, are_gone)
+
+
+def _wait(folder: Path, is_over: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + BUSY_SECONDS
+    while not is_over():
+        if time.monotonic() > deadline:
+            raise BusyError(f"Another indexer is using {folder} by another path. Try again when it is done.")
+        time.sleep(0.02)
+
+
+@contextlib.contextmanager
+def keeping_side_files(folder: Path, writing: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
+    """Closes a writer's connection. Were it the last one, SQLite would delete the side files."""
+    try:
+        yield writing
+    finally:
+        unreadable = contextlib.suppress(IndexerError, sqlite3.Error, OSError)
+        with contextlib.ExitStack() as last, contextlib.closing(writing), unreadable:
+            last.callback(connect(folder).close)
 
 
 def _stand_in_for_facts(db: sqlite3.Connection) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-from indexer.files import TEMPORARY_SUFFIX, atomic_write, hashed
+from indexer.files import PRIVATE_FOLDER, TEMPORARY_SUFFIX, atomic_write, hashed
 from indexer.workers import limits
 
 # A merge holds one segment in memory, so this bounds it however large the index grows.
@@ -110,7 +110,7 @@ def write(folder: Path, db: sqlite3.Connection, plan: Checkpoint) -> Segment | N
     # Vectors only ever leave a range, so a name always means the same bytes.
     name = f"{plan.model_id}-{plan.first_id}-{plan.last_id}-{index.ntotal}{_SUFFIX}"
     path = path_of(folder, name)
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(PRIVATE_FOLDER, exist_ok=True)
     checksum = blake3()
     with atomic_write(path) as file:
 

@@ -8,7 +8,7 @@ from indexer.errors import Command, Message
 from indexer.model_names import BASIC_MODEL, DEFAULT_MODEL
 from indexer.paths import as_path
 from indexer.results import Root, Status
-from indexer.store import jobs, models, roots, vectors
+from indexer.store import jobs, models, roots, unfinished, vectors
 from indexer.workers import scoreboard
 
 FALLBACK_NOTICE = Message(
@@ -35,7 +35,7 @@ def read(db: sqlite3.Connection, folder: Path, *, building: bool) -> Status:
         for root in roots.listed(db)
     )
     active, target = models.get(db, "active"), models.get(db, "target")
-    notices = []
+    notices: list[str] = []
     if active and target:
         notices.append(
             Message(
@@ -46,6 +46,9 @@ def read(db: sqlite3.Connection, folder: Path, *, building: bool) -> Status:
         )
     elif active and active.is_fallback:
         notices.append(FALLBACK_NOTICE)
+    if not building:  # While one runs, `building` says it.
+        notices += unfinished.of_scans(db)
+    notices += [*unfinished.of_facts(db), *unfinished.of_words(db)]
     return Status(
         model=active.name if active else None,
         roots=listed,

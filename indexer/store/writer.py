@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from indexer.errors import StorageError
-from indexer.files import TEMPORARY_SUFFIX, patiently, sync_folder
+from indexer import environment
+from indexer.errors import PathError, StorageError
+from indexer.files import PRIVATE_FILE, PRIVATE_FOLDER, TEMPORARY_SUFFIX, patiently, sync_folder
 from indexer.store import database, segments
 from indexer.store.lock import WriterLock
 
@@ -50,6 +51,8 @@ def open_writer(
             _make_folder(folder)
         else:
             database.connect(folder).close()  # Refuses a newer or foreign one before anything is written.
+            database.wait_for_frozen_readers(folder, meanwhile)
+        _tighten_default(folder)
         lock = WriterLock(folder, owner or os.getpid())
         is_sound = was_opened = False
         try:
@@ -57,7 +60,7 @@ def open_writer(
                 _create(path)
             elif lock.last_seal != _seal(path):
                 _verify(folder, meanwhile)
-            with contextlib.closing(_connect(path)) as db:
+            with database.keeping_side_files(folder, _connect(path)) as db:
                 _migrate(db)
                 segments.remove_strays(folder, db)
                 try:
@@ -77,11 +80,18 @@ def open_writer(
 
 def _make_folder(folder: Path) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
     except OSError as error:
         raise StorageError(
             f"Cannot make the index folder {folder} ({error.strerror}). Choose another with --index."
         ) from error
+
+
+def _tighten_default(folder: Path) -> None:
+    """Earlier releases left it open. A folder that the user named may be shared on purpose."""
+    with contextlib.suppress(PathError, OSError):  # No home folder, or no index of this user's in it.
+        if folder.samefile(environment.data_folder() / "index") and (mode := folder.stat().st_mode) & 0o077:
+            folder.chmod(mode & PRIVATE_FOLDER)
 
 
 def _seal(path: Path) -> str:
@@ -138,6 +148,7 @@ def _create(path: Path) -> None:
     temporary.unlink(missing_ok=True)
     for owner, suffix in itertools.product((path, temporary), ("-wal", "-shm", "-journal")):
         owner.with_name(owner.name + suffix).unlink(missing_ok=True)  # Never index.db-old: that is a backup.
+    temporary.touch(PRIVATE_FILE)  # SQLite gives its side files the same mode.
     with contextlib.closing(sqlite3.connect(temporary)) as db:
         db.executescript(
             f"""

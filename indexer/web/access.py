@@ -5,7 +5,6 @@ import re
 import secrets
 import socket
 from dataclasses import dataclass, field
-from typing import Self
 
 import psutil
 from starlette.datastructures import MutableHeaders
@@ -21,6 +20,7 @@ _HOST_HEADER = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9_.-]+))
 _VIRTUAL = re.compile(
     r"docker|br-|veth|vir|vmnet|vbox|lxc|lxd|cni|podman|bridge|u?tun|tap|wg|zt", re.IGNORECASE
 )
+_COOKIE_SECONDS = 365 * 24 * 3600  # So that a bookmark, which has no token, keeps working.
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
@@ -41,7 +41,7 @@ def _ip(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
-def _is_loopback(name: str) -> bool:
+def is_loopback(name: str) -> bool:
     return name == "localhost" or bool((address := _ip(name)) and address.is_loopback)
 
 
@@ -58,21 +58,21 @@ def _own_address(version: int) -> str:
     return min(choices)[-1] if choices else {4: "127.0.0.1", 6: "::1"}[version]
 
 
+def checked_host(host: str) -> str:
+    name = host.lower().removeprefix("[").removesuffix("]")
+    if not (_ip(name) or _NAME.fullmatch(name)):
+        raise UsageError(
+            f"{host!r} is not a host name or address. Give --host one such as 127.0.0.1, without a port."
+        )
+    return name
+
+
 @dataclass(frozen=True)
 class Access:
     host: str
     token: str | None = field(repr=False)
     originals: bool = False
     manage: bool = False
-
-    @classmethod
-    def for_host(cls, host: str, *, originals: bool = False, manage: bool = False) -> Self:
-        name = host.lower().removeprefix("[").removesuffix("]")
-        if not (_ip(name) or _NAME.fullmatch(name)):
-            raise UsageError(
-                f"{host!r} is not a host name or address. Give --host one such as 127.0.0.1, without a port."
-            )
-        return cls(name, None if _is_loopback(name) else secrets.token_urlsafe(24), originals, manage)
 
     def address(self, port: int) -> str:
         name = self.host
@@ -89,8 +89,8 @@ class Access:
         if not match:
             return False
         name = match["ipv6"] or match["name"]
-        if _is_loopback(name) or not self.token:
-            return _is_loopback(name)
+        if is_loopback(name) or is_loopback(self.host):
+            return is_loopback(name)
         machine = socket.gethostname().lower()
         short = machine.partition(".")[0]
         return bool(_ip(name)) or name in (self.host, machine, short, f"{short}.local")
@@ -152,7 +152,7 @@ def _swap_token_for_cookie(token: str, request: Request) -> Response | None:
     parts = request.scope["query_string"].decode("latin-1").split("&")
     rest = "&".join(part for part in parts if not part.startswith("token="))
     response = RedirectResponse(f"/?{rest}" if rest else "/", 303)
-    response.set_cookie(_cookie_name(request), token, httponly=True, samesite="lax")
+    response.set_cookie(_cookie_name(request), token, _COOKIE_SECONDS, httponly=True, samesite="lax")
     return response
 
 

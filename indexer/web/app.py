@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from indexer import environment
 from indexer.errors import IndexerError, Message, UsageError
-from indexer.store import database
+from indexer.store import database, unfinished
 from indexer.store.lookup import StoredFile
 from indexer.web import Searchable, duplicates, originals, photos
 from indexer.web.access import Access, Guard
@@ -201,7 +201,11 @@ class Routes:
         return self._duplicates.groups(revision, given.path("in"), exact=bool(given.text("exact")))
 
     def _groups(self, _: Request, given: Parameters, revision: Revision) -> object:
-        return duplicates.page(self._chosen_groups(given, revision), _page(given), revision.presence)
+        found = duplicates.page(self._chosen_groups(given, revision), _page(given), revision.presence)
+        if not revision.exists:
+            return found
+        with database.snapshot(self._index.folder) as db:
+            return found | self._noticed(unfinished.of_files(db, counted=True))
 
     def _lesser_copies(self, _: Request, given: Parameters, revision: Revision) -> object:
         best = given.path("of")

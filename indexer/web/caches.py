@@ -58,6 +58,7 @@ class Uploads:
         self._kept: TTLCache[str, bytes] = TTLCache(
             _KEPT_BYTES, _KEPT_SECONDS, getsizeof=lambda data: max(len(data), _LEAST_COST)
         )
+        self._lock = threading.Lock()  # The event loop stores, and the lanes' threads fetch.
         self._turn = asyncio.Semaphore(_AT_ONCE)
 
     async def receive(self, request: Request) -> str:
@@ -67,11 +68,14 @@ class Uploads:
         if not data:
             raise UsageError("That file is empty. Choose a picture.")
         key = secrets.token_hex(8)
-        self._kept[key] = data
+        with self._lock:
+            self._kept[key] = data
         return key
 
     def get(self, key: str) -> bytes:
-        if (data := self._kept.get(key)) is None:
+        with self._lock:
+            data = self._kept.get(key)
+        if data is None:
             raise PathError("The picture that you searched by is no longer kept. Drop it on the page again.")
         return data
 

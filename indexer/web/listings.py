@@ -19,7 +19,7 @@ from indexer.errors import PathError
 from indexer.results import Hit, Hits
 from indexer.search import filters, hits
 from indexer.search.stacks import Stacks
-from indexer.store import browsing, database, models
+from indexer.store import browsing, database, models, unfinished
 from indexer.store.selection import Selection
 from indexer.web import Searchable, photos
 from indexer.web.caches import Uploads
@@ -92,7 +92,8 @@ class Browsed(Listing):
     def __init__(self, folder: Path, query: Query) -> None:
         self._folder = folder
         with database.snapshot(folder) as db:
-            self._filters, self.notices = filters.resolve(db, query.filters.checked())
+            self._filters, notices = filters.resolve(db, query.filters.checked())
+            self.notices = [*notices, *unfinished.of_files(db)]
             self._contents, seconds = browsing.in_order(
                 Selection(db, 0, self._filters), by_date=query.by_date
             )

@@ -23,20 +23,25 @@ class Filters(NamedTuple):
     in_: str | None = None
     since: str | None = None
     until: str | None = None
-    place: str | None = None
-    camera: str | None = None
+    place: tuple[str, ...] = ()
+    camera: tuple[str, ...] = ()
     name: str | None = None
     tag: tuple[str, ...] = ()
     rating: int | None = None
     text_: str | None = None
-    kind: str | None = None
+    kind: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, given: Parameters) -> Self:
         return cls(
             given.path("in"),
-            **{name: given.text(name) for name in ("since", "until", "place", "camera", "name", "kind")},
+            given.text("since"),
+            given.text("until"),
+            place=tuple(given.texts("place")),
+            camera=tuple(given.texts("camera")),
+            name=given.text("name"),
             tag=tuple(given.texts("tag")),
+            kind=tuple(given.texts("kind")),
             rating=given.whole("rating", 0, 5),
             text_=given.text("text"),
         )

@@ -9,22 +9,39 @@ from collections.abc import Callable
 import uvicorn
 
 from indexer.errors import NoIndexError, ResourceError, UsageError
-from indexer.web import Searchable
-from indexer.web.access import Access
+from indexer.web import Searchable, tokens
+from indexer.web.access import Access, checked_host, is_loopback
 from indexer.web.app import Routes
 from indexer.workers import limits
 
 _STOP_SECONDS = 1
 
 
-def serve(index: Searchable, port: int, access: Access, ready: Callable[[str], object] | None = None) -> None:
+def serve(
+    index: Searchable,
+    host: str,
+    port: int,
+    ready: Callable[[str], object] | None,
+    *,
+    no_token: bool,
+    new_token: bool,
+    **allowed: bool,
+) -> None:
     """Blocks until it is interrupted or `ready` raises. `ready` gets the address once that answers."""
     if not 0 <= port <= 65535:
         raise UsageError(f"{port} is not a port. Choose one up to 65535, or 0 for any free one.")
+    host = checked_host(host)
+    if no_token and new_token:
+        raise UsageError("--no-token cannot be combined with --new-token. Choose one.")
+    if no_token and not is_loopback(host):
+        raise UsageError(
+            f"--no-token would show your photos to all who can reach {host}. Leave it or --host out."
+        )
     with contextlib.suppress(NoIndexError):  # The page waits for the first build.
         index.status()  # A damaged index is an error here, not on the page.
-    with listen(access.host, port) as listener:
-        run(index, listener, access, ready)
+    with listen(host, port) as listener:  # First, so that a port in use costs no token.
+        token = None if no_token else tokens.lasting(index.folder, is_replaced=new_token)
+        run(index, listener, Access(host, token, **allowed), ready)
 
 
 def listen(host: str, port: int) -> socket.socket:

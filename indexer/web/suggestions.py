@@ -117,6 +117,7 @@ def _meanings(
 def _with(chosen: Filters, key: str, value: str) -> Filters:
     special = {
         "tag": tuple(dict.fromkeys((*chosen.tag, value))),
+        **dict.fromkeys(("place", "camera", "kind"), (value,)),
         "rating": value.isdecimal() and int(value[:1]),
     }
     change: dict[str, Any] = {"text_" if key == "text" else key: special.get(key, value)}

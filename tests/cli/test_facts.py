@@ -199,3 +199,31 @@ def test_an_export_takes_the_filters_and_the_best_date(album, tmp_path):
     dates = pq.read_table(tmp_path / "a.parquet")["taken"].to_pylist()
     assert list(map(str, dates)) == ["2019-06-08 10:00:00", "2019-06-15 10:11:12"]
     assert Index(album.index).export(tmp_path / "a.npz", place="Paris", rating=1).rows == 1
+
+
+def test_a_repeated_place_camera_or_kind_means_any_of_them(album):
+    def found(*words):
+        return {os.path.basename(hit["path"]) for hit in album.json("search", *words)}
+
+    assert found("--place", "Arezzo", "--place", "Paris, France") == {"IMG_3589.jpg", "louvre.jpg"}
+    assert found("--camera", "X100V", "--camera", "leica summilux") == {"texas.jpg", "pair.dng"}
+    assert found("--kind", "raw", "--kind", "screenshot") == {"pair.dng", "Screenshot_20190615-101112.png"}
+    assert set(names(album, "a cat", place=["Arezzo", "Paris"], rating=3)) == {"IMG_3589.jpg", "louvre.jpg"}
+    index = Index(album.index)
+    assert index.facets(kind=["photo", "raw"]).photos == index.facets().photos - 1
+    (notice,) = index.search(place=["Narnia", "Arezzo"]).notices
+    assert "from Narnia." in notice
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "search --name a --name b",
+        "search --text a --text b",
+        "facets --near 1,2 --near 3,4",
+        "quarantine list --reason crash --reason corrupt",
+        "build --files-from a --files-from b",
+    ],
+)
+def test_no_other_choice_of_files_is_dropped_for_being_repeated(album, words):
+    assert "more than once" in album(*words.split(), expect=2).stderr

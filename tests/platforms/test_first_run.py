@@ -19,6 +19,7 @@ def test_the_readmes_commands(run, photos):
 
     address = json.loads(run.start("serve", "--port", 0, "--json").stdout.readline())["address"]
     browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor)
+    browser.addheaders = [("Accept", "text/html")]  # Only a browser is given the token as a cookie.
     assert b"<title>" in browser.open(address).read()
     assert json.load(browser.open(urllib.parse.urljoin(address, "/api/search?q=cat")))["hits"]
     paths[1].unlink()

@@ -110,11 +110,14 @@ def test_the_page_keeps_its_routes_and_ctrl_c_exits_130(finished):
     server = finished.run.start(
         "serve", "--port", 0, "--host", "127.0.0.1", "--index", base / "index", "--json"
     )
-    port = urlsplit(json.loads(server.stdout.readline())["address"]).port
+    address = urlsplit(json.loads(server.stdout.readline())["address"])
+    port = address.port
 
     def fetch(route, parameters=(), body=None, expect=200):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-            connection.request("POST" if body else "GET", f"{route}?{urlencode(parameters)}", body)
+            connection.request(
+                "POST" if body else "GET", f"{route}?{address.query}&{urlencode(parameters)}", body
+            )
             response = connection.getresponse()
             assert response.status == expect, route
             kind, content = response.headers.get_content_type(), response.read()

@@ -6,7 +6,7 @@ import json
 import os
 import queue
 import threading
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 from indexer.web import server
 from indexer.web.access import Access
@@ -18,6 +18,8 @@ class Client:
     def __init__(self, address):
         self.address = address
         self.port = urlsplit(address).port
+        self.token = parse_qs(urlsplit(address).query).get("token", [None])[0]
+        self.headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
 
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
@@ -25,7 +27,9 @@ class Client:
     def request(self, path, /, *, method="GET", body=None, headers=None, **values):
         query = urlencode(values, doseq=True, errors="surrogateescape")
         with contextlib.closing(self.connect()) as connection:
-            connection.request(method, f"{path}?{query}" if query else path, body, headers or {})
+            connection.request(
+                method, f"{path}?{query}" if query else path, body, self.headers | (headers or {})
+            )
             response = connection.getresponse()
             response.body = response.read()
         return response
@@ -54,7 +58,7 @@ class _FinishedError(Exception):
 
 @contextlib.contextmanager
 def served(index, host="127.0.0.1", port=0, **allowed):
-    """Behaves as it would on `host`, but listens on loopback alone."""
+    """Behaves as it would on `host`, but listens on loopback alone. Only another `host` has a token."""
     addresses, finished = queue.Queue(), threading.Event()
 
     def ready(address):
@@ -64,7 +68,9 @@ def served(index, host="127.0.0.1", port=0, **allowed):
 
     def run():
         with contextlib.suppress(_FinishedError), server.listen("127.0.0.1", port) as listener:
-            server.run(index, listener, Access.for_host(host, **allowed), ready)
+            server.run(
+                index, listener, Access(host, None if host == "127.0.0.1" else "t" * 32, **allowed), ready
+            )
 
     thread = threading.Thread(target=run)
     thread.start()

@@ -1,13 +1,13 @@
 import socket
 from types import SimpleNamespace
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from indexer import UsageError
-from indexer.web.access import Access
+from indexer.web.access import Access, checked_host, is_loopback
 from tests.web.serving import served
 
 API = [
@@ -28,22 +28,21 @@ NAS = {"Host": "nas.test:8765"}
 @pytest.fixture(scope="module")
 def shared_site(library):
     with served(library.index, "nas.test") as client:
-        client.token = parse_qs(urlsplit(client.address).query)["token"][0]
+        client.headers = {}
         yield client
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "LocalHost", "::1", "[::1]"])
-def test_loopback_needs_no_token(host):
-    assert Access.for_host(host).token is None
+def test_these_are_loopback(host):
+    assert is_loopback(checked_host(host))
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "0", "192.0.2.7", "nas.test", "localhost.test"])
-def test_any_other_host_gets_a_fresh_token_in_its_address(host):
-    first, second = Access.for_host(host), Access.for_host(host)
-    assert len(first.token) >= 32
-    assert first.token != second.token
-    assert first.address(80).endswith(f":80/?token={first.token}")
-    assert first.knows_host(urlsplit(first.address(80)).netloc)
+def test_any_other_host_is_shared_and_answers_to_its_own_address(host):
+    assert not is_loopback(checked_host(host))
+    access = Access(host, "secret")
+    assert access.address(80).endswith(":80/?token=secret")
+    assert access.knows_host(urlsplit(access.address(80)).netloc)
 
 
 @pytest.mark.parametrize(
@@ -62,24 +61,24 @@ def test_every_interface_is_printed_as_the_address_that_a_phone_would_reach(
     addresses = {name: [SimpleNamespace(address=address)] for name, address in links.items()}
     monkeypatch.setattr("psutil.net_if_addrs", lambda: addresses)
     monkeypatch.setattr("psutil.net_if_stats", lambda: {n: SimpleNamespace(isup=n != "down") for n in links})
-    assert Access.for_host(host).address(80).startswith(f"http://{printed}:80/?token=")
+    assert Access(host, "secret").address(80).startswith(f"http://{printed}:80/?token=")
 
 
 @pytest.mark.parametrize("host", ["", "nas:80", "http://nas", "two words", "a..b", "x" * 64, "caf\udce9"])
 def test_what_is_not_a_host_is_refused(host):
     with pytest.raises(UsageError, match="not a host"):
-        Access.for_host(host)
+        checked_host(host)
 
 
 @given(st.from_regex(r"[a-z0-9.:@\[\]/#-]{0,8}", fullmatch=True), st.sampled_from(["localhost", "127.0.0.1"]))
 def test_no_foreign_name_passes_for_loopback(filler, decoy):
-    access = Access.for_host("127.0.0.1")
+    access = Access("127.0.0.1", "secret")
     assert not access.knows_host(f"{decoy}{filler}evil.test")
     assert not access.knows_host(f"evil.test{filler}{decoy}")
 
 
 def test_a_shared_page_answers_to_this_machines_names_and_to_addresses():
-    access = Access.for_host("0.0.0.0")
+    access = Access("0.0.0.0", "secret")
     for name in (socket.gethostname(), "192.0.2.7:8765", "[2001:db8::1]:8765", "localhost:9000"):
         assert access.knows_host(name)
     assert not access.knows_host("evil.test")

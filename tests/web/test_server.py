@@ -20,12 +20,12 @@ def test_the_command_prints_its_address_first_and_stops_cleanly(run, library, nu
     process = run.start("serve", "--port", 0, "--index", library.index.folder, *options)
     line = process.stdout.readline()
     address = json.loads(line)["address"] if options else line.removesuffix("\n")
-    assert re.fullmatch(r"http://127\.0\.0\.1:\d+/", address)
+    assert re.fullmatch(r"http://127\.0\.0\.1:\d+/\?token=[\w-]{32}", address)
     site = Client(address)
     (hit,) = site.search(q="a cat", top=1)
     assert site.request(f"/photos/{hit['id']}").status == 200
     unfinished = site.connect()
-    unfinished.request("POST", "/api/uploads", headers={"Content-Length": "1000"})
+    unfinished.request("POST", "/api/uploads", headers=site.headers | {"Content-Length": "1000"})
 
     os.killpg(process.pid, number)
     stdout, stderr = process.communicate()  # Returns only when no decoder is left holding the pipes.
@@ -90,7 +90,7 @@ def test_an_interrupted_script_can_serve_again_on_the_same_port(library):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_a_terminal_gets_a_shared_address_as_a_qr_code_too(run, library):
     screen, terminal = os.openpty()
-    host = "127.1"  # It gets a token, as any name does, and is still loopback.
+    host = "127.1"  # It counts as shared, as any name does, and is still loopback.
     process = run.start(
         "serve", "--port", 0, "--host", host, "--index", library.index.folder, stderr=terminal
     )

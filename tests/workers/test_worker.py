@@ -34,6 +34,7 @@ scoring.Scorer.__init__.__kwdefaults__["faiss_from_bytes"] = 0  # As in a large 
 
 def ask_the_page(address):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor)
+    opener.addheaders = [("Accept", "text/html")]  # Only a browser is given the token as a cookie.
     try:
         opener.open(address)
         print(len(json.load(opener.open(urllib.parse.urljoin(address, "/api/search?q=cat")))["hits"]))

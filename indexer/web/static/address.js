@@ -6,6 +6,7 @@ export const FACT_KEYS = ["place", "tag", "camera", "name", "text", "kind", "rat
 export const FILTER_KEYS = ["in", "since", "until", ...FACT_KEYS];
 export const SEARCH_KEYS = [...TERM_KEYS, "min_score", "sort", "unstack", ...FILTER_KEYS];
 const KEYS = [...SEARCH_KEYS, "at", "photo", "view", "reason", "exact", "page"];
+const REPEATABLE = ["place", "tag", "camera", "kind"];
 const PAUSE_MILLISECONDS = 2500;
 
 // The server gives a byte that is not UTF-8 as a lone surrogate, which URLSearchParams would destroy.
@@ -39,7 +40,7 @@ export function queryString(values, keys = Object.keys(values)) {
 export function current() {
   const state = {};
   for (const [key, value] of location.search.slice(1).split("&").map((part) => part.split(/=(.*)/))) {
-    if (value && KEYS.includes(key)) state[key] = key === "tag" ? [...(state.tag ?? []), decode(value)] : decode(value);
+    if (value && KEYS.includes(key)) state[key] = REPEATABLE.includes(key) ? [...(state.tag ?? []), decode(value)] : decode(value);
   }
   return state;
 }

@@ -23,9 +23,10 @@ export function bind(field, key, { delay = 200, sofar = (text) => text } = {}) {
     clearTimeout(timer);
     timer = setTimeout(applySofar, delay);
   });
-  field.addEventListener("change", () => field.value.trim() !== (current()[key] ?? "") && finish());
+  field.addEventListener("change", () => field.value.trim() !== String(current()[key] ?? "") && finish());
   beforeLeaving(() => timer && applySofar());
-  onChange(({ [key]: value = "" }, hasTravelled) => {
+  onChange((state, hasTravelled) => {
+    const value = String(state[key] ?? ""); // Several kinds match no choice of a menu, and show as chips alone.
     if (value === agreed && !hasTravelled) return;
     clearTimeout(timer);
     timer = null;

@@ -29,7 +29,7 @@ export function sheet(name, { size, ask, draw, waiting = "", mayFollow = () => t
     hasFailed = answer instanceof Error;
     if (hasFailed) return (note.textContent = shown(answer.message));
     if (page > 1 && (page - 1) * size >= answer.total) return replace({ page: Math.ceil(answer.total / size) });
-    note.textContent = draw(answer, state);
+    note.textContent = [draw(answer, state), ...(answer.notices ?? []).map(shown)].join(" ");
     list.inert = false;
     redraw(pages, [page, answer.total], () => (answer.total > size ? pager(page, size, answer.total) : []));
   }

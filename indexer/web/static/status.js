@@ -50,7 +50,8 @@ function notice({ text, needs_build: needsBuild, filter }) {
 
 export function showNotices(notices = ofSearch) {
   ofSearch = notices;
-  const all = [...(status?.advice ?? []), ...(status?.notices ?? []).map((text) => ({ text })), ...notices];
+  const standing = status?.notices ?? [];
+  const all = [...(status?.advice ?? []), ...standing.map((text) => ({ text })), ...notices.filter(({ text }) => !standing.includes(text))];
   for (const text of dismissed) if (!all.some((other) => other.text === text)) dismissed.delete(text);
   redraw($("#notices"), all.filter(({ text }) => !dismissed.has(text)), (left) => left.map(notice));
 }
