@@ -15,6 +15,8 @@ from indexer.units import MB
 CPU_BATCH = 8  # The most that a CPU stream takes at once. More is no quicker.
 GPU_BATCH = 256
 _MOST_STREAMS = 16
+_CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR.
+_LEAST_CAPABILITY = (7, 5)  # From CUDA 13 on. An encoder asks torch itself about other builds.
 _NO_DEVICE = (34, 100)  # CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE.
 
 
@@ -39,17 +41,23 @@ def resolve_devices(spec: str, notify: Callable[[str], None] = lambda _: None) -
             raise DeviceError("The mps device needs a Mac with Apple silicon. Use --device cpu.")
         return ["mps"]
     try:
-        count = _count_gpus()
+        obstacles = _gpu_obstacles()
     except DeviceError as error:
         if kind == "cuda":
             raise
         if not isinstance(error, _NoGpuError):
             notify(f"Using the CPU, not the NVIDIA GPU. {error}")
         return ["mps" if _has_mps() else "cpu"]
-    if absent := [number for number in numbers if number >= count]:
-        present = ",".join(map(str, range(count)))
-        raise DeviceError(f"This machine has no cuda:{absent[0]}. Use --device cuda:{present}.")
-    return [f"cuda:{number}" for number in numbers or range(count)]
+    usable = [number for number, obstacle in enumerate(obstacles) if not obstacle]
+    remedy = f"Use --device cuda:{','.join(map(str, usable))}." if usable else "Use --device cpu."
+    for number in numbers or range(len(obstacles)):
+        if number >= len(obstacles):
+            raise DeviceError(f"This machine has no cuda:{number}. {remedy}")
+        if obstacles[number] and (numbers or (kind == "cuda" and not usable)):
+            raise DeviceError(f"{obstacles[number]} {remedy}")
+        if obstacles[number]:
+            notify(f"Passing over cuda:{number}. {obstacles[number]}")
+    return [f"cuda:{number}" for number in numbers or usable] or ["cpu"]
 
 
 def is_cpu(device: str) -> bool:
@@ -60,8 +68,18 @@ def _has_mps() -> bool:
     return platform.system() == "Darwin" and platform.machine() == "arm64"
 
 
-def _count_gpus() -> int:
-    """Asks the driver, which honours CUDA_VISIBLE_DEVICES. Counting devices makes no context."""
+def no_kernels(device: str, capability: tuple[int, ...]) -> str:
+    return (
+        f"This torch has no kernels for {device}, whose compute capability is "
+        f"{'.'.join(map(str, capability))}. That card needs a torch built for another version of CUDA."
+    )
+
+
+def _gpu_obstacles() -> list[str]:
+    """For each GPU, why it cannot be used, or "".
+
+    It asks the driver, which honours CUDA_VISIBLE_DEVICES. None of these calls makes a context.
+    """
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -84,7 +102,19 @@ def _count_gpus() -> int:
             f"This torch needs a driver for CUDA {needed}, and the NVIDIA driver is for CUDA {major}. "
             f"Update the driver, install a torch built for CUDA {major}, or use --device cpu."
         )
-    return count.value
+    capabilities = [_capability(driver, number) for number in range(count.value)]
+    return [
+        no_kernels(f"cuda:{number}", capability) if needed >= 13 and capability < _LEAST_CAPABILITY else ""
+        for number, capability in enumerate(capabilities)
+    ]
+
+
+def _capability(driver: ctypes.CDLL, number: int) -> tuple[int, ...]:
+    device, parts = ctypes.c_int(), (ctypes.c_int(), ctypes.c_int())
+    driver.cuDeviceGet(ctypes.byref(device), number)
+    for part, attribute in zip(parts, _CAPABILITY_ATTRIBUTES, strict=True):
+        driver.cuDeviceGetAttribute(ctypes.byref(part), attribute, device)
+    return tuple(part.value for part in parts)
 
 
 def _cuda_of_torch() -> int | None:

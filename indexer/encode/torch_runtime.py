@@ -2,16 +2,18 @@
 
 import contextlib
 import queue
+import re
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from indexer.encode.conversion import Model
-from indexer.encode.devices import is_cpu
+from indexer.encode.devices import is_cpu, no_kernels
 from indexer.encode.precision import FULL, Run
 from indexer.encode.torch_towers import PixelTower, load_pixel_tower
 from indexer.encode.weights import Array
+from indexer.errors import DeviceError
 from indexer.workers.platform import is_out_of_memory
 
 _TYPES = {FULL: torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -28,6 +30,9 @@ class TorchRuntime:
         self.ladders = [] if self._device.type == "cpu" else [["fp16", "bf16"]]
         torch.set_num_threads(threads if self._device.type == "cpu" else 1)
         if self._device.type == "cuda":
+            capability = torch.cuda.get_device_capability(self._device)
+            if not has_kernels(torch.cuda.get_arch_list(), capability):
+                raise DeviceError(no_kernels(device, capability))
             torch.cuda.set_device(self._device)
             torch.backends.cudnn.allow_tf32 = False  # fp32 is the reference, and must be fp32.
             self.streams = 2  # One uploads while the other computes.
@@ -93,6 +98,14 @@ class TorchRuntime:
         )
         padded[: len(pixels)].copy_(on_host, non_blocking=self._device.type == "cuda")
         return padded
+
+
+def has_kernels(built_for: list[str], capability: tuple[int, int]) -> bool:
+    """A binary (sm_86) runs on later cards of its major version, and PTX (compute_86) on all later ones."""
+    for kind, major, minor in re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(built_for)):
+        if (int(major), int(minor)) <= capability and (kind == "compute" or int(major) == capability[0]):
+            return True
+    return False
 
 
 def _padded(count: int) -> int:

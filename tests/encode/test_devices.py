@@ -28,12 +28,12 @@ def test_a_malformed_device_is_a_usage_error(spec):
     ],
 )
 def test_each_named_device_gets_one_encoder(monkeypatch, spec, expected):
-    monkeypatch.setattr(devices, "_count_gpus", lambda: 2)
+    monkeypatch.setattr(devices, "_gpu_obstacles", lambda: ["", ""])
     assert resolve_devices(spec) == expected
 
 
 def test_an_absent_gpu_is_named_with_those_that_are_there(monkeypatch):
-    monkeypatch.setattr(devices, "_count_gpus", lambda: 2)
+    monkeypatch.setattr(devices, "_gpu_obstacles", lambda: ["", ""])
     with pytest.raises(DeviceError, match=r"no cuda:2\. Use --device cuda:0,1"):
         resolve_devices("cuda:0,2")
 
@@ -51,9 +51,13 @@ def test_torchs_cuda_version_is_read_rightly_without_importing_it():
     assert devices._cuda_of_torch() == (torch.version.cuda and int(torch.version.cuda.split(".")[0]))
 
 
-def write_driver(folder, status, count, version):
-    """A stand-in for NVIDIA's library, with the three calls that we make."""
+def write_driver(folder, status, count, version, capabilities=(86,)):
+    """A stand-in for NVIDIA's library, with the calls that we make."""
     code = f"""int cuInit(int flags) {{ return {status}; }}
+        int capabilities[] = {{ {", ".join(map(str, capabilities))} }};
+        int cuDeviceGet(int *device, int number) {{ *device = number; return 0; }}
+        int cuDeviceGetAttribute(int *value, int attribute, int device) {{
+            *value = attribute == 75 ? capabilities[device] / 10 : capabilities[device] % 10; return 0; }}
         int cuDeviceGetCount(int *count) {{ *count = {count}; return 0; }}
         int cuDriverGetVersion(int *version) {{ *version = {version}; return 0; }}"""
     command = ["cc", "-shared", "-fPIC", "-x", "c", "-o", folder / "libcuda.so.1", "-"]
@@ -77,6 +81,29 @@ def test_auto_says_why_it_passes_over_a_gpu(tmp_path, monkeypatch, driver, torch
     monkeypatch.setattr(devices, "_cuda_of_torch", lambda: torch_cuda)
     assert resolve_devices("auto", notices.append) == ["cpu"]
     assert [words in notice for notice in notices] == ([True] if words else [])
+
+
+def test_a_card_that_torch_has_no_kernels_for_is_passed_over_and_refused_by_name(tmp_path, monkeypatch):
+    library, notices = ctypes.CDLL(write_driver(tmp_path, 0, 3, 13000, [61, 75, 70])), []
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: library)
+    monkeypatch.setattr(devices, "_cuda_of_torch", lambda: 13)
+    assert resolve_devices("auto", notices.append) == resolve_devices("cuda") == ["cuda:1"]
+    assert len(notices) == 2 and "cuda:2, whose compute capability is 7.0" in notices[1]
+    with pytest.raises(DeviceError, match=r"no kernels for cuda:0.* Use --device cuda:1\."):
+        resolve_devices("cuda:0,1")
+    monkeypatch.setattr(devices, "_cuda_of_torch", lambda: 12)
+    assert len(resolve_devices("auto")) == 3
+
+
+@pytest.mark.skipif((devices._cuda_of_torch() or 0) < 13, reason="needs a torch built for CUDA 13")
+def test_a_build_on_a_machine_with_an_old_card_uses_the_cpu_and_starts_no_encoder_on_it(
+    run, photos, tmp_path
+):
+    Image.new("RGB", (32, 32)).save(photos / "black.png")
+    env = {"LD_LIBRARY_PATH": str(write_driver(tmp_path, 0, 1, 99000, [61]).parent)}
+    said = run("build", photos, env=env).stderr
+    assert "compute capability is 6.1" in said and "encoder" not in said
+    assert "Use --device cpu" in run("build", photos, "--device", "cuda", env=env, expect=1).stderr
 
 
 def test_a_build_says_why_it_passes_over_a_gpu(run, photos, tmp_path):

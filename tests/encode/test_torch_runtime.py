@@ -36,6 +36,14 @@ def test_half_precision_stays_close_to_fp32(vit, variant):
     assert np.abs(vectors - expected).max() > 1e-5
 
 
+def test_kernels_serve_later_cards_of_their_major_version_and_ptx_serves_all_later_ones():
+    from indexer.encode.torch_runtime import has_kernels
+
+    cards = [(7, 0), (7, 5), (8, 9), (9, 0), (12, 0)]
+    assert [has_kernels(["sm_75", "sm_86", "sm_90a"], card) for card in cards] == [0, 1, 1, 1, 0]
+    assert [has_kernels(["sm_100", "compute_90"], card) for card in cards] == [0, 0, 0, 1, 1]
+
+
 @needs_cuda
 def test_cuda_starts_in_fp32_and_moves_to_fp16(vit):
     pixels = photos_for(vit, 120)
