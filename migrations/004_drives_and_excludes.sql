@@ -45,6 +45,7 @@ UPDATE roots SET not_inherited = found.globs FROM (
 
 -- Blame
 
--- A job is now also 'suspect', and charged in `deaths`, when only its decoder died.
+-- A job is now also 'suspect' when only its decoder died.
+ALTER TABLE jobs ADD COLUMN strikes INTEGER NOT NULL DEFAULT 0;  -- deaths of either kind while it was known to be open
 ALTER TABLE jobs ADD COLUMN died_at INTEGER;  -- the scoreboard's count of steps at its last death, if known
 ALTER TABLE jobs ADD COLUMN interruptions INTEGER NOT NULL DEFAULT 0;  -- a video's deaths that were not charged

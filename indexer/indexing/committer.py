@@ -67,6 +67,13 @@ class Committer:
                     (recovery.begin_attempt if begins else jobs.end_attempt)(self._db, job_id)
                     self._commit()
                 executor.answer(ticket, True)
+            case events.Died(ticket, job_id, steps, oom_kill_seen):
+                if job_id in self._in_hand:
+                    recovery.record_death(
+                        self._db, {job_id: steps}, whole_run=False, oom_kill_seen=oom_kill_seen
+                    )
+                    self._commit()
+                executor.answer(ticket, True)
             case events.Notice(text):
                 self._reporter.notify(text)
             case events.Playing(job_id, at_ms, duration_ms) if job_id in self._in_hand:
@@ -192,14 +199,14 @@ class Committer:
         self._done([job_id])
 
     def _lost(self, job_ids: list[int]) -> None:
-        jobs.mark_suspects(self._db, job_ids)
+        jobs.mark_suspects(self._db, dict.fromkeys(job_ids), whole_run=True)
         lost = set(job_ids)
         suspects = [suspect for suspect in jobs.suspects(self._db) if suspect.id in lost]
         self._claims.end(lost.difference(suspect.id for suspect in suspects))  # Deleted or offline by now.
         for suspect in suspects:
-            if suspect.deaths >= blame.OWN_DEATHS:
-                self._failed(suspect.id, blame.took_nodes_down(suspect.deaths), None)
-        self._claims.take_back(job.id for job in reversed(suspects) if job.deaths < blame.OWN_DEATHS)
+            if blame.is_proven(suspect.deaths, suspect.strikes):
+                self._failed(suspect.id, blame.took_nodes_down(blame.OWN_DEATHS), None)
+        self._claims.take_back(job.id for job in reversed(suspects) if job.id in self._in_hand)
 
     def _done(self, job_ids: Iterable[int], how: Callable[[int], str] | None = None) -> None:
         ended = self._claims.end(job_ids)

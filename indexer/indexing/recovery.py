@@ -1,9 +1,10 @@
-"""After a whole run has died: the files that it had open are suspects, and one may be proven guilty."""
+"""After a death of a decoder or a whole run, the open files are suspects, and one may be proven guilty."""
 
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from pathlib import Path
 
 from indexer.decode import VERSION
 from indexer.errors import Command, Message
@@ -27,15 +28,33 @@ def recover(writer: Writer) -> None:
     db, in_hand = writer.db, set(jobs.in_hand(writer.db))
     suspects: Collection[int] = ()  # A full disk, say, may have kept a writer from putting its jobs back.
     if in_hand and writer.last_writer_died:
-        jobs.mark_suspects(db, suspects := jobs.open_now(writer.folder, in_hand))
+        suspects = suspect_open_files(db, writer.folder, in_hand)
         jobs.leave_note(db, HALVINGS, min((jobs.note(db, HALVINGS) or 0) + 1, 16))
-        if (before := jobs.note(db, _OOM_KILLS)) is not None:
-            # The machine's count, because a restarted container has a new cgroup.
-            jobs.leave_note(db, _OOM_KILL_SEEN, platform.oom_kills(whole_machine=True) > before)
     if in_hand:
         jobs.put_back(db, in_hand.difference(suspects))
         db.commit()
     (writer.folder / scoreboard.FILE_NAME).unlink(missing_ok=True)
+
+
+def suspect_open_files(db: sqlite3.Connection, index: Path, in_hand: Collection[int]) -> Collection[int]:
+    suspects, steps = jobs.open_now(index, in_hand), scoreboard.steps_by_job(index) or {}
+    # The machine's count, because a restarted container has a new cgroup.
+    before = jobs.note(db, _OOM_KILLS)
+    oom_kill_seen = before is not None and platform.oom_kills(whole_machine=True) > before
+    record_death(db, {job: steps.get(job) for job in suspects}, whole_run=True, oom_kill_seen=oom_kill_seen)
+    return suspects
+
+
+def record_death(
+    db: sqlite3.Connection, steps: Mapping[int, int | None], *, whole_run: bool, oom_kill_seen: bool
+) -> None:
+    """`steps` has the jobs that were open, and how far each had come."""
+    for job_id, path, before, interruptions in jobs.on_trial(db):
+        if job_id in steps:
+            jobs.leave_note(db, _OOM_KILL_SEEN, oom_kill_seen)
+            if not oom_kill_seen and blame.was_interrupted(path, steps[job_id], before, interruptions):
+                jobs.excuse(db, job_id)
+    jobs.mark_suspects(db, steps, whole_run=whole_run)
 
 
 def begin_attempt(db: sqlite3.Connection, job_id: int) -> None:
@@ -47,10 +66,10 @@ def try_suspects(db: sqlite3.Connection, reporter: Reporter, root_ids: list[int]
     """Quarantines the proven culprits. Returns, and names, the suspects that must be decoded alone."""
     suspects = []
     for claim in jobs.suspects(db):
-        if claim.deaths >= blame.OWN_DEATHS:
+        if blame.is_proven(claim.deaths, claim.strikes):
             oom_kill_seen = bool(jobs.note(db, _OOM_KILL_SEEN))
             verdict = blame.took_runs_down(
-                claim.deaths, oom_kill_seen=oom_kill_seen, budget=jobs.note(db, BUDGET)
+                blame.OWN_DEATHS, oom_kill_seen=oom_kill_seen, budget=jobs.note(db, BUDGET)
             )
             if claim.kind != "encode":
                 give_up(db, reporter, claim.id, claim.kind, claim.path, verdict)
@@ -81,7 +100,8 @@ def give_up(
 
 
 def _name(reporter: Reporter, suspects: list[jobs.Suspect]) -> None:
-    reporter.notify(f"An earlier build died. Trying its {count_of(len(suspects), 'suspect')} one at a time:")
+    count = count_of(len(suspects), "suspect")
+    reporter.notify(f"An earlier build or its decoder died. Trying its {count} one at a time:")
     names = defaultdict(list)
     for claim in suspects[:_MOST_NAMED]:
         if claim.deaths:

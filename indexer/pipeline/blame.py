@@ -5,6 +5,7 @@ import errno
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from indexer.decode import has_video_name
 from indexer.pipeline.budget import limit_words
 from indexer.pipeline.executor import Deferred, Verdict
 from indexer.sources import STORE_IS_DOWN, UNREACHABLE
@@ -13,6 +14,8 @@ from indexer.workers.platform import is_out_of_memory
 from indexer.workers.supervised import Failure
 
 OWN_DEATHS = 2  # Whole runs that must die during a file's own attempts.
+STRIKES = 3  # Or deaths of its decoder or the run while it is known to be open, before any control has run.
+_MOST_INTERRUPTIONS = 8  # Or a video that is deadly at a new place each time would be tried for ever.
 CONTROL_FAILURES = 3  # In a row, before the environment is blamed and the build stops.
 _SIGKILL = 9
 _STALL_SECONDS = 1.0  # Storage that takes this long over a first byte was not answering.
@@ -71,6 +74,16 @@ def suspected(held: Sequence[int], named: int | None) -> Sequence[int]:
     return held[:1] if named == 0 else held
 
 
+def was_interrupted(path: bytes, steps: int | None, before: int | None, interruptions: int) -> bool:
+    """Whether a death with no sign of an OOM kill is put down to bad luck, and not to the file.
+
+    A video is open for so long that a kill from outside is likely to meet it. A deadly one kills at the same
+    step each time: `steps` and `before` are those of this death and the last, where they are known.
+    """
+    is_elsewhere = steps is None or steps != before
+    return has_video_name(path) and is_elsewhere and interruptions < _MOST_INTERRUPTIONS
+
+
 class Evidence(NamedTuple):
     """From one failed attempt."""
 
@@ -78,6 +91,12 @@ class Evidence(NamedTuple):
     allowance: int
     oom_kill_seen: bool = False
     was_starved: bool = False  # Its control could not get as much memory as it needs, but passed with less.
+    steps: int | None = None
+
+    @property
+    def may_be_outside_kill(self) -> bool:
+        death = self.failure.death
+        return death is not None and death.exit_code == -_SIGKILL and not self.oom_kill_seen
 
     def __str__(self) -> str:
         if self.failure.kind == "memory-limit":
@@ -128,9 +147,13 @@ def proven(evidence: Evidence, description: str, attempts: int, limits: Limits) 
     return Verdict("crash", f"{subject} {failure}{peak}. {proof} {_RETRY}", attempts)
 
 
+def is_proven(deaths: int, strikes: int) -> bool:
+    return deaths >= OWN_DEATHS or strikes >= STRIKES
+
+
 def took_runs_down(deaths: int, *, oom_kill_seen: bool, budget: int | None) -> Verdict:
-    """The verdict on a suspect after `OWN_DEATHS`. The death that made it a suspect counts as an attempt."""
-    what = f"The whole run died {deaths} times while this file alone was being decoded"
+    """The verdict on a proven suspect. The death that made it a suspect counts as an attempt."""
+    what = f"Its decoder or the whole run died {deaths} times while this file alone was being decoded"
     if oom_kill_seen:
         detail = f"{what}, and the kernel counted an OOM kill. Set --memory below the real limit. {_RETRY}"
         return Verdict("out-of-memory", detail, deaths + 1, memory=budget and budget + 1)
@@ -139,7 +162,9 @@ def took_runs_down(deaths: int, *, oom_kill_seen: bool, budget: int | None) -> V
 
 def took_nodes_down(deaths: int) -> Verdict:
     """A node that is gone leaves no evidence of why."""
-    detail = f"A whole node was lost {deaths} times while this file alone was being decoded on it. {_RETRY}"
+    detail = (
+        f"A whole node or its decoder died {deaths} times while this file alone was being decoded. {_RETRY}"
+    )
     return Verdict("crash", detail, deaths + 1)
 
 

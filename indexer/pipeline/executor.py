@@ -39,7 +39,7 @@ class Job(NamedTuple):
     path: bytes
     root: int
     good_file: bytes | None = None  # Of the same root, for the control.
-    suspect: bool = False  # A whole run died while it may have been open.
+    suspect: bool = False  # A decoder, or a whole run, died while it may have been open.
     member: bytes | None = None  # Its place in an archive or a store.
     kind: str = "encode"  # Or facts, or text.
     sidecars: Sidecars | None = None
@@ -88,6 +88,15 @@ class Trying(NamedTuple):
     ticket: int
     job_id: int
     begins: bool
+
+
+class Died(NamedTuple):
+    """A decoder died at this job. Its row of the scoreboard stays until that is committed."""
+
+    ticket: int
+    job_id: int
+    steps: int | None  # How far it had come, by the scoreboard.
+    oom_kill_seen: bool
 
 
 # Outcomes. Each job ends in one, unless its `Hashed` was answered with no.
@@ -146,7 +155,8 @@ class Notice(NamedTuple):
     text: str
 
 
-Event = Hashed | Trying | Encoded | Learned | Failed | Deferred | Lost | Playing | Spent | Notice
+Question = Hashed | Trying | Died
+Event = Question | Encoded | Learned | Failed | Deferred | Lost | Playing | Spent | Notice
 
 
 class Executor(Protocol):

@@ -1,10 +1,10 @@
-"""The job table. pending → claimed → done; after a whole run's death, claimed → suspect ⇄ trying.
+"""The job table. pending → claimed → done; after a death, claimed → suspect ⇄ trying.
 
 A job of another kind than 'encode' is for a file that is indexed already, and can never cost it that.
 """
 
 import sqlite3
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ class Suspect(NamedTuple):
     member: bytes | None
     deaths: int
     kind: str = "encode"
+    strikes: int = 0
 
 
 def _of_roots(root_ids: Collection[int]) -> str:
@@ -91,9 +92,10 @@ def claim(db: sqlite3.Connection, found: list[Pending]) -> None:
 def suspects(db: sqlite3.Connection) -> list[Suspect]:
     """The likeliest first. Offline ones wait."""
     rows = db.execute(
-        f"""SELECT file_id, CAST(path || name AS BLOB), root_id, member, deaths, kind
+        f"""SELECT file_id, CAST(path || name AS BLOB), root_id, member, deaths, kind, strikes
             FROM jobs INDEXED BY jobs_in_hand {_WITH_PATHS}
-            WHERE state != 'pending' AND state = 'suspect' AND NOT offline ORDER BY deaths DESC, file_id"""
+            WHERE state != 'pending' AND state = 'suspect' AND NOT offline
+            ORDER BY deaths DESC, strikes DESC, file_id"""
     )
     return list(map(Suspect._make, rows))
 
@@ -120,15 +122,30 @@ def begin_attempt(db: sqlite3.Connection, file_id: int) -> None:
 
 def end_attempt(db: sqlite3.Connection, file_id: int) -> None:
     """The run survived it, which clears it."""
-    db.execute("UPDATE jobs SET state = 'claimed', deaths = 0 WHERE file_id = ?", (file_id,))
+    db.execute("UPDATE jobs SET state = 'claimed', deaths = 0, strikes = 0 WHERE file_id = ?", (file_id,))
 
 
-def mark_suspects(db: sqlite3.Connection, file_ids: Iterable[int]) -> None:
-    """The run that held these jobs died. Only one that was being tried alone is charged with it."""
+def on_trial(db: sqlite3.Connection) -> list[tuple[int, bytes, int | None, int]]:
+    """The id, path, `died_at` and `interruptions` of each job that is being tried."""
+    query = f"""SELECT file_id, CAST(path || name AS BLOB), died_at, interruptions
+                FROM jobs INDEXED BY jobs_in_hand {_WITH_PATHS}
+                WHERE state != 'pending' AND state = 'trying'"""
+    return db.execute(query).fetchall()
+
+
+def excuse(db: sqlite3.Connection, file_id: int) -> None:
+    """Ends an attempt that was cut short from outside."""
+    query = "UPDATE jobs SET state = 'suspect', interruptions = interruptions + 1 WHERE file_id = ?"
+    db.execute(query, (file_id,))
+
+
+def mark_suspects(db: sqlite3.Connection, steps: Mapping[int, int | None], *, whole_run: bool) -> None:
+    """The run or decoder that held these jobs died. A step is None if the file may not have been open."""
     db.executemany(
-        """UPDATE jobs SET deaths = deaths + (state = 'trying'), state = 'suspect'
-           WHERE file_id = ? AND state != 'pending'""",
-        [(file_id,) for file_id in file_ids],
+        """UPDATE jobs SET state = 'suspect', died_at = ?2, deaths = deaths + (state = 'trying' AND ?3),
+               strikes = strikes + (state = 'trying' OR state = 'claimed' AND ?2 IS NOT NULL)
+           WHERE file_id = ?1 AND state != 'pending'""",
+        [(file_id, step, whole_run) for file_id, step in steps.items()],
     )
 
 

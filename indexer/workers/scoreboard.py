@@ -9,25 +9,31 @@ import mmap
 import struct
 import zlib
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from indexer.workers import platform
 
 FILE_NAME = "scoreboard"
 IDLE, READING, DECODING = range(3)
-_FIELDS = struct.Struct("<qII")  # The job, the phase, and a count that makes each post unlike the last.
+_FIELDS = struct.Struct("<qII")  # The job, the phase, and its steps: how many posts the job has had.
 _USED = _FIELDS.size + 4
 _ROW_BYTES = 64  # A cache line each.
+
+
+class Place(NamedTuple):
+    job_id: int  # 0 for an idle worker.
+    steps: int
 
 
 class Scoreboard:
     def __init__(self, descriptor: int) -> None:
         self._rows = mmap.mmap(descriptor, 0)
-        self._seed, self._posts = _seed(len(self._rows)), 0
+        self._seed, self._job_id, self._steps = _seed(len(self._rows)), 0, 0
 
     def post(self, row: int, job_id: int, phase: int) -> None:
-        self._posts = self._posts + 1 & 0xFFFF_FFFF
-        self._rows[row * _ROW_BYTES : row * _ROW_BYTES + _USED] = _row(self._seed, job_id, phase, self._posts)
+        self._steps = self._steps + 1 & 0xFFFF_FFFF if job_id == self._job_id else 1
+        self._job_id = job_id
+        self._rows[row * _ROW_BYTES : row * _ROW_BYTES + _USED] = _row(self._seed, job_id, phase, self._steps)
 
     def clear(self, row: int) -> None:
         self.post(row, 0, IDLE)
@@ -36,9 +42,9 @@ class Scoreboard:
         """It changes with every post."""
         return self._rows[row * _ROW_BYTES : row * _ROW_BYTES + _USED]
 
-    def job(self, row: int) -> int | None:
-        """0 for an idle worker, and None if the row cannot be trusted."""
-        return _job(self._seed, self.raw(row))
+    def place(self, row: int) -> Place | None:
+        """None if the row cannot be trusted."""
+        return _place(self._seed, self.raw(row))
 
     def close(self) -> None:
         self._rows.close()
@@ -54,14 +60,19 @@ def create(file: BinaryIO, rows: int) -> Scoreboard:
 
 def jobs_named(folder: Path) -> set[int] | None:
     """The jobs that this folder's workers are at, or were when they died. None if that is not known."""
+    steps = steps_by_job(folder)
+    return None if steps is None else set(steps)
+
+
+def steps_by_job(folder: Path) -> dict[int, int] | None:
     try:
         with open(folder / FILE_NAME, "rb") as file:
             data = file.read(1 << 20)
     except OSError:
         return None
     seed = _seed(len(data))
-    jobs = [_job(seed, data[start : start + _USED]) for start in range(0, len(data), _ROW_BYTES)]
-    return None if not jobs or None in jobs else set(filter(None, jobs))
+    rows = [_place(seed, data[start : start + _USED]) for start in range(0, len(data), _ROW_BYTES)]
+    return None if not rows or None in rows else dict(row for row in rows if row and row.job_id)
 
 
 def _seed(size: int) -> int:
@@ -73,7 +84,7 @@ def _row(seed: int, job_id: int, phase: int, count: int) -> bytes:
     return fields + zlib.crc32(fields, seed).to_bytes(4)
 
 
-def _job(seed: int, row: bytes) -> int | None:
+def _place(seed: int, row: bytes) -> Place | None:
     if len(row) < _USED or row != _row(seed, *(fields := _FIELDS.unpack_from(row))):
         return None
-    return int(fields[0])
+    return Place(fields[0], fields[2])

@@ -12,10 +12,6 @@ from indexer.workers import platform
 from indexer.workers.loop import Loop
 from indexer.workers.worker import Death, Worker, cannot_start
 
-# What kills a child for memory may end the whole run next, as a job manager does after an OOM kill.
-# Until then its owner must leave the evidence as it is, or the next run could not tell what it was at.
-_AFTERSHOCK_SECONDS = 0.5
-
 
 class Failure(NamedTuple):
     kind: Literal["start", "deadline", "memory-limit", "death"]
@@ -31,7 +27,6 @@ class Supervised:
     """Runs `module` on `loop`. After `on_failure` the child is gone, and the next `send` starts another.
 
     Each new child is sent `setup` first. `pulse` is a sign of life besides messages: a value that changes.
-    If it `leaves_evidence` of what it is at, a SIGKILL in mid-work is reported a moment late.
     """
 
     def __init__(
@@ -45,14 +40,12 @@ class Supervised:
         files: Sequence[BinaryIO] = (),
         environment: dict[str, str] | None = None,
         pulse: Callable[[], object] = lambda: None,
-        leaves_evidence: bool = False,
     ) -> None:
         self._loop, self._on_message, self._on_failure = loop, on_message, on_failure
         self._new_worker = partial(Worker, module, files=files, environment=environment)
-        self._setup, self.pulse, self._leaves_evidence = setup, pulse, leaves_evidence
+        self._setup, self.pulse = setup, pulse
         self.worker: Worker | None = None
         self._untold: Failure | None = None  # Reported by the loop, so that `send` never calls back.
-        self._untold_until = 0.0
         self.failures = 0  # Its owner resets the count.
         self.patience: float | None = None  # Seconds that it may give no sign of life. None while it is idle.
         self.memory_limit: int | None = None
@@ -114,18 +107,12 @@ class Supervised:
         self._on_message(message)
 
     def _died(self, death: Death) -> None:
-        failure = Failure("death", str(death), self.peak_memory, death)
-        if self._leaves_evidence and self.patience is not None and death.exit_code == -9:
-            self.worker, self._untold = None, failure
-            self._untold_until = self._loop.now + _AFTERSHOCK_SECONDS
-        else:
-            self.fail(failure)
+        self.fail(Failure("death", str(death), self.peak_memory, death))
 
     def _guard(self) -> None:
         if self.worker is None:
             assert self._untold
-            if self._loop.now >= self._untold_until:
-                self.fail(self._untold)
+            self.fail(self._untold)
             return
         self.worker.trim_log()
         if self.patience is None:

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from indexer.workers import platform, scoreboard
-from tests.support.faults import Poison, kill_tree, killed, sending
+from tests.support.faults import Poison, kill_tree, killed, sending, until_all_are_gone
 from tests.support.library import Library
 from tests.support.pictures import write_photo
 
@@ -57,17 +57,29 @@ def test_after_a_whole_runs_death_only_the_open_files_are_suspects(run, many):
     many.assert_complete(run.index)
 
 
-def test_a_killer_is_named_though_the_run_dies_a_moment_after_its_decoder(run, library):
+@pytest.mark.parametrize(
+    ("delay", "ending"),
+    [(0, signal.SIGKILL), (0.1, signal.SIGKILL), (1, signal.SIGKILL), (1, signal.SIGTERM)],
+)
+def test_a_killer_costs_three_deaths_however_long_after_its_decoder_the_run_is_ended(
+    run, library, sabotage, delay, ending
+):
     def as_a_job_manager_after_an_oom_kill(pid):
         group = os.getpgid(pid)
+        (sabotage.folder / "stick").touch()  # So the run ends before a fresh decoder has opened the file.
         os.kill(pid, signal.SIGKILL)
-        time.sleep(0.1)
-        os.killpg(group, signal.SIGKILL)
+        time.sleep(delay)
+        os.killpg(group, ending)
 
     with Poison(library.paths[40], as_a_job_manager_after_an_oom_kill) as killer:
         for _ in range(3):
-            killed(run, "build", library.folder)
+            process = run.start(
+                "build", library.folder, "--workers", 1, env=sabotage.env(stick_when_told=True)
+            )
+            until_all_are_gone(process)
+            assert process.returncode in (-signal.SIGKILL, 143)
             assert str(killer.path) in run.json("status")["in_flight"]
+            (sabotage.folder / "stick").unlink()
         run("build", library.folder)
     assert killer.fired == 3
     library.assert_complete(run.index, but=[killer.path])

@@ -117,9 +117,10 @@ class Builds(RuleBasedStateMachine):
             if self.go:
                 file = events.Decoded(job.id, digest, STAMP, 1, 1, None, b"")
                 self.decoded.append(events.Encoded([file], [vector_of(digest[0])], "fp32"))
-        if job.suspect:
+        if job.suspect and kind == "good":
             self.report(events.Trying(0, job.id, False))
         if kind == "kills its decoder":
+            self.report(events.Died(0, job.id, 1, False))
             step = blame.after_decoding(stage, failed=True, control_failures=0)
             if step is Stage.CONTROL:
                 step = blame.after_decoding(step, failed=False, control_failures=0)

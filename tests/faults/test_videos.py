@@ -71,6 +71,15 @@ def test_a_video_that_kills_the_whole_run_costs_three_deaths(run, photos, sabota
     assert_sound(run, 21)
 
 
+@pytest.mark.parametrize(("victim", "runs_killed"), [("run", 4), ("decoder", 0)])
+def test_kills_from_outside_do_not_condemn_a_video(run, photos, sabotage, victim, runs_killed):
+    for _ in range(runs_killed):
+        killed(run, "build", photos, "--videos", env=sabotage.env(interrupted=victim))
+    run("build", photos, "--videos", env=sabotage.env(interrupted=victim))
+    assert sabotage.fired("interrupted") == 4
+    assert_sound(run, 21)
+
+
 def test_an_encoder_that_dies_in_mid_video_loses_no_moment(run, photos, sabotage):
     write_video(photos / "film.mp4", range(200, 212))
     run("build", photos, "--videos", env=sabotage.env(encoder=["dies above", 1]))

@@ -149,14 +149,34 @@ class Chaos:
         self.most_files_lost = max(self.most_files_lost, len(lost))
         self.most_seconds_lost = max(self.most_seconds_lost, ended - min(lost, default=ended))
 
+    def _end_later(self, decoder):
+        """As a job manager does after an OOM kill: the whole run is ended, a random while later."""
+        process = psutil.Process(os.getpgid(decoder))
+        os.kill(decoder, signal.SIGKILL)
+
+        def end():
+            with contextlib.suppress(ProcessLookupError):
+                if process.is_running():
+                    os.killpg(process.pid, signal.SIGKILL)
+
+        if process not in self._runs_ended_later:
+            self._runs_ended_later.add(process)
+            threading.Timer(self.random.uniform(0, 2.5), end).start()
+
     def one_library(self, kills_wanted):
-        strikes = [sending(signal.SIGKILL), sending(signal.SIGSEGV), sending(signal.SIGABRT), kill_tree]
+        strikes = [
+            *map(sending, (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT)),
+            kill_tree,
+            self._end_later,
+        ]
+        self._runs_ended_later = set()
         paths = self.random.sample(self.library.paths, len(strikes))
         with contextlib.ExitStack() as stack:
             poisons = [stack.enter_context(Poison(*pair)) for pair in zip(paths, strikes, strict=True)]
             while not self.one_run(kills_wanted):
                 pass
         assert all(poison.fired for poison in poisons)
+        assert len(self._runs_ended_later) <= 3, "a file that kills its decoder cost more than three runs"
         assert {entry.path for entry in Index(self.command.index).quarantine_list()} == set(paths)
         self.library.assert_complete(self.command.index, but=paths)
         self.libraries_finished += 1

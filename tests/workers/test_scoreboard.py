@@ -39,4 +39,4 @@ def test_every_post_is_a_sign_of_life(tmp_path):
     board = written(tmp_path, [7])
     before = board.raw(0)
     board.post(0, 7, scoreboard.READING)
-    assert board.raw(0) != before and board.job(0) == 7
+    assert board.raw(0) != before and board.place(0) == (7, 2)

@@ -12,7 +12,7 @@ from indexer.pipeline.context import Context
 from indexer.pipeline.decoders import replies
 from indexer.pipeline.decoders.queues import Queues, Task
 from indexer.pipeline.encoders.pool import EncoderPool
-from indexer.pipeline.executor import Decoded, Deferred, Failed, Hashed, Learned, Verdict
+from indexer.pipeline.executor import Decoded, Deferred, Failed, Hashed, Learned, Trying, Verdict
 
 
 class Outcomes:
@@ -108,7 +108,14 @@ class Outcomes:
     def attempt_failed(self, task: Task, evidence: Evidence) -> None:
         self._release(task)
         if task.stage is not Stage.CONTROL:
-            task.evidence, task.attempts = evidence, task.attempts + 1
+            before, task.evidence, task.attempts = task.evidence, evidence, task.attempts + 1
+            if (
+                before
+                and evidence.may_be_outside_kill
+                and blame.was_interrupted(task.job.path, evidence.steps, before.steps, task.attempts)
+            ):
+                self._try_again(task)
+                return
         elif task.evidence and task.entitlement > budget.SHARE and evidence.failure.kind != "deadline":
             # The budget promises more than is really free. That must cost one large file, not the build.
             task.evidence, task.entitlement = task.evidence._replace(was_starved=True), budget.SHARE
@@ -117,6 +124,8 @@ class Outcomes:
             return
         else:
             self._control_failures += 1
+            # Where the control fails too, the file's own failures prove nothing.
+            self._context.events.append(Trying(self._context.ticket(lambda _: None), task.job.id, False))
         self._judge(task, evidence)
 
     def control_passed(self, task: Task, waited: float) -> None:
@@ -136,7 +145,8 @@ class Outcomes:
         if step is Next.STOP:
             if failure and (death := failure.failure.death) and death.is_bug:
                 raise IndexerError(
-                    f"Even on a known-good picture, a decoder {failure}. No file is blamed. Please report this."
+                    f"Even on a known-good picture, a decoder {failure}. "
+                    "No file is blamed. Please report this."
                 )
             raise ResourceError(
                 f"A known-good job keeps failing in the place of {shown(job.path)}: its decoder {failure}. "
@@ -155,5 +165,9 @@ class Outcomes:
         else:
             if task.stage is Stage.ORDINARY:
                 context.notify(f"Trying {os.fsdecode(job.path)} alone: its decoder {failure}.")
-            task.stage = Stage.ALONE
-            self._queues.heavy.append(task)
+            self._try_again(task)
+
+    def _try_again(self, task: Task) -> None:
+        """A suspect keeps its turn: a run that is ended for its doing must not find another on trial."""
+        task.stage = Stage.ALONE
+        (self._queues.heavy.appendleft if task.job.suspect else self._queues.heavy.append)(task)

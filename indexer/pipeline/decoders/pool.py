@@ -15,7 +15,7 @@ from indexer.pipeline.decoders.processes import Decoder, Processes
 from indexer.pipeline.decoders.queues import Queues, Task
 from indexer.pipeline.decoders.videos import Videos
 from indexer.pipeline.encoders.pool import EncoderPool
-from indexer.pipeline.executor import Job, Trying
+from indexer.pipeline.executor import Died, Job, Trying
 from indexer.workers import platform
 from indexer.workers.supervised import Failure
 
@@ -202,22 +202,34 @@ class DecoderPool:
 
     def _failed(self, decoder: Decoder, failure: Failure, job_id: int | None = None) -> None:
         held = {job_id: task for chunk in decoder.chunks for job_id, task in chunk.items()}
-        named = self._context.scoreboard.job(decoder.row) if job_id is None else job_id
-        suspected = blame.suspected(list(held), named)
+        named, steps = self._context.scoreboard.place(decoder.row) or (None, None)
+        suspected = blame.suspected(list(held), named if job_id is None else job_id)
         decoder.chunks.clear()
         self._videos.forget(decoder)
         self._outcomes.put_back([task for job_id, task in held.items() if job_id not in suspected])
         for task in map(held.__getitem__, suspected):
             oom_kill_seen = task is self._alone and platform.oom_kills() > self._oom_kills_before
-            self._end_attempt(task)
-            self._outcomes.attempt_failed(task, Evidence(failure, decoder.allowance, oom_kill_seen))
+            evidence = Evidence(failure, decoder.allowance, oom_kill_seen, steps=steps)
+            is_on_record = failure.kind == "death" and task.stage is not Stage.CONTROL
+            if is_on_record:
+                self._record_death(decoder, task, evidence, is_last=task.job.id == suspected[-1])
+            self._end_attempt(task, is_cleared=not is_on_record)
+            self._outcomes.attempt_failed(task, evidence)
 
-    def _end_attempt(self, task: Task) -> None:
+    def _record_death(self, decoder: Decoder, task: Task, evidence: Evidence, *, is_last: bool) -> None:
+        """What killed the decoder may end the whole run at any moment, as a job manager does after an OOM
+        kill. The next run then learns of the file from the job table, or else from the scoreboard.
+        """
+        decoder.is_evidence = True
+        ticket = self._context.ticket(lambda _: self._processes.free_row(decoder) if is_last else None)
+        self._context.events.append(Died(ticket, task.job.id, evidence.steps, evidence.oom_kill_seen))
+
+    def _end_attempt(self, task: Task, *, is_cleared: bool = True) -> None:
         if task.started and not task.job.suspect:
             # It may have held ordinary files up, so they now get as long to themselves.
             self._queues.ordinary_turn_ends = 2 * self._context.loop.now - task.started
         if task is self._alone:
-            if task.is_tried:
+            if task.is_tried and is_cleared:
                 self._ask_trying(task, begins=False, then=lambda: setattr(self, "_alone", None))
             else:
                 self._alone = None

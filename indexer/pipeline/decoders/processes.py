@@ -31,6 +31,7 @@ class Decoder:
     is_ready: bool = False
     is_used: bool = False
     may_play: bool = False  # It would take a queued chunk for the slot that it waits for.
+    is_evidence: bool = False  # It has died, and its row stays as it is until `free_row`.
     is_worn: bool = False  # It keeps too much memory between files, and goes once it is idle.
 
 
@@ -92,7 +93,7 @@ class Processes:
     def grow(self, wanted: int) -> None:
         """Starts decoders up to `wanted`, as far as the room gives each its share."""
         fitting = max(1, self.room() // self._least_room)
-        for _ in range(min(wanted, fitting, self._most) - len(self.all)):
+        for _ in range(min(min(wanted, fitting, self._most) - len(self.all), len(self._free_rows))):
             if self.all and self.free_memory() < self._base:
                 return
             self._start()
@@ -105,7 +106,6 @@ class Processes:
             MODULE,
             lambda reply: self._heard(decoder, reply),
             lambda failure: self._failed(decoder, failure),
-            leaves_evidence=True,
             files=context.decoder_files,
             environment=ONE_THREAD,
             pulse=lambda: context.scoreboard.raw(decoder.row),
@@ -178,6 +178,10 @@ class Processes:
         self.all.remove(decoder)
         if decoder in self.idle:
             self.idle.remove(decoder)
+        if not decoder.is_evidence:
+            self.free_row(decoder)
+
+    def free_row(self, decoder: Decoder) -> None:
         self._context.scoreboard.clear(decoder.row)
         self._free_rows.append(decoder.row)
 

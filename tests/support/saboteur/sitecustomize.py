@@ -229,6 +229,22 @@ def break_videos(faults):
     Video._draw, Track._decode = draw, decode
 
 
+def interrupt_videos(victim):
+    """Four times, and a few packets later each time."""
+    from indexer.decode.moments import Track
+
+    real_packets = Track._packets
+
+    def packets(track):
+        for number, packet in enumerate(real_packets(track)):
+            if (fired := times_fired("interrupted")) < 4 and number == 10 + 3 * fired:
+                fire("interrupted")
+                os.kill(0 if victim == "run" else os.getpid(), signal.SIGKILL)
+            yield packet
+
+    Track._packets = packets
+
+
 def log_chunks():
     from indexer.pipeline.decoders.chunks import Chunk
 
@@ -273,6 +289,10 @@ if FAULTS.get("freezes_once") == ROLE and not times_fired("freezes_once"):
 if ROLE == "decoder" and times_fired("first_decoders_stick") < FAULTS.get("first_decoders_stick", 0):
     fire("first_decoders_stick")
     time.sleep(3600)
+if ROLE == "decoder" and "stick_when_told" in FAULTS and os.path.exists(f"{FOLDER}/stick"):
+    time.sleep(3600)
+if ROLE == "decoder" and "interrupted" in FAULTS:
+    interrupt_videos(FAULTS["interrupted"])
 if ROLE == "decoder" and "hogs" in FAULTS:
     hog(FAULTS["hogs"])
 if ROLE == "encoder" and "encoder" in FAULTS:
