@@ -42,7 +42,7 @@ METHOD = f"""\
 Times are of the whole process, from an empty index, with the model ready and the page cache warm. The sides
 of a round take turns to go first. A ratio is the median over the rounds; brackets give the range of times.
 Each file of a timed build has its own bytes, and each run is checked to have indexed them all.
-rclip {peer.VERSION} has the same weights, and ends each build with one search, as it must.
+rclip {peer.VERSION} runs the shape of its own model, and ends each build with one search, as it must.
 For the rescan, search and size rows, the real supervisor builds our indexes from random vectors."""
 
 
@@ -57,7 +57,8 @@ def main() -> int:
     except BenchmarkError as error:
         say(str(error))
         return 2
-    conditions = f"indexer {__version__}, model `{bench.product.model}`. {table.hardware()}."
+    models = "random weights in the default's shape, and `siglip` for fidelity"
+    conditions = f"indexer {__version__}, {models}. {table.hardware()}."
     for name in options.rows:
         table.save(results / f"{name}.json", _measure(name, bench), conditions)
     if options.quick:

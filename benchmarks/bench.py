@@ -9,9 +9,9 @@ from benchmarks import photos
 from benchmarks.harness import REPOSITORY, BenchmarkError, kept, run, say
 from benchmarks.peer import Rclip
 from benchmarks.product import Product
-from benchmarks.random_models import write_tiny_model
-from indexer.environment import data_folder
-from indexer.models import BASIC_MODEL, Model, find_model
+from benchmarks.random_models import default_shape, full_size_model, write_tiny_model
+from indexer.model_names import FALLBACK_MODEL
+from indexer.models import Model, find_model
 
 
 class Sizes(NamedTuple):
@@ -43,8 +43,18 @@ class Bench:
         self.work, self.samples, self.sizes = work, samples, sizes
         self._rounds = rounds
         self._warm_up = photos.web_size(work, _ENOUGH_FOR_THE_PRECISION_CHECK, samples)
-        self.product = Product(work, BASIC_MODEL, "cpu")
-        self.weights = data_folder() / "models" / BASIC_MODEL
+
+    @cached_property
+    def product(self) -> Product:
+        """For timing: random weights in the default's shape."""
+        return Product(self.work, default_shape(self.work), "cpu")
+
+    @cached_property
+    def real_product(self) -> Product:
+        """For quality: real weights."""
+        product = Product(self.work, FALLBACK_MODEL, "cpu")
+        product.build(self._warm_up)
+        return product
 
     @cached_property
     def precision(self) -> str:
@@ -60,21 +70,21 @@ class Bench:
 
     @cached_property
     def model(self) -> Model:
-        if self.precision and (model := find_model(BASIC_MODEL)):
+        if self.precision and (model := find_model(self.product.model)):
             return model
         raise BenchmarkError(f"The model has gone from {self.work}. Run the benchmark again.")
 
     @cached_property
     def tiny_product(self) -> Product:
         """With a model that costs next to nothing, and whose vectors are as long as the default's."""
-        folder = kept(self.work / "tiny-model", lambda folder: write_tiny_model(folder, dimensions=512))
+        folder = kept(self.work / "tiny-model-768", lambda folder: write_tiny_model(folder, dimensions=768))
         product = Product(self.work, f"local-dir:{folder}", "cpu")
         product.build(self._warm_up)
         return product
 
     @cached_property
     def release(self) -> Product | None:
-        """None without the git history that holds it."""
+        """In the shape of its own default model. None without the git history that holds it."""
 
         def unpack(folder: Path) -> None:
             archive = folder / "source.tar"
@@ -85,13 +95,13 @@ class Bench:
             source = kept(self.work / f"release-{_RELEASE_COMMIT}", unpack)
         except BenchmarkError:
             return None
-        product = Product(self.work, BASIC_MODEL, "cpu", source)
+        product = Product(self.work, f"local-dir:{full_size_model(self.work)}", "cpu", source)
         product.build(self._warm_up)
         return product
 
     @cached_property
     def rclip(self) -> Rclip:
-        rclip = Rclip(self.work, self.weights, self.model.fingerprint)
+        rclip = Rclip(self.work, full_size_model(self.work))
         rclip.build(self._warm_up)
         return rclip
 

@@ -30,7 +30,7 @@ from benchmarks.harness import (
     say,
 )
 from benchmarks.product import Build, checked_build
-from indexer.models import BASIC_MODEL
+from benchmarks.random_models import default_shape
 from indexer.units import count_of
 
 PHOTOS, RESULTS, ROUNDS = 1500, 100_000, 3
@@ -112,7 +112,13 @@ def _paused(dask: Dask) -> Iterator[None]:
 def _build(work: Path, folder: Path, count: int, under: list[str], dask: Dask | None = None) -> Build:
     """The whole command, from an empty index."""
     options: list[Word] = ["--index", emptied(work / "scratch" / "cluster-index"), "--json"]
-    options += ["--model", BASIC_MODEL, "--device", "cpu", *(["--cluster", dask.address] if dask else [])]
+    options += [
+        "--model",
+        default_shape(work),
+        "--device",
+        "cpu",
+        *(["--cluster", dask.address] if dask else []),
+    ]
     finished = run(*under, *indexer_command(), "build", folder, *options)
     say(f"  {count:,} files {'on the cluster' if dask else 'locally'}: {finished.seconds:.1f} s")
     return checked_build(finished, count, folder)

@@ -115,7 +115,9 @@ def tars(bench: Bench) -> Iterator[Line]:
 
     def loop() -> float:
         encoded, seconds = run(
-            *module("benchmarks.webdataset_loop"), bench.weights, *shards.iterdir()
+            *module("benchmarks.webdataset_loop"),
+            bench.product.model.removeprefix("local-dir:"),
+            *shards.iterdir(),
         ).output.split()
         if int(encoded) != count:
             raise BenchmarkError(f"The webdataset loop encoded {encoded} of {count} pictures.")

@@ -1,4 +1,4 @@
-"""What facts cost a build, a rescan and a search; how well matches are told; and how words are read."""
+"""What facts cost a build, a rescan and a search; and how words are read."""
 
 import argparse
 import contextlib
@@ -38,18 +38,6 @@ from indexer.facts.gazetteer import Gazetteer
 from indexer.store.database import DATABASE_NAME
 from indexer.units import count_of
 
-# A model chose these. The labelled photos show none, and none is among the everyday descriptions.
-_ABSENT = """giraffe, hippopotamus, kangaroo, panda, camel, peacock, owl, jellyfish, starfish, snail, hamster,
-    bison, dolphin, scorpion, ostrich, toaster, microwave, saxophone, harp, accordion, chainsaw, lawn mower,
-    forklift, canoe, submarine, ambulance, windmill, lighthouse, mosque, pyramid, igloo, wheelchair,
-    parachute, telescope, typewriter, sewing machine, hourglass, chessboard, dartboard, pineapple, strawberry,
-    broccoli, pretzel, sushi, pumpkin, tulip, snowman, necktie, backpack, toothbrush, vacuum cleaner, hammock,
-    fire hydrant, mailbox, wheelbarrow, barrel, sword, crown, dinosaur, skateboard"""
-# By the ranges of ImageNet's numbers that they cover.
-_BROAD = {"a dog": (2085620, 2113978), "a bird": (1514668, 1860187), "a snake": (1728572, 1756291)}
-_BROAD |= {"an insect": (2165105, 2281787), "a monkey": (2484975, 2494079)}
-_WATER_BIRDS, _FIRST_THING = (2002556, 2058221), 2660000
-
 
 def _cpu_seconds(*command: Word) -> tuple[float, str]:
     """Of all its processes, and what it printed. They are sampled, since nobody waits for a killed worker."""
@@ -62,51 +50,6 @@ def _cpu_seconds(*command: Word) -> tuple[float, str]:
 
     output = run(*command, watch=sample).output
     return sum(seconds.values()), output
-
-
-def matches(bench: Bench) -> Iterator[Line]:
-    folder = bench.samples / "labelled"
-    index = Index(kept(bench.place_for("labelled"), lambda index: bench.product.build(folder, index=index)))
-    labelled = photos.originals(folder)
-
-    def found(query: str) -> set[Path]:
-        return {hit.path for hit in index.search(query, top=len(labelled), matches=True)}
-
-    def worded(thing: str) -> str:
-        return f"{'an' if thing[0].lower() in 'aeiou' else 'a'} {thing.replace('_', ' ')}"
-
-    absent = [" ".join(thing.split()) for thing in _ABSENT.split(",")]
-    named = {path: worded(path.stem.partition("_")[2]) for path in labelled}
-    hits = {path: found(query) for path, query in named.items()}
-    animals = {path for path in labelled if int(path.name[1:9]) < _FIRST_THING}
-    right = sum(path in hits[path] for path in labelled) / len(labelled)
-    # A verdict depends on no other photo, so half of an index's hits are those of an index of that half.
-    silent = sum(not (hits[path] - animals if path in animals else hits[path] & animals) for path in labelled)
-    yield Line(
-        f"`--matches` for each label ({len(labelled)} photos). "
-        "Absent: each animal among the things, and the reverse",
-        f"keeps {right:.1%} of the right photos; silent for {silent / len(labelled):.1%} of the absent",
-        "≥ 80% each",
-        min(right, silent / len(labelled)) >= 0.8,
-    )
-    share = sum(not found(worded(thing)) for thing in absent) / len(absent)
-    yield Line(
-        f"`--matches` for {len(absent)} absent things among all those photos, where many have a relative",
-        f"silent for {share:.0%}",
-        "≥ 80%",
-        share >= 0.8,
-    )
-    shares = {}
-    for query, span in _BROAD.items():
-        spans = [span, *[_WATER_BIRDS] * (query == "a bird")]
-        wanted = {path for path in labelled if any(low <= int(path.name[1:9]) <= high for low, high in spans)}
-        shares[query] = len(found(query) & wanted), len(wanted), len(found(query) - wanted)
-    yield Line(
-        "`--matches` for broad queries: right photos kept (+ others)",
-        ", ".join(f"{query} {got} of {of} (+{more})" for query, (got, of, more) in shares.items()),
-        "each finds some",
-        all(got for got, _, _ in shares.values()),
-    )
 
 
 def build(bench: Bench) -> Iterator[Line]:
@@ -240,9 +183,7 @@ def ocr_words(bench: Bench) -> Iterator[Line]:
     )
 
 
-ROWS = {
-    row.__name__.replace("_", "-"): row for row in (matches, build, rescan, filters, ocr_speed, ocr_words)
-}
+ROWS = {row.__name__.replace("_", "-"): row for row in (build, rescan, filters, ocr_speed, ocr_words)}
 
 
 def main() -> int:

@@ -11,18 +11,20 @@ from benchmarks import photos
 from benchmarks.bench import Bench
 from benchmarks.harness import kept, module, run
 from benchmarks.product import HITS, Vectors, cosines, read_vectors
+from benchmarks.real_model import open_clip_folder
 from benchmarks.table import Line
 
 _KINDS = {"camera": "camera", "progressive": "progressive", "labelled": "web-size"}  # By folder.
 
 
 def fidelity(bench: Bench) -> Iterator[Line]:
-    precision = bench.precision
+    product = bench.real_product
     folders = [bench.samples / name for name in _KINDS]
     indexes = [bench.work / "scratch" / name for name in ("default", "full-quality")]
+    precisions = []
     for index, options in zip(indexes, ([], ["--full-quality"]), strict=True):
-        bench.product.build(*folders, index=index, options=options)
-    default, full = map(bench.product.vectors, indexes)
+        precisions.append(product.build(*folders, index=index, options=options).precision)
+    default, full = map(product.vectors, indexes)
 
     every = cosines(default, full)
     kinds = ", ".join(
@@ -30,7 +32,7 @@ def fidelity(bench: Bench) -> Iterator[Line]:
         for name, kind in _KINDS.items()
     )
     yield Line(
-        f"Fidelity: cosine of the default path to `--full-quality` ({len(every)} JPEGs, {precision})",
+        f"Fidelity: cosine of the default path to `--full-quality` ({len(every)} JPEGs, {precisions[0]})",
         f"mean {every.mean():.4f} ({kinds}), least {every.min():.3f}",
         "mean ≥ 0.99, none below 0.90",
         bool(every.mean() >= 0.99 and every.min() >= 0.9),
@@ -78,10 +80,16 @@ def _open_clip_vectors(bench: Bench, paths: list[Path]) -> Vectors:
         (copies := folder / "photos").mkdir()
         for number, path in enumerate(plain):
             shutil.copyfile(path, copies / str(number))
-        run(*module("benchmarks.plain_loop"), bench.weights, "cpu", copies, folder / "vectors.npz")
+        run(
+            *module("benchmarks.plain_loop"),
+            open_clip_folder(bench.work),
+            "cpu",
+            copies,
+            folder / "vectors.npz",
+        )
         shutil.rmtree(copies)
 
-    folder = kept(bench.work / "open_clip" / f"{bench.model.fingerprint}-{photos.signature(plain)}", encode)
+    folder = kept(bench.work / "open_clip" / f"siglip-{photos.signature(plain)}", encode)
     numbered = read_vectors(folder / "vectors.npz")
     return {str(plain[int(Path(copy).name)]): vector for copy, vector in numbered.items()}
 

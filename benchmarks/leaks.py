@@ -64,7 +64,7 @@ def found(bench: Bench) -> Iterator[Line]:
                     upright = ImageOps.exif_transpose(picture).convert("RGB")
                 for name, change in changes.items():
                     change(upright).save(b / f"{number} {name}.jpg", quality=85)
-        bench.product.build(a, b, index=folder / "index")
+        bench.real_product.build(a, b, index=folder / "index")
 
     folder = kept(bench.place_for("leaks"), plant)
     pairs, _, _ = _between(folder / "index", folder / "a", folder / "b")

@@ -1,4 +1,4 @@
-"""The multilingual model's shape beside the default's, with random weights: `make bench-multilingual`."""
+"""The default model's shape beside that of `light`, with random weights: `make bench-multilingual`."""
 
 import argparse
 import os
@@ -14,7 +14,7 @@ from benchmarks.harness import DEFAULT_WORK, BenchmarkError, median_ratio, paire
 from benchmarks.product import Product
 from indexer.encode.query import QueryImageEncoder, TextEncoder
 from indexer.encode.tokenizer import HUB_TOKENIZER_FILE, hub_tokenizer
-from indexer.model_names import MULTILINGUAL_MODEL
+from indexer.model_names import DEFAULT_MODEL
 from indexer.models import find_model
 from indexer.units import MB
 
@@ -63,9 +63,9 @@ def main() -> None:
     options = parser.parse_args()
     work = options.work.absolute()
     os.environ["INDEXER_CACHE"] = str(work / "cache-random")
-    shapes = MULTILINGUAL_MODEL.partition("/")[0], random_models.ARCHITECTURE
+    shapes = DEFAULT_MODEL.partition("/")[0], random_models.ARCHITECTURE
     folders = [random_models.full_size_model(work, shape) for shape in shapes]
-    ours, default = products = [Product(work, f"local-dir:{folder}", "cpu") for folder in folders]
+    ours, light = products = [Product(work, f"local-dir:{folder}", "cpu") for folder in folders]
     library, index = photos.web_size(work, options.count, options.photos), work / "scratch" / "multilingual"
     say("Converting both, and checking their precision.")
     precisions = " and ".join(
@@ -74,10 +74,10 @@ def main() -> None:
     slow, quick = paired(
         options.rounds,
         lambda: ours.build(library, index=index).seconds,
-        lambda: default.build(library).seconds,
+        lambda: light.build(library).seconds,
     )
     print(
-        f"Build: {median_ratio(quick, slow):.0%} of the default's rate: {statistics.median(slow):.1f} s "
+        f"Build: {median_ratio(quick, slow):.0%} of the rate of `light`: {statistics.median(slow):.1f} s "
         f"against {statistics.median(quick):.1f} s for {options.count:,} photos, in {precisions}"
     )
     seconds, peaks = zip(*(cold_search(ours, index) for _ in range(7)), strict=True)

@@ -1,4 +1,7 @@
-"""rclip, the quickest other tool of this kind, installed in the work folder and given our weights."""
+"""rclip, the quickest other tool of this kind, installed in the work folder with random weights.
+
+They have the shape of its own model, which is our `light`.
+."""
 
 import contextlib
 import os
@@ -18,14 +21,14 @@ _NOTICES = ("LICENSE", "OPENAI-CLIP-MIT.txt", "README.md", "THIRD_PARTY_NOTICES.
 
 
 class Rclip:
-    def __init__(self, work: Path, weights: Path, fingerprint: str) -> None:
+    def __init__(self, work: Path, weights: Path) -> None:
         if chosen := os.environ.get("RCLIP"):
             self._command = Path(shutil.which(chosen) or chosen).absolute()
         else:
             self._command = kept(work / "rclip" / VERSION, _install) / "bin" / "rclip"
         if VERSION not in (version := run(self._command, "--version").output).split():
             raise BenchmarkError(f"{self._command} is {version.strip()}, not {VERSION}. Unset RCLIP.")
-        self._weights = kept(work / "rclip" / fingerprint, lambda folder: _export(weights, folder))
+        self._weights = kept(work / "rclip" / weights.name, lambda folder: _export(weights, folder))
         self._scratch = work / "scratch" / "rclip"
 
     def build(self, folder: Path, data: Path | None = None) -> float:
@@ -78,7 +81,7 @@ def _install(folder: Path) -> None:
 
 
 def _write_weights(weights: Path, data: Path) -> None:
-    """Where rclip looks for its own, so that both tools do the same work. Runs in a process of its own."""
+    """Where rclip looks for its own. Runs in a process of its own."""
     import open_clip
     import torch
 

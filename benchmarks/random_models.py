@@ -7,14 +7,20 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from benchmarks.harness import kept
+from indexer.model_names import DEFAULT_MODEL
 
 ARCHITECTURE = "ViT-B-32-256"
 _WEIGHTS, _CONFIG = "open_clip_model.safetensors", "open_clip_config.json"
 WIDTH, TEXT_WIDTH, LAYERS, SIZE, PATCH = 64, 32, 2, 32, 8
 
 
+def default_shape(work: Path) -> str:
+    """A name for `--model`."""
+    return f"local-dir:{full_size_model(work, DEFAULT_MODEL.partition('/')[0])}"
+
+
 def full_size_model(work: Path, name: str = ARCHITECTURE) -> Path:
-    """In the shape of the default model or another of open_clip's, so it costs as much."""
+    """In the shape of `light` or another of open_clip's, so it costs as much."""
 
     def write(folder: Path) -> None:
         import open_clip

@@ -25,7 +25,8 @@ import psutil
 from PIL import Image
 
 import indexer
-from benchmarks.harness import indexer_command
+from benchmarks.harness import DEFAULT_WORK, indexer_command
+from benchmarks.random_models import default_shape
 from benchmarks.synthetic_index import library
 from indexer.store import database, models
 
@@ -111,8 +112,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--photos", type=int, default=100_000)
     parser.add_argument("--new-photos", type=int, default=200)
-    parser.add_argument("--model", default="basic")
+    parser.add_argument("--model", help="default: random weights in the default's shape")
     options = parser.parse_args()
+    options.model = options.model or default_shape(DEFAULT_WORK)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()
         index = indexer.Index(scratch / "index")

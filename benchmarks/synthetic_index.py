@@ -50,7 +50,7 @@ class Library:
 
 
 @contextlib.contextmanager
-def library(folder, dimensions=8, name="basic", fingerprint="synthetic", root="/"):
+def library(folder, dimensions=8, name="local-dir:/synthetic", fingerprint="synthetic", root="/"):
     with open_writer(folder, create=True) as writer:
         yield Library(writer, dimensions, name, fingerprint, root)
         writer.db.commit()

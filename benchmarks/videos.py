@@ -20,7 +20,7 @@ from benchmarks.clips import write_clip
 from benchmarks.harness import BenchmarkError, kept, median_ratio, module, paired, run, tree_pss
 from benchmarks.table import Line, seconds
 from indexer.encode.image import open_image_encoder
-from indexer.models import BASIC_MODEL, find_model
+from indexer.models import find_model
 from indexer.units import MB
 from indexer.workers.platform import usable_cores
 
@@ -34,7 +34,7 @@ def speed(bench: Bench) -> Iterator[Line]:
     for name in _CODECS:
         folder = _clips(bench, name, _CLIPS, length)
         ours, theirs = paired(
-            bench.rounds(), partial(_build, bench, folder), partial(_peer, folder, _CLIPS * length)
+            bench.rounds(), partial(_build, bench, folder), partial(_peer, bench, folder, _CLIPS * length)
         )
         ratio = median_ratio(theirs, ours)
         yield Line(
@@ -67,9 +67,9 @@ def _build(bench: Bench, folder: Path, **options: object) -> float:
     return build.seconds
 
 
-def _peer(folder: Path, length: int) -> float:
+def _peer(bench: Bench, folder: Path, length: int) -> float:
     photos.read_into_cache(folder)
-    finished = run(*module("benchmarks.videos"), folder)
+    finished = run(*module("benchmarks.videos"), bench.model.name, folder)
     if abs(int(finished.output) - length / 2) > _CLIPS:
         raise BenchmarkError(f"The peer encoded {finished.output.strip()} frames of {length} s.")
     return finished.seconds
@@ -117,9 +117,9 @@ def _repeat(take: Path, clip: av.container.OutputContainer, times: int) -> None:
                     clip.mux(packet)
 
 
-def _decode_every_frame(folder: Path) -> int:
+def _decode_every_frame(name: str, folder: Path) -> int:
     """With a clip on each core, and our own encoder."""
-    model = find_model(BASIC_MODEL)
+    model = find_model(name)
     encoder = open_image_encoder(model, "cpu", full_quality=False, threads=usable_cores())
     width, height = model.frame.width, model.frame.height
 
@@ -137,4 +137,4 @@ def _decode_every_frame(folder: Path) -> int:
 
 
 if __name__ == "__main__":
-    print(_decode_every_frame(Path(sys.argv[1])))
+    print(_decode_every_frame(sys.argv[1], Path(sys.argv[2])))

@@ -20,7 +20,7 @@ DATA_VARIABLE = "WIN_PD_OVERRIDE_LOCAL_APPDATA" if sys.platform == "win32" else 
 
 
 def data_folder() -> Path:
-    """Holds what cannot be made again: the default index and the `basic` model."""
+    """Holds what cannot be made again: the default index, and the `basic` model of earlier releases."""
     return _in_home("user_data_path", DATA_VARIABLE)
 
 

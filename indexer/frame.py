@@ -12,6 +12,7 @@ class Frame(NamedTuple):
     interpolation: Literal["bicubic", "bilinear"] = "bicubic"
     fill: int = 0  # The grey level that `longest` pads with.
     crop: float = 1.0  # The part of each side that is kept, of what `resize_mode` alone would keep.
+    rounds_down: bool = False  # Where a crop starts: as in transformers, and not to even as in torchvision.
 
     @property
     def byte_count(self) -> int:

@@ -7,9 +7,12 @@ from pathlib import Path
 from indexer.errors import ModelError
 from indexer.paths import respelled
 
-DEFAULT_MODEL = "ViT-B-32-256/datacomp_s34b_b86k"
-BASIC_MODEL = "basic"
-MULTILINGUAL, MULTILINGUAL_MODEL = "multilingual", "ViT-B-32-SigLIP2-256/webli"
+DEFAULT_MODEL = "ViT-B-32-SigLIP2-256/webli"
+FALLBACK_MODEL = "google/siglip-base-patch16-224"
+LIGHT_MODEL = "ViT-B-32-256/datacomp_s34b_b86k"
+BASIC_MODEL = "basic"  # Only an index that has it already can use it.
+DEFAULT_NAME, FALLBACK_NAME, LIGHT_NAME = "multilingual", "siglip", "light"
+SHORT_NAMES = {DEFAULT_NAME: DEFAULT_MODEL, FALLBACK_NAME: FALLBACK_MODEL, LIGHT_NAME: LIGHT_MODEL}
 LOCAL_PREFIX = "local-dir:"
 HUB_PREFIX = "hf-hub:"
 TIMM_PREFIX = "timm:"
@@ -19,8 +22,8 @@ _WORD = r"\w[\w.+-]{0,95}"
 
 def canonical_name(name: str) -> str:
     """One spelling for each model, which stays true from any working folder."""
-    if name == MULTILINGUAL:
-        return MULTILINGUAL_MODEL
+    if name in SHORT_NAMES:
+        return SHORT_NAMES[name]
     if name == BASIC_MODEL or re.fullmatch(rf"{HUB_PREFIX}{_WORD}(/{_WORD})?", name, re.ASCII):
         return name
     if name.startswith(TIMM_PREFIX):
@@ -39,9 +42,17 @@ def canonical_name(name: str) -> str:
         listed = f"{match[1]}/{match[2].lower().replace('-', '_')}"  # open_clip reads tags this way.
         return listed if listed != name and match[1] in architectures() else name  # It may be a repository.
     raise ModelError(
-        f"There is no model called {name!r}. Use {MULTILINGUAL}, {BASIC_MODEL}, an open_clip ARCH/TAG "
-        f"such as {DEFAULT_MODEL}, {HUB_PREFIX}REPO, {LOCAL_PREFIX}PATH or {TIMM_PREFIX}NAME."
+        f"There is no model called {name!r}. Use {', '.join(SHORT_NAMES)}, a hub repository's OWNER/NAME, "
+        f"an open_clip ARCH/TAG, {LOCAL_PREFIX}PATH or {TIMM_PREFIX}NAME."
     )
+
+
+def is_listed(name: str) -> bool:
+    """Whether it is meant as open_clip's `ARCH/TAG`, if misspelled, and not as a hub repository."""
+    import difflib
+
+    is_bare = not name.startswith(HUB_PREFIX)
+    return is_bare and bool(difflib.get_close_matches(name.partition("/")[0], architectures(), cutoff=0.85))
 
 
 def architectures() -> list[str]:

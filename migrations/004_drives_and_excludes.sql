@@ -49,3 +49,8 @@ UPDATE roots SET not_inherited = found.globs FROM (
 ALTER TABLE jobs ADD COLUMN strikes INTEGER NOT NULL DEFAULT 0;  -- deaths of either kind while it was known to be open
 ALTER TABLE jobs ADD COLUMN died_at INTEGER;  -- the scoreboard's count of steps at its last death, if known
 ALTER TABLE jobs ADD COLUMN interruptions INTEGER NOT NULL DEFAULT 0;  -- a video's deaths that were not charged
+
+-- Models
+
+-- The commits of the hub that a model's files came from, as OWNER/NAME@COMMIT between spaces.
+ALTER TABLE models ADD COLUMN revisions TEXT NOT NULL DEFAULT '';

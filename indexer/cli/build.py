@@ -27,7 +27,7 @@ def build(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="multilingual, basic, open_clip's ARCH/TAG, hf-hub:REPO, local-dir:PATH or timm:NAME.",
+            help="multilingual, siglip, light, a hub's OWNER/NAME, ARCH/TAG, local-dir:PATH or timm:NAME.",
         ),
     ] = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, mps, cuda or cuda:0,1.")] = "auto",

@@ -209,7 +209,7 @@ class DaskCluster:
             self._connection = Connection(self._connection.address)
             self._connection.wait_until_connected(self._meanwhile)
         self._was_opened = True
-        return Cluster(loop, self._connection, Build(model.name, model.fingerprint, setup))
+        return Cluster(loop, self._connection, Build(model.name, model.fingerprint, setup, model.revisions))
 
 
 if __name__ == "__main__":

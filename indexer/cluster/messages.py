@@ -23,6 +23,7 @@ class Build(NamedTuple):
     model: str
     fingerprint: str
     setup: Setup
+    revisions: str = ""
 
 
 class Joined(NamedTuple):

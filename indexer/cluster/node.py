@@ -12,6 +12,7 @@ import psutil
 from indexer.cluster.messages import Build, Joined, Member, Unfit
 from indexer.errors import IndexerError, ModelError
 from indexer.models import Model
+from indexer.models.catalog import Pin
 from indexer.models.obtain import obtain_model
 from indexer.pipeline import budget
 from indexer.pipeline.executor import Notice, Options, Orders, Report
@@ -65,6 +66,7 @@ def _obtain_model(channel: Channel, build: Build, memory: int) -> Model:
 
     model = obtain_model(
         build.model,
+        pin=Pin(build.fingerprint, build.revisions),
         budget=memory,
         notify=lambda text: channel.send(Report([Notice(text)], 0)),
         meanwhile=show_life,

@@ -1,6 +1,7 @@
 """Which part of a picture is wanted, and at what size. The rounding is torchvision's, to the pixel."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from indexer.frame import Frame
@@ -65,7 +66,8 @@ class Target(NamedTuple):
         upright = turned(stored, orientation)
         scaled = self._scaled(upright)
         size = min(scaled[0], self.frame.width), min(scaled[1], self.frame.height)
-        start = round((scaled[0] - size[0]) / 2), round((scaled[1] - size[1]) / 2)
+        whole: Callable[[float], int] = math.floor if self.frame.rounds_down else round
+        start = whole((scaled[0] - size[0]) / 2), whole((scaled[1] - size[1]) / 2)
         scaled, size, start = (turned(pair, orientation) for pair in (scaled, size, start))
         edges = []
         for axis, backwards in enumerate(_REVERSED.get(orientation, (0, 0))):

@@ -50,6 +50,7 @@ class Model:
     image_weight_bytes: int  # In fp32.
     image_activation_bytes: int  # The largest tensor that one image makes, in fp32.
     has_checksums: bool = True  # Release 0.1.0 wrote none.
+    revisions: str = ""  # The commits of the hub that its files came from, as `OWNER/NAME@COMMIT`.
 
     def manifest(self) -> dict[str, Any]:
         with self._reading(MANIFEST):

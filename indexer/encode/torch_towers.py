@@ -46,9 +46,11 @@ class TokenTower(torch.nn.Module):
         return self.model.encode_text(tokens)
 
 
-def create_empty_model(folder: Path) -> Any:
+def create_empty_model(folder: Path, **changes: Any) -> Any:
     """Both towers of a conversion's architecture, with random weights that the caller must replace."""
-    return open_clip.create_model(f"local-dir:{folder}", load_weights=False, pretrained_text=False).eval()
+    return open_clip.create_model(
+        f"local-dir:{folder}", load_weights=False, pretrained_text=False, **changes
+    ).eval()
 
 
 def create_timm_model(arguments: dict[str, Any], weights: Path | None = None) -> Any:
@@ -60,14 +62,19 @@ def create_timm_model(arguments: dict[str, Any], weights: Path | None = None) ->
     return timm.create_model(**given).eval()
 
 
-def load_pixel_tower(folder: Path, settings: dict[str, Any]) -> PixelTower:
-    """The image tower alone, from the conversion: no memory for the text tower, and no network."""
-    config = json.loads((folder / CONFIG_FILE).read_bytes())["model_cfg"]
+def create_image_tower(config: dict[str, Any]) -> Any:
+    """With random weights, and no memory for a text tower."""
     if TIMM in config:
-        visual = create_timm_model(config[TIMM])
-    else:
-        vision = config["vision_cfg"] | {"timm_model_pretrained": False}
-        visual = open_clip.CLIP(config["embed_dim"], vision, _NO_TEXT, config.get("quick_gelu", False)).visual
+        return create_timm_model(config[TIMM])
+    vision = config["vision_cfg"] | {"timm_model_pretrained": False}
+    return open_clip.CLIP(
+        config["embed_dim"], vision, _NO_TEXT, config.get("quick_gelu", False)
+    ).visual.eval()
+
+
+def load_pixel_tower(folder: Path, settings: dict[str, Any]) -> PixelTower:
+    """The image tower alone, from the conversion, with no network."""
+    visual = create_image_tower(json.loads((folder / CONFIG_FILE).read_bytes())["model_cfg"])
     load_weights(visual, Weights(folder / IMAGE_WEIGHTS))
     return PixelTower(visual, settings["mean"], settings["std"]).eval()
 

@@ -81,6 +81,9 @@ class Weights(MappedFile, Mapping[str, Array]):
     def __getitem__(self, name: str) -> Array:
         entry = self._header[name]
         offset = self._start + entry["data_offsets"][0]
+        if entry["dtype"] == "BF16":  # numpy lacks it. It is the upper half of an fp32.
+            halves = np.frombuffer(self.bytes, "<u2", math.prod(entry["shape"]), offset)
+            return (halves.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
         flat = np.frombuffer(self.bytes, _TYPES[entry["dtype"]], math.prod(entry["shape"]), offset)
         return flat.reshape(entry["shape"])
 

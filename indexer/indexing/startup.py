@@ -9,10 +9,12 @@ from indexer.errors import Command, Message, UsageError, quoted
 from indexer.indexing import excludes, naming, recovery
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
-from indexer.models import BASIC_MODEL, DEFAULT_MODEL, Model, canonical_name
+from indexer.model_names import BASIC_MODEL, FALLBACK_MODEL
+from indexer.models import DEFAULT_MODEL, Model, canonical_name, find_own
+from indexer.models.catalog import Pin
 from indexer.models.obtain import obtain_model, ready_model
 from indexer.paths import LIST_ROOT
-from indexer.store import facts, jobs, members, models, quarantine, roots, unfinished, vectors
+from indexer.store import facts, jobs, members, models, quarantine, roots, status, unfinished, vectors
 from indexer.units import count_of
 
 
@@ -32,6 +34,8 @@ class Startup:
             raise UsageError(Message("This index has no folders yet. Name one: ", Command("build", "FOLDER")))
         self._is_resuming = bool(jobs.count(db, [root.id for root in roots.listed(db)]))
         self.stored = self._choose_model()
+        if self.stored.name == BASIC_MODEL:
+            reporter.notify(status.BASIC_NOTICE)
         self.scanned_ids = self._choose_roots()
         self.options = request.options._replace(full_quality=self._choose_quality())
         # A listed file's job belongs to the root that it lies in, though that is not walked.
@@ -42,7 +46,7 @@ class Startup:
     def model(self) -> Model:
         return ready_model(
             self.stored.name,
-            self.stored.fingerprint,
+            Pin(self.stored.fingerprint, self.stored.revisions),
             self._reporter.notify,
             budget=self._budget,
             meanwhile=self._meanwhile,
@@ -52,19 +56,24 @@ class Startup:
     def _choose_model(self) -> models.StoredModel:
         db, name = self._db, self._request.model
         if name is None and (stored := models.being_built(db)):
+            if not stored.revisions and (own := find_own(stored.name, stored.fingerprint)):
+                models.note_revisions(db, own.fingerprint, own.revisions)  # An older index has none yet.
             return stored
         name = name or os.environ.get("INDEXER_MODEL")
+        active = models.get(db, "active")
         model = obtain_model(
             canonical_name(name or DEFAULT_MODEL),
+            pin=Pin(active.fingerprint) if active and name == active.name == BASIC_MODEL else None,
             may_fall_back=not name,
             budget=self._budget,
             notify=self._reporter.notify,
             meanwhile=self._meanwhile,
             verify=[],  # A build with nothing to encode reads no weights.
         )
-        is_fallback = not name and model.name == BASIC_MODEL
+        is_fallback = not name and model.name == FALLBACK_MODEL
         if models.choose(db, model.name, model.fingerprint, model.dimensions, is_fallback):
             self._begin_switch()
+        models.note_revisions(db, model.fingerprint, model.revisions)
         stored = models.being_built(db)
         assert stored
         return stored

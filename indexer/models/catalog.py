@@ -7,6 +7,7 @@ A conversion is found by its fingerprint, so the weights behind a `Model` never 
 """
 
 import contextlib
+import dataclasses
 import json
 import os
 from hashlib import sha256
@@ -18,7 +19,7 @@ from indexer.encode.conversion import CHECKSUMS, DamagedModelError, Model, read_
 from indexer.encode.failures import raise_if_shortage
 from indexer.files import atomic_write
 from indexer.frame import Frame
-from indexer.model_names import canonical_name
+from indexer.model_names import BASIC_MODEL, canonical_name
 
 FORMAT = 2  # Raise this when a conversion's files change.
 Stamps = dict[str, list[int]]
@@ -27,6 +28,14 @@ Stamps = dict[str, list[int]]
 class Entry(NamedTuple):
     fingerprint: str
     stamps: Stamps
+    revisions: str
+
+
+class Pin(NamedTuple):
+    """What an index has recorded of its model."""
+
+    fingerprint: str
+    revisions: str = ""
 
 
 def find_model(name: str, *, unverified: bool = False) -> Model | None:
@@ -41,7 +50,13 @@ def find_model(name: str, *, unverified: bool = False) -> Model | None:
     model = find_conversion(name, entry.fingerprint)
     if model and not (model.has_checksums or unverified) and os.access(models_folder(), os.W_OK):
         return None
-    return model
+    return model and dataclasses.replace(model, revisions=entry.revisions)
+
+
+def find_pinned(name: str, pin: Pin | None) -> Model | None:
+    """With no revisions to ask the hub for, there is only what the name stands for, even if it is another."""
+    own = find_own(name, pin.fingerprint) if pin else None
+    return own or (None if pin and pin.revisions else find_model(name))
 
 
 def find_own(name: str, fingerprint: str) -> Model | None:
@@ -52,7 +67,8 @@ def find_own(name: str, fingerprint: str) -> Model | None:
 
 def was_made_here(name: str, fingerprint: str) -> bool:
     entry = read_entry(canonical_name(name))
-    return entry is not None and entry.fingerprint == fingerprint
+    # The folder of `basic` cannot be made again, so its conversion is good without it.
+    return entry is not None and entry.fingerprint == fingerprint and name != BASIC_MODEL
 
 
 def find_conversion(name: str, fingerprint: str) -> Model | None:
@@ -83,11 +99,11 @@ def read_entry(name: str) -> Entry | None:
     return _entry_in(_entry_path(name))
 
 
-def register(name: str, fingerprint: str, stamps: Stamps) -> None:
+def register(name: str, entry: Entry) -> None:
     path = _entry_path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as file:
-        file.write(json.dumps({"name": name, "fingerprint": fingerprint, "stamps": stamps}).encode())
+        file.write(json.dumps({"name": name, **entry._asdict()}).encode())
 
 
 def superseded_conversion(name: str, fingerprint: str) -> Path | None:
@@ -126,7 +142,7 @@ def _entry_path(name: str) -> Path:
 def _entry_in(path: Path) -> Entry | None:
     try:
         stored = json.loads(path.read_bytes())
-        entry = Entry(str(stored["fingerprint"]), dict(stored["stamps"]))
+        entry = Entry(str(stored["fingerprint"]), dict(stored["stamps"]), str(stored.get("revisions", "")))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise_if_shortage(error)
         return None

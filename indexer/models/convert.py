@@ -6,7 +6,7 @@ A tower takes the first form that gives open_clip's own vectors on a probe: plai
 import contextlib
 import json
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from indexer.encode.conversion import (
     TIMM,
     write_checksums,
 )
+from indexer.encode.devices import return_freed_memory
 from indexer.encode.failures import is_shortage, is_storage_failure, summary
 from indexer.encode.query import open_text_tower
 from indexer.encode.tokenizer import HUB_TOKENIZER_FILE, MERGES_FILE, open_tokenizer
@@ -31,42 +32,51 @@ from indexer.encode.torch_towers import (
     PixelTower,
     TokenTower,
     create_empty_model,
+    create_image_tower,
     create_timm_model,
-    load_weights,
 )
 from indexer.encode.transformer import Shape, encode_pixels, plain_names
 from indexer.encode.vocabulary import RULES_FILE, TABLE_FILE, write_vocabulary
 from indexer.encode.weights import Array, Weights, write_weights
 from indexer.errors import ModelError, StorageError
 from indexer.frame import Frame
-from indexer.models.model_files import NEEDS_TRANSFORMERS, ModelFiles, has_transformers, require_libraries
+from indexer.models.families import FAMILIES
+from indexer.models.model_files import ModelFiles
+from indexer.models.open_clip_files import NEEDS_TRANSFORMERS, has_transformers, require_libraries
 
 JsonObject = dict[str, Any]
 
 _PROBE_TEXTS = ["A dog's café &amp; 2 cats_on a beach 🐶", "red", "a long walk by the sea, " * 40]
 _FOREIGN_TEXTS = ["Ein Hund läuft über die Straße", "собака на пляже", "海辺を走る犬", "كلب على الشاطئ"]
-_CLIP_FIELDS = 3  # Of a `Shape`.
+_LARGE_TABLE = "text.token_embedding.weight"
 _TOLERANCE = 1e-3  # Of a vector's length. Rounding gives 1e-5, a layer that we overlooked far more.
 
 
-def convert(files: ModelFiles, folder: Path, notify: Callable[[str], None]) -> None:
+def convert(
+    files: ModelFiles, folder: Path, notify: Callable[[str], None], *, may_use_torch: bool = True
+) -> None:
+    def settle_for_torch(tower: str, consequence: str) -> None:
+        if not may_use_torch:
+            raise ModelError(f"Its {tower} tower does not give open_clip's vectors. Choose another --model.")
+        notify(f"The {tower} tower did not convert, so {consequence}.")
+
     (folder / CONFIG_FILE).write_text(json.dumps({"model_cfg": files.architecture}))
     for path in files.tokenizer_files:
         shutil.copyfile(path, folder / path.name)
-    is_timm, preprocessing = TIMM in files.architecture, files.preprocessing
+    has_text, preprocessing = "text_cfg" in files.architecture, files.preprocessing
     model = _load(files, folder)
-    visual = model if is_timm else model.visual
-    frame = _frame(preprocessing["size"] if is_timm else visual.image_size, preprocessing)
+    return_freed_memory()
+    visual = model.visual if has_text else model
+    frame = _frame(preprocessing.get("size") or visual.image_size, preprocessing)
     with torch.no_grad():
-        image, dimensions = _convert_image(visual, frame, preprocessing, folder, notify)
-        text_config = files.architecture.get("text_cfg", {})
-        text = {"kind": "none"} if is_timm else _convert_text(model, text_config, folder, notify)
-    # Release 0.1.0 may share the cache. What it could not run gets a frame that it does not read either.
-    is_new = is_timm or hasattr(model, "text") or (folder / RULES_FILE).exists()
-    is_new |= any(len(tower.get("shape", ())) > _CLIP_FIELDS for tower in (image, text))
-    shape = frame if is_new else frame[:-1]
+        image, dimensions = _convert_image(visual, frame, preprocessing, folder)
+        if image["kind"] == "torch":
+            settle_for_torch("image", "on a CPU it runs on torch, which is slower than OpenVINO")
+        text = _convert_text(model, files, folder) if has_text else {"kind": "none"}
+        if text["kind"] == "torch":
+            settle_for_torch("text", "each search starts torch and takes several seconds")
     sizes = {path.name: path.stat().st_size for path in folder.iterdir()}
-    manifest = {"dimensions": dimensions, "frame": shape, "image": image, "text": text, "files": sizes}
+    manifest = {"dimensions": dimensions, "frame": frame, "image": image, "text": text, "files": sizes}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
     write_checksums(folder)
 
@@ -75,13 +85,23 @@ def _load(files: ModelFiles, folder: Path) -> Any:
     if not {"vision_cfg", TIMM} & files.architecture.keys():
         raise ModelError("This model has no image tower. Choose another --model.")
     require_libraries(files.architecture, files.tokenizer_files)
-    model = None if TIMM in files.architecture else create_empty_model(folder)
+    is_timm, has_text = TIMM in files.architecture, "text_cfg" in files.architecture
+    # SigLIP 2's table of words is half of the model, so it is never filled with random numbers first.
+    is_large = files.architecture.get("custom_text") and "multimodal_cfg" not in files.architecture
+    if not is_timm:
+        small = {"text_cfg": files.architecture["text_cfg"] | {"vocab_size": 2}} if is_large else {}
+        model = create_empty_model(folder, **small) if has_text else create_image_tower(files.architecture)
     try:
-        if model is None:
+        if is_timm:
             return create_timm_model(files.architecture[TIMM], files.weights)
+        if files.family:
+            _adopt(model, FAMILIES[files.family].tensors(_read_tensors(files), files.architecture), files)
+            return model
         try:
-            load_weights(model, Weights(files.weights))
+            _adopt(model, Weights(files.weights), files)
         except (ValueError, KeyError, RuntimeError):  # Another format or older names: twice the memory.
+            del model
+            model = create_empty_model(folder)
             open_clip.load_checkpoint(model, str(files.weights))
     except Exception as error:
         if is_shortage(error):
@@ -93,17 +113,37 @@ def _load(files: ModelFiles, folder: Path) -> Any:
     return model
 
 
+def _read_tensors(files: ModelFiles) -> dict[str, Array]:
+    if files.weights.suffix == ".bin":
+        stored = torch.load(files.weights, "cpu", weights_only=True)
+        return {name: tensor.float().numpy() for name, tensor in stored.items()}
+    return {name: array for path in files.shards or [files.weights] for name, array in Weights(path).items()}
+
+
+def _adopt(model: Any, tensors: Mapping[str, Array], files: ModelFiles) -> None:
+    """Every weight is replaced or this raises. Mapped tensors stay mapped, and so take no memory."""
+    if _LARGE_TABLE in tensors:
+        table, words = model.text.token_embedding, files.architecture["text_cfg"].get("vocab_size", 49408)
+        table.weight = torch.nn.Parameter(torch.empty(words, table.embedding_dim, device="meta"))
+    types = {name: tensor.dtype for name, tensor in model.state_dict().items()}
+    given = {
+        name: torch.from_numpy(np.require(array, requirements=("C", "A"))) for name, array in tensors.items()
+    }
+    model.load_state_dict({name: one.to(types.get(name)) for name, one in given.items()}, assign=True)
+
+
 def _frame(size: int | tuple[int, int], preprocessing: JsonObject) -> Frame:
     height, width = (size, size) if isinstance(size, int) else size
     mode, fill = preprocessing["resize_mode"], preprocessing["fill_color"]
     if mode not in ("shortest", "squash", "longest"):
         raise ModelError(f"This model's resize_mode, {mode!r}, is unknown. Choose another --model.")
     frame = Frame(width, height, mode, fill=fill, crop=preprocessing.get("crop", 1.0))
+    frame = frame._replace(rounds_down=preprocessing.get("rounds_down", False))
     return frame._replace(interpolation="bilinear") if preprocessing["interpolation"] == "bilinear" else frame
 
 
 def _convert_image(
-    visual: Any, frame: Frame, preprocessing: JsonObject, folder: Path, notify: Callable[[str], None]
+    visual: Any, frame: Frame, preprocessing: JsonObject, folder: Path
 ) -> tuple[JsonObject, int]:
     state = {name: value.numpy() for name, value in visual.state_dict().items()}
     write_weights(folder / IMAGE_WEIGHTS, state)
@@ -125,7 +165,7 @@ def _convert_image(
 
     def plain() -> JsonObject:
         shape = _shape(getattr(visual, "trunk", visual))
-        _verify(encode_pixels(plain_names(state), Shape(*shape), probe, mean, std), expected)
+        _verify(encode_pixels(plain_names(state), shape, probe, mean, std), expected)
         return {"kind": "plain", "shape": shape}
 
     def traced() -> JsonObject:
@@ -137,17 +177,17 @@ def _convert_image(
 
     if (form := _attempt(plain) or _attempt(traced)) is None:
         _remove_graph(folder / IMAGE_GRAPH)
-        notify("The image tower did not convert to OpenVINO, so on a CPU it runs on torch, which is slower.")
     return settings | (form or {"kind": "torch"}), expected.shape[1]
 
 
-def _convert_text(model: Any, config: JsonObject, folder: Path, notify: Callable[[str], None]) -> JsonObject:
+def _convert_text(model: Any, files: ModelFiles, folder: Path) -> JsonObject:
+    config = files.architecture["text_cfg"]
     state = {
         name: value.numpy() for name, value in model.state_dict().items() if not name.startswith("visual.")
     }
     write_weights(folder / TEXT_WEIGHTS, state)
     original = None
-    if has_transformers() or not config.get("hf_tokenizer_name"):
+    if (has_transformers() and not files.family) or not config.get("hf_tokenizer_name"):
         original = open_clip.get_tokenizer(f"local-dir:{folder}")
     if tokenizer := _attempt(lambda: _convert_tokenizer(original, config, folder)):
         tower = TokenTower(model).eval()
@@ -171,9 +211,11 @@ def _convert_text(model: Any, config: JsonObject, folder: Path, notify: Callable
         if form := _attempt(plain) or _attempt(traced):
             return form
         _remove_graph(folder / TEXT_GRAPH)
+    if original is None and (tokenizer or files.family):
+        part = "text tower does not give open_clip's vectors" if tokenizer else "tokenizer cannot be read"
+        raise ModelError(f"This model's {part}. Choose another --model.")
     if original is None:
         raise ModelError(NEEDS_TRANSFORMERS)
-    notify("The text tower did not convert, so each search starts torch and takes several seconds.")
     return {"kind": "torch"}
 
 
@@ -223,8 +265,7 @@ def _padding_token(folder: Path) -> int:
     return next(int(entry["id"]) for entry in added if entry["content"] in names)
 
 
-def _shape(tower: Any, *, reads_ahead: bool = False) -> tuple[Any, ...]:
-    """The fields of a `Shape`, without those that are CLIP's anyway."""
+def _shape(tower: Any, *, reads_ahead: bool = False) -> Shape:
     if hasattr(tower, "attn_pool") and hasattr(tower, "blocks"):  # timm's
         blocks, activation, norm = tower.blocks, tower.blocks[0].mlp.act, tower.norm
     else:
@@ -236,9 +277,9 @@ def _shape(tower: Any, *, reads_ahead: bool = False) -> tuple[Any, ...]:
         torch.allclose(activation(x), torch.nn.functional.gelu(x, approximate=form), atol=1e-6)
         for form in ("none", "tanh")
     )
-    clip = Shape(len(blocks), blocks[0].attn.num_heads, not (is_exact or is_tanh))
-    shape = clip._replace(tanh_gelu=is_tanh, epsilon=norm.eps, reads_ahead=reads_ahead)
-    return shape[:_CLIP_FIELDS] if shape == clip and hasattr(tower, "transformer") else shape
+    return Shape(
+        len(blocks), blocks[0].attn.num_heads, not (is_exact or is_tanh), is_tanh, norm.eps, reads_ahead
+    )
 
 
 def _trace(tower: torch.nn.Module, example: Array, path: Path) -> None:

@@ -79,15 +79,6 @@ def find_downloaded(repo: str, files: Sequence[str], notify: Notify, revision: s
     raise RefusedError(f"{files[0]} of {repo} is not downloaded.")
 
 
-def has_file(repo: str, file: str) -> bool:
-    """False also where the hub will not say."""
-    try:
-        _Download(repo, file, None, lambda _: None).listing()
-    except Exception:
-        return False
-    return True
-
-
 class _Download:
     def __init__(self, repo: str, file: str, revision: str | None, notify: Notify) -> None:
         self._repo, self._file, self._revision, self._notify = repo, file, revision or "main", notify
@@ -117,7 +108,7 @@ class _Download:
                     raise self._failure(cause) from error
             self._wait(max(pause, asked), cause)
 
-    def listing(self) -> _Listing:
+    def _listing(self) -> _Listing:
         timeout = _timeout("HF_HUB_ETAG_TIMEOUT")
         token = build_hf_headers(token=self._token).get("authorization")
         try:
@@ -139,7 +130,7 @@ class _Download:
         return _Listing(str(found.commit_hash), etag, found.size)
 
     def _try(self) -> Path:
-        listing = self.listing()
+        listing = self._listing()
         blob = self._folder / "blobs" / listing.etag
         link = self._folder / "snapshots" / listing.commit / self._file
         for folder in (blob.parent, link.parent, self._folder / "refs"):

@@ -1,12 +1,14 @@
 """Getting a model ready: at once if it is converted, else through the process in `prepare`."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Sequence
 
 from indexer.encode.conversion import TOWERS, DamagedModelError, Tower
 from indexer.encode.failures import LIMITS_REMEDY
 from indexer.errors import Command, IndexerError, Message, ModelError, ResourceError, StorageError
 from indexer.models import Model, catalog, find_model
+from indexer.models.catalog import Pin
 from indexer.units import format_size
 from indexer.workers.supervised import ChildFailedError, Service
 from indexer.workers.worker import cannot_start
@@ -22,6 +24,7 @@ def _ignore(*_: object) -> None:
 def obtain_model(
     name: str,
     *,
+    pin: Pin | None = None,
     may_fall_back: bool = False,
     budget: int | None = None,
     notify: Callable[[str], None] = _ignore,
@@ -32,12 +35,12 @@ def obtain_model(
 
     Blocks, and calls `meanwhile` ten times a second. If that raises, the process is ended.
     """
-    if model := find_model(name):
+    if model := catalog.find_pinned(name, pin):
         with contextlib.suppress(DamagedModelError):
             model.verify(*verify, meanwhile=meanwhile)
             return model
     try:
-        return _prepare(name, may_fall_back, budget, notify, meanwhile)
+        return _prepare(name, pin, may_fall_back, budget, notify, meanwhile)
     except (ModelError, ResourceError, StorageError) as error:
         if (model := find_model(name, unverified=True)) is None or model.has_checksums:
             raise
@@ -47,6 +50,7 @@ def obtain_model(
 
 def _prepare(
     name: str,
+    pin: Pin | None,
     may_fall_back: bool,
     budget: int | None,
     notify: Callable[[str], None],
@@ -56,7 +60,7 @@ def _prepare(
     for _ in range(_ATTEMPTS):
         try:
             outcome: Model | IndexerError = service.ask(
-                (name, may_fall_back),
+                (name, pin, may_fall_back),
                 seconds=_STALL_SECONDS,
                 memory=budget,
                 notify=notify,
@@ -83,7 +87,7 @@ def _prepare(
 
 def ready_model(
     name: str,
-    fingerprint: str,
+    pin: Pin,
     notify: Callable[[str], None],
     *,
     budget: int | None = None,
@@ -91,23 +95,19 @@ def ready_model(
     verify: Sequence[Tower] = TOWERS,
 ) -> Model:
     """The very model that an index's vectors belong to."""
-    is_foreign = not catalog.was_made_here(name, fingerprint)
-    if is_foreign and (model := catalog.find_conversion(name, fingerprint)):
-        with contextlib.suppress(DamagedModelError):
-            model.verify(*verify, meanwhile=meanwhile)
-            return model
-    folder = catalog.conversion_folder(fingerprint)
+    is_foreign = not catalog.was_made_here(name, pin.fingerprint)
+    folder = catalog.conversion_folder(pin.fingerprint)
     copy = (
         f"If the index was built on another machine, copy the folder models/{folder.name} from that one's "
         f"cache (~/.cache/indexer on Linux, or $INDEXER_CACHE) to {folder}"
     )
     try:
-        model = obtain_model(name, budget=budget, notify=notify, meanwhile=meanwhile, verify=verify)
+        model = obtain_model(name, pin=pin, budget=budget, notify=notify, meanwhile=meanwhile, verify=verify)
     except ModelError as error:
         if is_foreign:
             raise ModelError(Message(error.message, f" {copy}")) from error
         raise
-    if model.fingerprint != fingerprint:
+    if model.fingerprint != pin.fingerprint:
         raise ModelError(
             Message(
                 f"The weights of {model.name} are not those that made this index's vectors. ",
@@ -116,4 +116,4 @@ def ready_model(
                 Command("build", "--model", model.name),
             )
         )
-    return model
+    return dataclasses.replace(model, revisions=pin.revisions or model.revisions)

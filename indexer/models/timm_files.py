@@ -5,39 +5,37 @@ It has an image tower only. Its vector is what timm gives without the classifier
 
 import difflib
 import json
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from indexer.encode.conversion import TIMM
 from indexer.encode.failures import summary
 from indexer.errors import ModelError
-from indexer.model_names import HUB_PREFIX, LOCAL_PREFIX, TIMM_PREFIX
+from indexer.model_names import HUB_PREFIX
 from indexer.models.model_files import ModelFiles
+
+if TYPE_CHECKING:  # The hub's client takes a while to import.
+    from indexer.models.hub import Hub
 
 _CONFIG = "config.json"
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _SOURCES = ("url", "file", "state_dict", "hf_hub_id", "hf_hub_filename", "source", "custom_load")
 
 
-def timm_files(name: str, notify: Callable[[str], None], *, offline: bool = False) -> ModelFiles:
-    """With `offline`, only from what is downloaded already."""
-    name = name.removeprefix(TIMM_PREFIX)
-    if name.startswith(LOCAL_PREFIX):
-        folder = Path(name.removeprefix(LOCAL_PREFIX))
-        architecture, preprocessing = _read_config(folder / _CONFIG)
-        if not (weights := next((folder / file for file in _WEIGHTS if (folder / file).is_file()), None)):
-            raise ModelError(f"{folder} holds no weights. Put the model's {_WEIGHTS[0]} there.")
-        return ModelFiles(weights, architecture, preprocessing, (), folder, _CONFIG)
-    from indexer.models import download
+def in_folder(folder: Path) -> ModelFiles:
+    architecture, preprocessing = _read_config(folder / _CONFIG)
+    if not (weights := next((folder / file for file in _WEIGHTS if (folder / file).is_file()), None)):
+        raise ModelError(f"{folder} holds no weights. Put the model's {_WEIGHTS[0]} there.")
+    return ModelFiles(weights, architecture, preprocessing, (), folder, (folder / _CONFIG,))
 
-    fetch = download.find_downloaded if offline else download.fetch
+
+def on_hub(name: str, hub: "Hub") -> ModelFiles:
     if name.startswith(HUB_PREFIX):
         repo = name.removeprefix(HUB_PREFIX)
-        architecture, preprocessing = _read_config(fetch(repo, [_CONFIG], notify))
+        architecture, preprocessing = _read_config(hub.fetch(repo, _CONFIG))
     else:
         architecture, preprocessing, repo = _look_up(name)
-    return ModelFiles(fetch(repo, _WEIGHTS, notify), architecture, preprocessing, ())
+    return ModelFiles(hub.fetch(repo, *_WEIGHTS), architecture, preprocessing, ())
 
 
 def _look_up(name: str) -> tuple[dict[str, Any], dict[str, Any], str]:

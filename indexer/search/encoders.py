@@ -9,6 +9,7 @@ import numpy as np
 
 from indexer.encode.conversion import DamagedModelError
 from indexer.models import Model, find_own
+from indexer.models.catalog import Pin
 from indexer.search import batches, matches
 from indexer.store.models import StoredModel
 from indexer.store.vector_search import Floats
@@ -87,7 +88,7 @@ class Encoders:
 def _ready(stored: StoredModel) -> Model:
     from indexer.models.obtain import ready_model
 
-    return ready_model(stored.name, stored.fingerprint, _explain_the_wait)
+    return ready_model(stored.name, Pin(stored.fingerprint, stored.revisions), _explain_the_wait)
 
 
 def _explain_the_wait(text: str) -> None:

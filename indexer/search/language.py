@@ -9,11 +9,11 @@ from collections.abc import Iterable
 
 from indexer.encode.conversion import Model
 from indexer.errors import Command, Message
-from indexer.model_names import MULTILINGUAL
+from indexer.model_names import DEFAULT_NAME
 
 HINT = Message(
     "This index's model knows only English. Search in English, or encode the photos again with: ",
-    Command("build", "--model", MULTILINGUAL),
+    Command("build", "--model", DEFAULT_NAME),
 )
 _ENGLISH = "the and of with at on from for by is are my our this that near under over without or"
 # German, French, Spanish, Portuguese, Italian, Dutch, the Nordic languages and a few others, in that order.
@@ -35,8 +35,11 @@ _LOANS = set("áàâçéèêëíîïñóôúûüµ")  # English writes these in 
 
 def is_english_only(model: Model) -> bool:
     """CLIP's tokenizer and the first SigLIP's were made from English alone. Of others we cannot know."""
-    is_first_siglip = re.search(r"SigLIP(?!2|-i18n)", model.name)
-    return bool(is_first_siglip) or model.manifest()["text"].get("tokenizer", {}).get("kind") == "clip"
+    is_first_siglip = re.search(
+        r"siglip(?!2|.*(i18n|multilingual))[^/]*(/webli)?$", model.name, re.IGNORECASE
+    )
+    tokenizer = model.manifest()["text"].get("tokenizer", {}).get("kind")
+    return tokenizer == "clip" or (bool(is_first_siglip) and tokenizer != "excerpts")
 
 
 def hints(model: Model, texts: Iterable[str]) -> list[str]:

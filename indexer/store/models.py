@@ -13,14 +13,12 @@ class StoredModel(NamedTuple):
     dimensions: int
     is_fallback: bool
     precision: str | None
+    revisions: str = ""  # An index of format 3 or older has no such column.
 
 
 def get(db: sqlite3.Connection, role: Role) -> StoredModel | None:
-    row = db.execute(
-        "SELECT id, name, fingerprint, dimensions, is_fallback, precision FROM models WHERE role = ?",
-        (role,),
-    ).fetchone()
-    return StoredModel(*row) if row else None
+    row = db.execute("SELECT * FROM models WHERE role = ?", (role,)).fetchone()
+    return StoredModel(row[0], *row[2:]) if row else None
 
 
 def being_built(db: sqlite3.Connection) -> StoredModel | None:
@@ -38,6 +36,11 @@ def choose(db: sqlite3.Connection, name: str, fingerprint: str, dimensions: int,
         ("target" if before else "active", name, fingerprint, dimensions, is_fallback),
     )
     return before is not None and before.fingerprint != fingerprint
+
+
+def note_revisions(db: sqlite3.Connection, fingerprint: str, revisions: str) -> None:
+    query = "UPDATE models SET revisions = ?1 WHERE fingerprint = ?2 AND ?1 NOT IN ('', revisions)"
+    db.execute(query, (revisions, fingerprint))
 
 
 def note_precision(db: sqlite3.Connection, model_id: int, precision: str) -> None:

@@ -5,16 +5,21 @@ from collections import Counter
 from pathlib import Path
 
 from indexer.errors import Command, Message
-from indexer.model_names import BASIC_MODEL, DEFAULT_MODEL
+from indexer.model_names import BASIC_MODEL, DEFAULT_NAME, FALLBACK_NAME
 from indexer.paths import as_path
 from indexer.results import Root, Status
 from indexer.store import jobs, models, roots, unfinished, vectors
 from indexer.workers import scoreboard
 
 FALLBACK_NOTICE = Message(
-    f"The model hub refused the default model, so this index uses '{BASIC_MODEL}', which finds objects and "
-    "scenes but not text, styles or relations. To upgrade: ",
-    Command("build", "--model", DEFAULT_MODEL),
+    f"The default model could not be had, so this index uses {FALLBACK_NAME}, which knows only English. "
+    "To try the default again: ",
+    Command("build", "--model", DEFAULT_NAME),
+)
+BASIC_NOTICE = Message(
+    f"This index uses {BASIC_MODEL}, which finds far less than today's models. Move up with: ",
+    Command("build", "--model", DEFAULT_NAME),
+    f" (or --model {FALLBACK_NAME}, if the model hub refuses that one)",
 )
 _STATES = ("indexed", "pending", "quarantined", "offline")
 
@@ -44,6 +49,8 @@ def read(db: sqlite3.Connection, folder: Path, *, building: bool) -> Status:
                 Command("build", "--model", active.name),
             )
         )
+    elif active and active.name == BASIC_MODEL:
+        notices.append(BASIC_NOTICE)
     elif active and active.is_fallback:
         notices.append(FALLBACK_NOTICE)
     if not building:  # While one runs, `building` says it.

@@ -7,11 +7,9 @@ import pytest
 from PIL import Image, ImageCms
 
 from indexer.decode import profiles
-from indexer.errors import ModelError
-from indexer.models import BASIC_MODEL
 from tests.decode.pictures import QUICK_HEIF, STORED, WRITERS, deep, exif, photo, raw, saved, tiff
-from tests.encode.support import prepare
 from tests.support.command import Command
+from tests.support.models import real_model
 
 OPTIONS = {
     "JPEG": {"quality": 92},
@@ -47,14 +45,9 @@ def grey_files(grey):
     yield "grey-tiff-float", tiff(np.asarray(grey, np.float32) / 255)
 
 
-@pytest.mark.timeout(900)  # The first run downloads and assembles the model.
+@pytest.mark.timeout(900)  # The first run downloads the model.
 def test_every_format_depth_colour_space_and_orientation_gives_the_vector_of_the_plain_png(tmp_path, photos):
-    try:
-        prepare(BASIC_MODEL)
-    except ModelError as error:
-        if "could not be downloaded" not in str(error):
-            raise
-        pytest.skip("needs the model hub")
+    model = real_model()
     image = photo(480, 400)
     grey = image.convert("L")
     files = dict(colour_files(image)) | dict(grey_files(grey))
@@ -62,8 +55,8 @@ def test_every_format_depth_colour_space_and_orientation_gives_the_vector_of_the
     for name, data in (files | {name: saved(picture, "PNG") for name, picture in references.items()}).items():
         (photos / f"{name}.jpg").write_bytes(data)  # Content picks the decoder.
 
-    with Command(tmp_path / "index", BASIC_MODEL) as run:
-        run("build", photos, "--model", BASIC_MODEL)
+    with Command(tmp_path / "index", model) as run:
+        run("build", photos)
         vectors = run.vectors()
 
     def cosine(name):

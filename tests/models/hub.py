@@ -15,6 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PREPARE = """
 import json, os, sys
+from indexer.models.catalog import Pin
 from indexer.models.prepare import prepare_model
 from indexer.errors import IndexerError
 if constants := json.loads(os.environ.get("DOWNLOAD_CONSTANTS", "{}")):
@@ -22,7 +23,8 @@ if constants := json.loads(os.environ.get("DOWNLOAD_CONSTANTS", "{}")):
     vars(download).update(constants)
 report = {"notices": []}
 try:
-    model = prepare_model(sys.argv[1], may_fall_back=sys.argv[2] == "True", notify=report["notices"].append)
+    name, may_fall_back, pin = sys.argv[1], sys.argv[2] == "True", sys.argv[3:] and Pin(*sys.argv[3:])
+    model = prepare_model(name, pin or None, may_fall_back=may_fall_back, notify=report["notices"].append)
     report |= {"name": model.name, "fingerprint": model.fingerprint}
 except IndexerError as error:
     report |= {"error": error.code, "message": str(error)}
@@ -40,6 +42,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self, home):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.repos, self.fault, self.script, self.requests = {}, None, [], []
+        self.commit, self.history = "1" * 40, {}  # The newest, and the folders of earlier ones.
         self.token, self.is_private, self.storage, self.xet, self.knows_ranges = None, False, None, None, True
         self.downloads, self.tokens_seen = [], set()  # Where each download of weights began, and when.
         self.closing, self.stalled = threading.Event(), threading.Event()
@@ -62,8 +65,8 @@ class Hub(ThreadingHTTPServer):
             if not name.startswith("HF_") and not name.lower().endswith("_proxy")
         } | ours
 
-    def start_preparing(self, name, may_fall_back=False, **variables):
-        command = [sys.executable, "-c", PREPARE, name, str(may_fall_back)]
+    def start_preparing(self, name, may_fall_back=False, pin=(), **variables):
+        command = [sys.executable, "-c", PREPARE, name, str(may_fall_back), *pin]
         return subprocess.Popen(
             command, env=self.environment(**variables), stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
@@ -96,10 +99,14 @@ class _Handler(BaseHTTPRequestHandler):
         repo, _, rest = self.path[1:].partition("/resolve/")
         if repo not in hub.repos:
             return self._answer(404)
-        if not (path := hub.repos[repo] / rest.partition("/")[2]).is_file():
+        commit, _, file = rest.partition("/")
+        commit = hub.commit if commit == "main" else commit
+        if (folder := (hub.history | {hub.commit: hub.repos[repo]}).get(commit)) is None:
+            return self._answer(404, {"X-Error-Code": "RevisionNotFound"})
+        if not (path := folder / file).is_file():
             return self._answer(404, {"X-Error-Code": "EntryNotFound"})
         content = path.read_bytes()
-        headers = {"ETag": f'"{hashlib.sha256(content).hexdigest()}"', "X-Repo-Commit": "1" * 40}
+        headers = {"ETag": f'"{hashlib.sha256(content).hexdigest()}"', "X-Repo-Commit": commit}
         if not is_weights:
             name = hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
             return self._answer(200, headers | {"ETag": f'"{name}"'}, content)

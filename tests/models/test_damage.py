@@ -5,7 +5,6 @@ import errno
 import json
 import os
 import resource
-import shutil
 import threading
 
 import numpy as np
@@ -17,7 +16,7 @@ from indexer.encode.image import open_image_encoder
 from indexer.encode.query import QueryImageEncoder, TextEncoder
 from indexer.encode.weights import Weights
 from indexer.errors import ResourceError
-from indexer.models import BASIC_MODEL, find_model
+from indexer.models import find_model
 from indexer.models.obtain import obtain_model
 from tests.encode.support import prepare, write_model
 from tests.models.test_convert import NEARLY_SIGLIP
@@ -122,35 +121,6 @@ def test_a_conversion_without_checksums_stays_in_use_while_it_cannot_be_made_aga
     np.testing.assert_array_equal(TextEncoder(model).encode(["a dog"]), expected)
 
 
-@pytest.fixture
-def basic(tmp_path, cache, monkeypatch):
-    """The folder of a `basic` that is assembled as a tiny model."""
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    monkeypatch.setattr("indexer.models.download.fetch", lambda *_: None)
-    monkeypatch.setattr("indexer.models.basic.assemble", lambda folder, *_: write_tiny_model(folder))
-    return tmp_path / "indexer" / "models" / BASIC_MODEL
-
-
-@pytest.mark.parametrize("gone", [None, "the record, as in 0.1.0", "the cache"])
-def test_a_damaged_basic_is_assembled_again_and_never_passes_for_a_new_model(basic, cache, gone):
-    model, notices = prepare(BASIC_MODEL), []
-    if gone == "the cache":
-        shutil.rmtree(cache)
-    elif gone:
-        (basic / "fingerprint").unlink()
-    flip_weight(basic / "open_clip_model.safetensors", "visual.proj")
-    assert prepare(BASIC_MODEL, notices) == model
-    assert "is damaged" in notices[0]
-
-
-def test_another_machines_basic_is_taken_as_it_is(basic):
-    ours, notices = prepare(BASIC_MODEL), []
-    shutil.rmtree(basic)
-    write_tiny_model(basic, seed=1)
-    assert prepare(BASIC_MODEL, notices).fingerprint != ours.fingerprint
-    assert [notice.split()[0] for notice in notices] == ["Converting"]
-
-
 @contextlib.contextmanager
 def descriptors_left(count):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -212,7 +182,7 @@ def test_with_no_thread_to_spare_the_model_still_runs(tiny, monkeypatch):
     np.testing.assert_array_equal([use() for use in uses_of(tiny)], expected)
 
 
-@pytest.mark.parametrize("step", ["load_weights", "encode_pixels"])
+@pytest.mark.parametrize("step", ["_adopt", "encode_pixels"])
 def test_a_shortage_while_converting_blames_no_weights_and_settles_on_no_slower_form(
     tmp_path, cache, monkeypatch, step
 ):

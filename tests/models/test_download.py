@@ -5,10 +5,14 @@ from pathlib import Path
 import pytest
 
 from indexer.errors import ModelError
-from indexer.models import DEFAULT_MODEL, canonical_name, find_model
+from indexer.model_names import DEFAULT_MODEL, FALLBACK_MODEL, LIGHT_MODEL
+from indexer.models import canonical_name, find_model
 from indexer.models.download import RefusedError
-from indexer.models.model_files import DEFAULT_REPO, download_files
+from indexer.models.hub import Hub as Client
+from indexer.models.open_clip_files import DEFAULT_REPO, LIGHT_REPO
+from indexer.models.sources import download_files, local_files
 from tests.encode.support import prepare
+from tests.models.families import write_family
 from tests.models.hub import Hub, SocksProxy
 from tests.support.faults import wait_until
 from tests.support.models import write_tiny_model
@@ -18,41 +22,65 @@ WEIGHTS = "open_clip_model.safetensors"
 
 @pytest.fixture
 def hub(tmp_path, cache):
-    """Serves a tiny model as the default."""
+    """Serves a tiny model as `light`, and as the default, whose weights it is not."""
     write_tiny_model(tmp_path / "served")
     with Hub(tmp_path) as server:
-        server.repos[DEFAULT_REPO] = tmp_path / "served"
+        server.repos[LIGHT_REPO] = server.repos[DEFAULT_REPO] = tmp_path / "served"
         yield server
 
 
 @pytest.fixture
 def converted(hub):
     """The served model's fingerprint. It is converted already, which spares each child seconds."""
-    return prepare(f"local-dir:{hub.repos[DEFAULT_REPO]}").fingerprint
+    return prepare(f"local-dir:{hub.repos[LIGHT_REPO]}").fingerprint
 
 
-def test_the_default_is_downloaded_once_and_then_needs_no_network(hub, cache):
-    report = hub.prepare(DEFAULT_MODEL, may_fall_back=True)
-    assert report["name"] == DEFAULT_MODEL
+def test_a_model_is_downloaded_once_and_then_needs_no_network(hub, cache):
+    report = hub.prepare(LIGHT_MODEL)
+    assert report["name"] == LIGHT_MODEL
     assert [notice.split()[0] for notice in report["notices"]] == ["Downloading", "Converting"]
-    assert find_model(DEFAULT_MODEL).fingerprint == report["fingerprint"]
+    assert find_model(LIGHT_MODEL).fingerprint == report["fingerprint"]
     hub.requests.clear()
     shutil.rmtree(cache / "models" / "names")
-    assert hub.prepare(DEFAULT_MODEL)["fingerprint"] == report["fingerprint"]
+    assert hub.prepare(LIGHT_MODEL)["fingerprint"] == report["fingerprint"]
     assert hub.requests == []
 
 
 def test_the_same_files_have_one_fingerprint_from_a_hub_and_from_a_folder(hub, converted):
-    assert hub.prepare(f"hf-hub:{DEFAULT_REPO}")["fingerprint"] == converted
+    assert hub.prepare(f"hf-hub:{LIGHT_REPO}")["fingerprint"] == converted
+
+
+@pytest.fixture
+def fallback(hub, tmp_path):
+    """Its fingerprint. The hub has it at the pinned revision alone, and it is converted already."""
+    hub.repos[FALLBACK_MODEL] = tmp_path / "newer"
+    hub.history["7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"] = tmp_path / "pinned"
+    return prepare(write_family(tmp_path / "pinned", "siglip2")).fingerprint
 
 
 @pytest.mark.parametrize("status", [403, 404])
-def test_a_refused_default_falls_back_to_basic_without_importing_torch(hub, tmp_path, converted, status):
-    shutil.copytree(tmp_path / "served", tmp_path / "data" / "indexer" / "models" / "basic")
-    hub.fault = status
+def test_a_refused_default_falls_back_to_the_pinned_siglip_without_importing_torch(hub, fallback, status):
+    hub.script = [status]
+    del hub.repos[DEFAULT_REPO]
     report = hub.prepare(DEFAULT_MODEL, may_fall_back=True)
-    assert (report["name"], report["imported_torch"]) == ("basic", False)
-    assert "refuses" in report["notices"][0]
+    assert (report["name"], report["fingerprint"], report["imported_torch"]) == (
+        FALLBACK_MODEL,
+        fallback,
+        False,
+    )
+    assert "refuses the default model" in report["notices"][0] and "uses siglip" in report["notices"][0]
+
+
+def test_a_default_that_fails_its_proof_falls_back_and_is_not_kept(tmp_path, cache, monkeypatch):
+    names = {DEFAULT_MODEL: write_family(tmp_path / "a", "clip")}
+    names[FALLBACK_MODEL] = prepare(write_family(tmp_path / "b", "siglip2")).name
+    monkeypatch.setattr("indexer.models.prepare._without_network", lambda *_: None)
+    monkeypatch.setattr("indexer.models.prepare._download", lambda name, *_: local_files(names[name]))
+    monkeypatch.setattr("indexer.models.convert._TOLERANCE", -1)
+    notices = []
+    assert prepare(DEFAULT_MODEL, notices, may_fall_back=True).name == FALLBACK_MODEL
+    assert "failed its conversion. Its image tower does not give open_clip's vectors. This" in notices[-1]
+    assert find_model(DEFAULT_MODEL) is None
 
 
 @pytest.mark.parametrize(("name", "may_fall_back"), [(DEFAULT_MODEL, False), ("hf-hub:some/other", True)])
@@ -80,22 +108,22 @@ def test_offline_mode_is_named_as_the_cause(hub):
 
 def test_a_broken_off_download_is_an_error_and_the_next_try_succeeds(hub, converted):
     hub.fault = "break"
-    assert "could not be downloaded" in hub.prepare(DEFAULT_MODEL, may_fall_back=True)["message"]
-    assert find_model(DEFAULT_MODEL) is None
+    assert "could not be downloaded" in hub.prepare(LIGHT_MODEL)["message"]
+    assert find_model(LIGHT_MODEL) is None
     hub.fault = None
-    assert hub.prepare(DEFAULT_MODEL)["fingerprint"] == converted
-    assert hub.downloads[-1][0] == (hub.repos[DEFAULT_REPO] / WEIGHTS).stat().st_size // 2
+    assert hub.prepare(LIGHT_MODEL)["fingerprint"] == converted
+    assert hub.downloads[-1][0] == (hub.repos[LIGHT_REPO] / WEIGHTS).stat().st_size // 2
 
 
 def test_a_killed_download_is_resumed_and_leaves_nothing_behind(hub, tmp_path, converted):
     hub.fault = "stall"
-    with hub.start_preparing(DEFAULT_MODEL) as child:
+    with hub.start_preparing(LIGHT_MODEL) as child:
         assert hub.stalled.wait(60)
         wait_until(lambda: any(path.stat().st_size for path in tmp_path.rglob("*.incomplete")), 10)
         child.kill()
     assert list(tmp_path.rglob("*.incomplete"))
     hub.fault = None
-    assert hub.prepare(DEFAULT_MODEL)["fingerprint"] == converted
+    assert hub.prepare(LIGHT_MODEL)["fingerprint"] == converted
     assert not list(tmp_path.rglob("*.incomplete"))
     assert hub.downloads[-1][0] > 0
 
@@ -105,7 +133,7 @@ def test_one_run_outlasts_rate_limits_errors_cuts_and_silence_and_tells_of_each(
     hub.knows_ranges = knows_ranges  # A try asks twice: about the file, and for it.
     hub.script = [(429, {"Retry-After": 1}), None, "break", None, 503, None, "stall"]
     began, constants = time.monotonic(), {"PAUSES": [0.01] * 3, "SECONDS_BETWEEN_NOTICES": 0}
-    report = hub.prepare(DEFAULT_MODEL, constants=constants, HF_HUB_DOWNLOAD_TIMEOUT="1")
+    report = hub.prepare(LIGHT_MODEL, constants=constants, HF_HUB_DOWNLOAD_TIMEOUT="1")
     assert report["fingerprint"] == converted
     assert hub.downloads[0][1] - began > 1
     assert [start > 0 for start, _ in hub.downloads] == [False, knows_ranges, knows_ranges]
@@ -149,7 +177,7 @@ def storage(hub, tmp_path):
 
 def test_a_file_on_xet_comes_over_plain_http_and_the_token_stays_with_the_hub(hub, storage, converted):
     hub.token, hub.is_private, storage.script = "good", True, ["break"]
-    assert hub.prepare(DEFAULT_MODEL, HF_TOKEN="good")["fingerprint"] == converted
+    assert hub.prepare(LIGHT_MODEL, HF_TOKEN="good")["fingerprint"] == converted
     assert (hub.xet.requests, storage.tokens_seen) == ([], {None})
     assert storage.downloads[-1][0] > 0
 
@@ -163,61 +191,68 @@ def test_a_firewall_before_the_hubs_storage_is_named_and_is_no_refusal_of_the_mo
 def test_a_stale_token_is_left_out(hub, tmp_path, converted):
     (tmp_path / "hub").mkdir()
     (tmp_path / "hub" / "token").write_text("stale")
-    report = hub.prepare(DEFAULT_MODEL, may_fall_back=True)
-    assert (report["name"], report["fingerprint"]) == (DEFAULT_MODEL, converted)
+    report = hub.prepare(LIGHT_MODEL)
+    assert (report["name"], report["fingerprint"]) == (LIGHT_MODEL, converted)
     assert sum("saved token" in notice for notice in report["notices"]) == 1
 
 
 def test_a_stale_token_is_named_where_the_model_needs_one(hub):
     hub.is_private = True
-    message = hub.prepare(f"hf-hub:{DEFAULT_REPO}", HF_TOKEN="stale")["message"]
+    message = hub.prepare(f"hf-hub:{LIGHT_REPO}", HF_TOKEN="stale")["message"]
     assert "does not accept your saved token" in message
 
 
 def test_a_damaged_download_is_fetched_again_and_so_is_one_that_arrives_damaged(hub, tmp_path, converted):
     hub.script = [None, "flip"]
-    assert hub.prepare(DEFAULT_MODEL)["fingerprint"] == converted
+    assert hub.prepare(LIGHT_MODEL)["fingerprint"] == converted
     links = list(tmp_path.glob("hub/hub/*/snapshots/*/*"))
     assert len(links) == 2
     for link in links:
         link.write_bytes(link.read_bytes()[:-1] + b"?")
     links[0].unlink()  # What 0.1.0 advised, after which the same bytes were linked again.
     shutil.rmtree(tmp_path / "cache" / "models" / "names")
-    assert hub.prepare(DEFAULT_MODEL)["fingerprint"] == converted
+    assert hub.prepare(LIGHT_MODEL)["fingerprint"] == converted
     for link in links:
-        assert link.read_bytes() == (hub.repos[DEFAULT_REPO] / link.name).read_bytes()
+        assert link.read_bytes() == (hub.repos[LIGHT_REPO] / link.name).read_bytes()
 
 
 def test_a_conversion_without_checksums_whose_download_is_gone_needs_no_network(hub, tmp_path, converted):
-    hub.prepare(DEFAULT_MODEL)
-    (find_model(DEFAULT_MODEL).folder / "checksums.json").unlink()
+    hub.prepare(LIGHT_MODEL)
+    (find_model(LIGHT_MODEL).folder / "checksums.json").unlink()
     shutil.rmtree(tmp_path / "hub")
     hub.requests.clear()
-    report = hub.prepare(DEFAULT_MODEL)
+    report = hub.prepare(LIGHT_MODEL)
     assert (report["fingerprint"], hub.requests) == (converted, [])
     assert "taken as it is" in report["notices"][0]
-    assert find_model(DEFAULT_MODEL).has_checksums
+    assert find_model(LIGHT_MODEL).has_checksums
 
 
 @pytest.mark.parametrize("scheme", ["socks5", "socks"])
 def test_a_socks_proxy_is_used(hub, converted, scheme):
     with SocksProxy(hub) as proxy:
-        assert hub.prepare(DEFAULT_MODEL, ALL_PROXY=f"{scheme}://{proxy.address}")["fingerprint"] == converted
+        assert hub.prepare(LIGHT_MODEL, ALL_PROXY=f"{scheme}://{proxy.address}")["fingerprint"] == converted
     assert proxy.connections == len(hub.requests)
 
 
 def test_a_proxy_that_cannot_be_used_is_named_without_its_password(hub):
-    report = hub.prepare(DEFAULT_MODEL, ALL_PROXY=f"socks4://me:secret@127.0.0.1:{hub.server_port}")
+    report = hub.prepare(LIGHT_MODEL, ALL_PROXY=f"socks4://me:secret@127.0.0.1:{hub.server_port}")
     assert "ALL_PROXY" in report["message"] and "secret" not in report["message"]
     assert report["notices"] == []
 
 
-def test_a_repository_that_is_no_open_clip_model_is_called_that(hub, tmp_path):
-    name = "facebook/dinov2-small"
-    hub.repos[name] = tmp_path / "dinov2"
-    assert canonical_name(name) == name
-    assert f"use hf-hub:{name}." in hub.prepare(name)["message"]
-    assert f"{name} is not an open_clip model" in hub.prepare(f"hf-hub:{name}")["message"]
+def test_a_repository_in_the_layout_of_transformers_has_two_spellings_and_works_offline(hub, tmp_path, cache):
+    hub.repos[name := "someone/dinov2"] = tmp_path / "dinov2"
+    fingerprint = prepare(write_family(tmp_path / "dinov2", "dinov2")).fingerprint
+    assert hub.prepare(name)["fingerprint"] == fingerprint
+    assert hub.prepare(f"hf-hub:{name}", HF_HUB_OFFLINE="1")["fingerprint"] == fingerprint
+
+
+def test_a_repository_of_another_kind_is_called_that_before_its_weights_are_fetched(hub, tmp_path):
+    hub.repos[name := "someone/bert"] = tmp_path
+    assert f"{name} is a repository with no" in hub.prepare(name)["message"]
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    assert f"{name} is a model of the type bert" in hub.prepare(name)["message"]
+    assert all(path.endswith("config.json") for path in hub.requests)
 
 
 def test_an_unknown_architecture_fails_before_torch_or_the_network(hub):
@@ -228,14 +263,12 @@ def test_an_unknown_architecture_fails_before_torch_or_the_network(hub):
 
 def test_an_unknown_tag_lists_the_known_ones():
     with pytest.raises(ModelError, match="Use one of datacomp_s34b_b86k"):
-        download_files("ViT-B-32-256/newest", print)
+        download_files("ViT-B-32-256/newest", Client(print))
 
 
 def test_openais_weights_get_their_own_activation(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "indexer.models.download.fetch", lambda repo, files, notify: tmp_path / repo / files[0]
-    )
-    files = download_files("ViT-B-32/openai", print)
+    monkeypatch.setattr("indexer.models.download.fetch", lambda repo, files, *_: tmp_path / repo / files[0])
+    files = download_files("ViT-B-32/openai", Client(print))
     assert files.architecture["quick_gelu"]
     assert files.weights == tmp_path / "timm/vit_base_patch32_clip_224.openai/open_clip_model.safetensors"
 
@@ -250,7 +283,7 @@ def test_openais_weights_get_their_own_activation(tmp_path, monkeypatch):
     ],
 )
 def test_a_need_for_transformers_is_told_before_the_weights_are_fetched(monkeypatch, name, tokenizer):
-    def fetch(repo, files, notify):
+    def fetch(repo, files, *_):
         if files[0] not in (tokenizer, "open_clip_model.safetensors"):
             raise RefusedError
         fetched.append(f"{repo}/{files[0]}")
@@ -258,17 +291,18 @@ def test_a_need_for_transformers_is_told_before_the_weights_are_fetched(monkeypa
 
     fetched = []
     monkeypatch.setattr("indexer.models.download.fetch", fetch)
-    monkeypatch.setattr("indexer.models.model_files.has_transformers", lambda: False)
+    monkeypatch.setattr("indexer.models.open_clip_files.has_transformers", lambda: False)
     if name == "multilingual":
-        download_files(canonical_name(name), print)
+        download_files(canonical_name(name), Client(print))
         assert fetched[-1] == "timm/ViT-B-32-SigLIP2-256/open_clip_model.safetensors"
     else:
         with pytest.raises(ModelError, match="pip install transformers"):
-            download_files(name, print)
+            download_files(name, Client(print))
         assert not any("safetensors" in file for file in fetched)
 
 
-def test_the_default_repository_is_the_one_that_open_clip_lists():
+@pytest.mark.parametrize(("name", "repo"), [(DEFAULT_MODEL, DEFAULT_REPO), (LIGHT_MODEL, LIGHT_REPO)])
+def test_the_repositories_that_we_know_are_those_that_open_clip_lists(name, repo):
     import open_clip
 
-    assert open_clip.get_pretrained_cfg(*DEFAULT_MODEL.split("/"))["hf_hub"] == f"{DEFAULT_REPO}/"
+    assert open_clip.get_pretrained_cfg(*name.split("/"))["hf_hub"] == f"{repo}/"

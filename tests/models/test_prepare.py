@@ -12,7 +12,7 @@ import pytest
 from indexer.errors import ModelError, StorageError
 from indexer.frame import Frame
 from indexer.models import canonical_name, find_model
-from indexer.models.model_files import local_files
+from indexer.models.sources import local_files
 from tests.encode.support import prepare
 from tests.models.hub import PREPARE
 from tests.support.models import write_tiny_model
@@ -144,12 +144,13 @@ def test_a_conversion_that_was_killed_leaves_nothing_behind_the_next(folder, cac
 
 
 def test_two_at_once_convert_once(folder):
-    from indexer.models.model_files import local_files
     from indexer.models.prepare import _convert
 
     notices = []  # Below `prepare`, whose silencing of the libraries is for one thread a process.
     with ThreadPoolExecutor(2) as pool:
-        models = list(pool.map(lambda _: _convert("basic", local_files(folder), notices.append), range(2)))
+        models = list(
+            pool.map(lambda _: _convert("name", local_files(f"local-dir:{folder}"), notices.append), range(2))
+        )
     assert models[0] == models[1]
     assert sum(notice.startswith("Converting") for notice in notices) == 1
 
@@ -160,4 +161,4 @@ def test_the_fingerprint_that_indexes_have_stored_never_changes(tmp_path):
     (tmp_path / "open_clip_model.safetensors").write_text("weights")
     for name in ("tokenizer.json", "vocab.txt", "merges.txt"):
         (tmp_path / name).write_text(name)
-    assert local_files(tmp_path).fingerprint() == "5ae4d12fef428b8e612c63dea0fe7c66"
+    assert local_files(f"local-dir:{tmp_path}").fingerprint() == "5ae4d12fef428b8e612c63dea0fe7c66"

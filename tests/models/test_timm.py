@@ -84,8 +84,6 @@ def test_the_window_is_that_of_timms_transform(size, crop, mode):
 
 
 def test_names_have_one_spelling_and_wrong_ones_a_remedy(tmp_path):
-    from indexer.models.timm_files import timm_files
-
     assert canonical_name("timm:timm/resnet18.a1_in1k") == "timm:resnet18.a1_in1k"
     assert canonical_name("timm:someone/model") == "timm:hf-hub:someone/model"
     for name, words in {
@@ -94,4 +92,4 @@ def test_names_have_one_spelling_and_wrong_ones_a_remedy(tmp_path):
         f"timm:{saved(tmp_path / 'm', 'test_resnet', {}, crop_mode='border')}": "pads its input",
     }.items():
         with pytest.raises(ModelError, match=words):
-            timm_files(name, print, offline=True)
+            prepare_model(name, may_fall_back=False, notify=print)

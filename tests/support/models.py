@@ -1,12 +1,17 @@
-"""A tiny open_clip model that keeps tests quick."""
+"""A tiny open_clip model that keeps tests quick, and real ones for the few that judge results."""
 
 import hashlib
 import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from benchmarks import random_models
 from benchmarks.random_models import write_tiny_model
+from indexer.errors import ModelError
+from indexer.model_names import FALLBACK_MODEL
+from indexer.models.obtain import obtain_model
 
 
 def tiny_model(seed=0):
@@ -21,3 +26,13 @@ def tiny_model(seed=0):
         except OSError:  # Another test process got there first.
             shutil.rmtree(staging)
     return f"local-dir:{folder}"
+
+
+def real_model(name=FALLBACK_MODEL):
+    """The name of a model with real weights. It is downloaded and converted once for all runs."""
+    try:
+        return obtain_model(name, verify=()).name
+    except ModelError as error:
+        if "could not be downloaded" not in str(error):
+            raise
+        pytest.skip("needs the model hub")
