@@ -143,6 +143,7 @@ class Supervisor:
             self._close_executor()
 
         root_ids = self._startup.root_ids
+        self._recorder.settle_drives(root_ids)
         FollowUps(self._db, self._request, root_ids, self._reporter, self._sweep, make_room).run(changed)
 
     def _sweep(self, kind: str) -> None:

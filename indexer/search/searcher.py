@@ -174,6 +174,7 @@ class Searcher:
             location, content = lookup.location(db, file_id), lookup.content_of_file(db, file_id)
             if at_ms is None and content and videos.durations(db, [content]):
                 at_ms = videos.first_time(db, content)
+            try_offline = try_offline and not lookup.is_on_another_drive(db, file_id)
         if location is None:
             raise unknown_file(file_id)
         path, offline = os.fsdecode(location[0]), location[1]

@@ -35,7 +35,10 @@ def show(db: sqlite3.Connection, path: str) -> FileReport:
         if os.path.lexists(path):
             raise PathError(_not_indexed(path))
         raise PathError(f"{path} is neither in the index nor on disk. Check its name.")
-    file_id, stored_path = found
+    return report(db, *found)
+
+
+def report(db: sqlite3.Connection, file_id: int, stored_path: bytes) -> FileReport:
     entry = catalogue.entry(db, file_id)
     same = lookup.files_of(db, [entry.content_id])[entry.content_id] if entry.content_id else []
     own = next((file for file in same if file.id == file_id), None)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.paths import span
-from indexer.store import database
+from indexer.store import database, drives
 from indexer.store.conditions import TAKEN, all_of
 from indexer.store.selection import Selection
 from indexer.store.vector_search import Ids
@@ -90,8 +90,8 @@ def anchor_paths(db: sqlite3.Connection) -> list[bytes]:
 
 def anchors(db: sqlite3.Connection, paths: Iterable[bytes]) -> list[Anchor]:
     """Those that have files, outer ones first."""
-    query = """SELECT path, name, offline FROM folders CROSS JOIN files ON folder_id = folders.id
-               WHERE path >= ? AND path < ? LIMIT 20"""
+    query = f"""SELECT path, name, offline FROM folders CROSS JOIN files ON folder_id = folders.id
+                WHERE path >= ? AND path < ? AND NOT {drives.column(db)} LIMIT 20"""
     found = []
     for path in sorted(paths):
         if rows := db.execute(query, span(path)).fetchall():
@@ -103,9 +103,10 @@ def anchors(db: sqlite3.Connection, paths: Iterable[bytes]) -> list[Anchor]:
 def held_below(db: sqlite3.Connection, folder: bytes) -> tuple[int, int]:
     """The files that count as indexed, and as offline."""
     row = db.execute(
-        """SELECT total(NOT offline AND content_id IS NOT NULL
+        f"""SELECT total(NOT offline AND content_id IS NOT NULL
                         AND files.id NOT IN (SELECT file_id FROM encode_jobs)), total(offline)
-           FROM folders CROSS JOIN files ON folder_id = folders.id WHERE path >= ? AND path < ?""",
+           FROM folders CROSS JOIN files ON folder_id = folders.id
+           WHERE path >= ? AND path < ? AND NOT {drives.column(db)}""",
         span(folder),
     ).fetchone()
     return int(row[0]), int(row[1])

@@ -162,7 +162,7 @@ def sidecars_in(db: sqlite3.Connection, folder: bytes) -> dict[bytes, int]:
     return dict(
         db.execute(
             """SELECT name, stamp FROM folders CROSS JOIN files ON folder_id = folders.id
-               CROSS JOIN sidecars ON file_id = files.id WHERE path = ? AND names != x''""",
+               CROSS JOIN sidecars ON file_id = files.id WHERE path = ? AND away_on = 0 AND names != x''""",
             (folder,),
         )
     )
@@ -179,7 +179,7 @@ def note_sidecars(db: sqlite3.Connection, folder: bytes, changed: Iterable[tuple
     db.executemany(
         """INSERT INTO sidecars (file_id, names, stamp, members)
            SELECT files.id, ?, ?, ? FROM folders CROSS JOIN files ON folder_id = folders.id
-           WHERE path = ? AND name = ?
+           WHERE path = ? AND away_on = 0 AND name = ?
            ON CONFLICT DO UPDATE SET names = excluded.names, stamp = excluded.stamp,
                members = excluded.members, read_stamp = iif(
                    read_stamp < 0 AND ~read_stamp >> 31 = excluded.stamp >> 31, excluded.stamp, read_stamp

@@ -1,4 +1,7 @@
-"""Folders and files: what the scanner compares with, and what it changes."""
+"""Folders and files: what the scanner compares with, and what it changes.
+
+A scan sees no folder that is `away_on` another drive.
+"""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -24,13 +27,14 @@ def prepare_for_lookups(db: sqlite3.Connection) -> None:
 def folder_at(db: sqlite3.Connection, path: bytes) -> tuple[int, bool, int]:
     """Its id (0 if it is unknown), whether it is offline, and the number of its files."""
     query = """SELECT id, offline, (SELECT count(*) FROM files WHERE folder_id = folders.id)
-               FROM folders WHERE path = ?"""
+               FROM folders WHERE path = ? AND away_on = 0"""
     return db.execute(query, (path,)).fetchone() or (0, False, 0)
 
 
 def folder_id_of(db: sqlite3.Connection, path: bytes) -> int:
     """0 if it is unknown."""
-    return int((db.execute("SELECT id FROM folders WHERE path = ?", (path,)).fetchone() or [0])[0])
+    row = db.execute("SELECT id FROM folders WHERE path = ? AND away_on = 0", (path,)).fetchone()
+    return int(row[0]) if row else 0
 
 
 def holds_more_than(db: sqlite3.Connection, folder_id: int, count: int) -> bool:
@@ -39,7 +43,8 @@ def holds_more_than(db: sqlite3.Connection, folder_id: int, count: int) -> bool:
 
 
 def folder_ids_below(db: sqlite3.Connection, root_id: int, folder: bytes, up_to: int) -> list[int]:
-    query = "SELECT id FROM folders WHERE path >= ? AND path < ? AND +root_id = ? AND +id <= ?"
+    query = """SELECT id FROM folders
+               WHERE path >= ? AND path < ? AND +root_id = ? AND +id <= ? AND NOT away_on"""
     return [folder_id for (folder_id,) in db.execute(query, (*span(folder), root_id, up_to))]
 
 
@@ -51,7 +56,8 @@ def folder_path(db: sqlite3.Connection, folder_id: int) -> bytes | None:
 def folder_ids(db: sqlite3.Connection, root_id: int, up_to: int) -> Iterator[int]:
     """Page by page, so that a slow caller holds no snapshot."""
     after = 0
-    query = "SELECT id FROM folders WHERE root_id = ? AND id > ? AND id <= ? ORDER BY id LIMIT 4096"
+    query = """SELECT id FROM folders WHERE root_id = ? AND id > ? AND id <= ? AND NOT away_on
+               ORDER BY id LIMIT 4096"""
     while rows := db.execute(query, (root_id, after, up_to)).fetchall():
         yield from (folder_id for (folder_id,) in rows)
         (after,) = rows[-1]
@@ -92,7 +98,7 @@ def some_below(db: sqlite3.Connection, root_id: int, folder: bytes) -> list[byte
     """A few paths of this root's files at and below `folder`. A member's is its archive's."""
     rows = db.execute(
         """SELECT CAST(path || name AS BLOB), member FROM folders CROSS JOIN files ON folder_id = folders.id
-           WHERE path >= ? AND path < ? AND +root_id = ? LIMIT 20""",
+           WHERE path >= ? AND path < ? AND +root_id = ? AND NOT away_on LIMIT 20""",
         (*span(folder), root_id),
     )
     return [
@@ -102,10 +108,9 @@ def some_below(db: sqlite3.Connection, root_id: int, folder: bytes) -> list[byte
 
 def add(db: sqlite3.Connection, root_id: int, path: bytes, found: Sequence[Sequence[object]]) -> int:
     """Adds files, as name, stamp and perhaps member, to a folder that is online. Returns how many jobs."""
-    if not db.execute("UPDATE folders SET offline = 0 WHERE path = ?", (path,)).rowcount:
+    if not db.execute("UPDATE folders SET offline = 0 WHERE path = ? AND away_on = 0", (path,)).rowcount:
         db.execute("INSERT INTO folders (root_id, path) VALUES (?, ?)", (root_id, path))
-    (folder_id,) = db.execute("SELECT id FROM folders WHERE path = ?", (path,)).fetchone()
-    before = highest_id(db)
+    folder_id, before = folder_id_of(db, path), highest_id(db)
     columns = "name, size, mtime_ns, ctime_ns, inode" + ", member" * bool(found and len(found[0]) > 5)
     bulk.execute(
         db,
@@ -144,11 +149,20 @@ def remove_folder(db: sqlite3.Connection, folder_id: int) -> int:
     return removed
 
 
+def ids_of(db: sqlite3.Connection, path: bytes, name: bytes) -> list[int]:
+    """Each drive that has been at that path can have such a file. One that is online comes first."""
+    query = """SELECT files.id FROM folders CROSS JOIN files ON folder_id = folders.id
+               WHERE path = ? AND name = ? ORDER BY offline"""
+    return [file_id for (file_id,) in db.execute(query, (path, name))]
+
+
 def id_of(db: sqlite3.Connection, path: bytes, name: bytes) -> int | None:
-    row = db.execute(
-        "SELECT files.id FROM files JOIN folders ON folders.id = folder_id WHERE path = ? AND name = ?",
-        (path, name),
-    ).fetchone()
+    return next(iter(ids_of(db, path, name)), None)
+
+
+def nameless_in(db: sqlite3.Connection, archive: bytes) -> int | None:
+    """The file that has an archive's own verdict."""
+    row = db.execute(_NAMELESS, (folder_id_of(db, archive),)).fetchone()
     return int(row[0]) if row else None
 
 

@@ -1,10 +1,11 @@
 """What each build did. It is written in the build's own transactions, so a kill leaves it true."""
 
+import contextlib
 import json
 import os
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -51,6 +52,14 @@ def begin(db: sqlite3.Connection, roots: Sequence[bytes]) -> int:
 def _stop_noting(db: sqlite3.Connection) -> None:
     for name in ("note_removed", "note_quarantined"):
         db.execute(f"DROP TRIGGER IF EXISTS temp.{name}")
+
+
+@contextlib.contextmanager
+def unnoted(db: sqlite3.Connection) -> Iterator[None]:
+    """For rows that are deleted though their files stay in the index."""
+    (last,) = db.execute("SELECT coalesce(max(rowid), 0) FROM build_files").fetchone()
+    yield
+    db.execute("DELETE FROM build_files WHERE rowid > ?", (last,))
 
 
 def update(db: sqlite3.Connection, build_id: int, counts: Mapping[str, int]) -> None:

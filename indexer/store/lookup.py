@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from indexer.paths import LARGEST_INTEGER, SEPARATOR, span, split
-from indexer.store import segments, videos
+from indexer.store import drives, segments, videos
 from indexer.store.conditions import Conditions
 from indexer.store.models import StoredModel
 
@@ -57,6 +57,12 @@ def location(db: sqlite3.Connection, file_id: int) -> tuple[bytes, bool] | None:
         (_storable(file_id),),
     ).fetchone()
     return (row[0] + row[1], bool(row[2])) if row else None
+
+
+def is_on_another_drive(db: sqlite3.Connection, file_id: int) -> bool:
+    """Then whatever is at its path is not this file."""
+    query = f"SELECT {drives.column(db)} FROM files JOIN folders ON folders.id = folder_id WHERE files.id = ?"
+    return any(db.execute(query, (_storable(file_id),)).fetchone() or ())
 
 
 def content_of_file(db: sqlite3.Connection, file_id: int) -> int | None:

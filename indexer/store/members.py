@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from indexer.paths import Stamp, is_url, span, split
 from indexer.sources import archives_around
-from indexer.store import bulk, database, files
+from indexer.store import bulk, database, drives, files
 
 _PRIME = 65_521
 
@@ -26,15 +26,16 @@ def checksum(stamp: Stamp) -> int:
 
 
 def archive_at(db: sqlite3.Connection, folder: bytes) -> Archive | None:
-    if not (row := db.execute("SELECT listing FROM folders WHERE path = ?", (folder,)).fetchone()):
+    query = "SELECT listing FROM folders WHERE path = ? AND away_on = 0"
+    if not (row := db.execute(query, (folder,)).fetchone()):
         return None
-    below = "path >= ? AND path < ?"
+    below = "path >= ? AND path < ? AND NOT away_on"
     (total,) = db.execute(
         f"""SELECT coalesce(sum(1 + (inode % {_PRIME} + ctime_ns % {_PRIME}) % {_PRIME}), 0)
             FROM folders CROSS JOIN files ON folder_id = folders.id WHERE {below} AND member IS NOT NULL""",
         span(folder),
     ).fetchone()
-    job = db.execute("SELECT 1 FROM jobs WHERE file_id = ?", (files.id_of(db, folder, b""),)).fetchone()
+    job = db.execute("SELECT 1 FROM jobs WHERE file_id = ?", (files.nameless_in(db, folder),)).fetchone()
     offline = db.execute(f"SELECT 1 FROM folders WHERE {below} AND offline", span(folder)).fetchone()
     return Archive(row[0], total, bool(job), bool(offline))
 
@@ -44,16 +45,18 @@ def has_anything(db: sqlite3.Connection, folder: bytes) -> bool:
 
 
 def set_online(db: sqlite3.Connection, folder: bytes) -> None:
-    db.execute("UPDATE folders SET offline = 0 WHERE path >= ? AND path < ? AND offline", span(folder))
+    query = "UPDATE folders SET offline = 0 WHERE path >= ? AND path < ? AND offline AND NOT away_on"
+    db.execute(query, span(folder))
 
 
 def set_listing(db: sqlite3.Connection, folder: bytes, listing: str) -> None:
-    db.execute("UPDATE folders SET listing = ? WHERE path = ?", (listing, folder))
+    db.execute("UPDATE folders SET listing = ? WHERE path = ? AND away_on = 0", (listing, folder))
 
 
 def folder_state(db: sqlite3.Connection, path: bytes) -> tuple[int, bool]:
     """Its id (0 if it is unknown), and whether it is offline."""
-    return db.execute("SELECT id, offline FROM folders WHERE path = ?", (path,)).fetchone() or (0, False)
+    query = "SELECT id, offline FROM folders WHERE path = ? AND away_on = 0"
+    return db.execute(query, (path,)).fetchone() or (0, False)
 
 
 def column(db: sqlite3.Connection) -> str:
@@ -69,7 +72,7 @@ def located(index: Path, path: bytes) -> bytes | None:
     with database.snapshot(index) as db:
         row = db.execute(
             f"""SELECT {column(db)} FROM folders CROSS JOIN files ON folder_id = folders.id
-                WHERE path = ? AND name = ?""",
+                WHERE path = ? AND name = ? ORDER BY offline""",
             split(path),
         ).fetchone()
     return row[0] if row else None
@@ -108,9 +111,12 @@ def forget_listed(db: sqlite3.Connection, folder: bytes) -> None:
 
 def forget_lists(db: sqlite3.Connection, root_id: int) -> int:
     """Returns the number of files dropped. Those that lie in another root are left to its next build."""
+    folders = list(listed_folders(db))
     db.execute("DELETE FROM listed")
     ours = "FROM folders WHERE root_id = ?"
     removed = db.execute(f"DELETE FROM files WHERE folder_id IN (SELECT id {ours})", (root_id,)).rowcount
     db.execute(f"DELETE {ours}", (root_id,))
     db.execute("DELETE FROM roots WHERE id = ?", (root_id,))
+    for folder in folders:
+        drives.drop_unused(db, folder)
     return removed

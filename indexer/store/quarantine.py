@@ -71,7 +71,7 @@ def as_message(detail: str) -> Message:
 def keep_out(db: sqlite3.Connection, folder: bytes, name: bytes) -> bool:
     """True if the path was not kept out before."""
     added = db.execute("INSERT OR IGNORE INTO kept_out VALUES (?, ?)", (folder, name)).rowcount
-    if file_id := files.id_of(db, folder, name):
+    for file_id in files.ids_of(db, folder, name):
         record(db, file_id, _MANUAL, None)
     return bool(added)
 

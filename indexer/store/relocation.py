@@ -14,6 +14,7 @@ _FOLDER_COLUMNS = {
     "roots": "path",
     "mounts": "path",
     "folders": "path",
+    "drives": "anchor",
     "kept_out": "folder",
     "listed": "folder",
 }
@@ -47,8 +48,8 @@ def sample(db: sqlite3.Connection, folder: bytes, count: int) -> list[Sample]:
 
 def taken(db: sqlite3.Connection, old: bytes, moved: Callable[[bytes], bytes]) -> bytes | None:
     """A new path that two folders of the index would have."""
-    query, paths = f"SELECT 1 FROM folders WHERE path = ? AND NOT ({_BELOW})", set()
-    for (before,) in db.execute(f"SELECT path FROM folders WHERE {_BELOW}", span(old)):
+    query, paths = f"SELECT 1 FROM folders WHERE path = ? AND away_on = 0 AND NOT ({_BELOW})", set()
+    for (before,) in db.execute(f"SELECT path FROM folders WHERE {_BELOW} AND NOT away_on", span(old)):
         if (path := moved(before)) in paths or db.execute(query, (path, *span(old))).fetchone():
             return path
         paths.add(path)
@@ -96,8 +97,10 @@ def move(db: sqlite3.Connection, old: bytes, new: bytes, moved: Callable[[bytes]
         span(old),
     )
     db.execute("PRAGMA defer_foreign_keys = ON")
-    for table in ("roots", "folders"):
-        db.execute(f"UPDATE {table} SET offline = 0 WHERE {_BELOW}", span(old))
+    db.execute(f"UPDATE roots SET offline = 0 WHERE {_BELOW}", span(old))
+    db.execute(f"UPDATE folders SET offline = 0 WHERE {_BELOW} AND NOT away_on", span(old))
+    for folder in (old, new):  # The next scan learns which drive they are on now.
+        db.execute("DELETE FROM drives WHERE anchor >= ? AND anchor < ? AND NOT is_away", span(folder))
     db.create_function("moved", 1, lambda path: _ASIDE + moved(path))
     for table, column in _FOLDER_COLUMNS.items():
         db.execute(

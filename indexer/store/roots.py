@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from indexer.paths import LIST_ROOT, span, upwards, url_key
+from indexer.store import drives
 
 SWITCHES = "include_hidden", "archives", "ocr", "videos"
 
@@ -121,6 +122,7 @@ def register(
                AND (SELECT length(roots.path) < ? OR roots.path = ? FROM roots WHERE roots.id = root_id)""",
             (added.lastrowid, *span(path), len(path), LIST_ROOT),
         )
+        drives.inherit(db, path)
     for name, value in zip(SWITCHES, (include_hidden, archives, ocr, videos), strict=True):
         if value is not None:
             db.execute(f"UPDATE roots SET {name} = ? WHERE path = ?", (value, path))
@@ -190,4 +192,5 @@ def _drop(db: sqlite3.Connection, folder: bytes, *, which_folders: str, which_ro
     for mount in mounts_below(db, folder):
         if not db.execute("SELECT 1 FROM folders WHERE path >= ? AND path < ?", span(mount)).fetchone():
             drop_mount(db, mount)
+    drives.drop_unused(db, folder)
     return removed

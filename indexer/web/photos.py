@@ -86,7 +86,9 @@ def details(index: Searchable, ref: Ref, presence: Presence) -> dict[str, object
     first = _first_here(files, presence) or files[0]
     stack = index.stack(first.id)
     with database.snapshot(folder) as db:
-        report = summaries.show(db, shown(first.path))
+        if lookup.location(db, first.id) is None:
+            raise absence(first, presence)
+        report = summaries.report(db, first.id, first.path)
         known = browsing.identities(db, (hit.id for hit in stack))
     members = [(Ref(hit.id, known[hit.id].key), hit.path) for hit in stack if hit.id in known]
     key = bytes.fromhex(report.digest or "")[: browsing.KEY_BYTES]

@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import pytest
 
 from tests.indexing.spying import Spied
@@ -9,3 +12,14 @@ def index(tmp_path, model, monkeypatch):
     monkeypatch.setenv("INDEXER_MODEL", model)
     monkeypatch.setenv("INDEXER_INDEX", str(tmp_path / "index"))
     return Spied(tmp_path)
+
+
+@pytest.fixture
+def inside():
+    """What to put before a command to run it where mounts are the test's own."""
+    if not shutil.which("nsenter") or subprocess.run(["unshare", "-m", "true"]).returncode:
+        pytest.skip("needs permission to make a mount namespace")
+    command = ["unshare", "-m", "sh", "-c", "echo; exec cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        yield ["nsenter", "-m", "-t", str(holder.pid)]

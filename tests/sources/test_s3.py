@@ -156,3 +156,14 @@ def test_an_index_follows_its_files_into_a_store_and_back(store, tmp_path, photo
         assert (report.encoded, report.removed, counts(report.status)) == (0, 0, {"indexed": 4})
         hits = index.search(in_=new, copy_to=tmp_path / str(number))
         assert sorted((hit.collected.name, hit.collected.read_bytes()) for hit in hits) == members
+
+
+def test_a_prefix_with_none_of_its_objects_left_keeps_their_photos_offline(store, tmp_path, model):
+    index, members = Index(tmp_path / "index"), shards.samples(range(3))
+    store.fill("turns", members[:2])
+    index.build("s3://turns", model=model)
+    for name, _ in members[:2]:
+        store.ask("DELETE", f"/turns/{name}")
+    store.fill("turns", members[2:])
+    assert counts(index.build().status) == {"indexed": 1, "offline": 2}
+    assert counts(index.build("s3://turns", prune=True).status) == {"indexed": 1}

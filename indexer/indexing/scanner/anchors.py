@@ -8,10 +8,12 @@ from bisect import bisect_left
 from collections.abc import Callable, Container, Iterator
 
 from indexer.indexing.scanner import findings
+from indexer.indexing.scanner.drives import Drives
 from indexer.indexing.scanner.listing import sign_of_life
 from indexer.indexing.scanner.rules import Rules
 from indexer.paths import folder_key, native, span, upwards
 from indexer.store import files, roots
+from indexer.store.drives import HERE, differ
 
 _GLANCE_SECONDS = 2
 
@@ -25,8 +27,10 @@ class Anchors:
         send: Callable[[object], None],
         root: roots.StoredRoot,
         order: findings.ScanOrder,
+        drives: Drives,
     ) -> None:
-        self._db, self._send, self._root, self._order = db, send, root, order
+        self._db, self._send, self._root, self._order, self._drives = db, send, root, order, drives
+        self._pinned: dict[bytes, tuple[bytes, str | None]] = {}  # Each one's real path, and its drive.
         # An excluded photo is a sign too.
         self._photo_rules = Rules(
             include_hidden=root.include_hidden, archives=root.archives, videos=root.videos
@@ -52,14 +56,26 @@ class Anchors:
             self._send(findings.Mount(anchor, is_link))
         return True
 
+    def pin(self, anchor: bytes, real: bytes) -> None:
+        """From now on, it is offline if another drive takes its place."""
+        self._pinned[anchor] = real, self._drives.identity(real)
+
     def is_alive(self, anchor: bytes) -> bool:
         """Asked again before anything is called gone, because a drive can go at any moment."""
         if anchor in self.offline:
             return False
+        real, identity = self._pinned.get(anchor, (anchor, None))
+        if identity and differ(identity, self._drives.identity(real)):
+            self.go_offline(anchor)
+            return False
         if (sign := self._signs_of_life[anchor]) and os.path.lexists(sign):
             return True
         known = self._known(anchor)
-        sign = next(filter(_exists, known), None) or sign_of_life(anchor, self._photo_rules)
+        sign = next(filter(_exists, known), None)
+        if not sign and anchor in self._pinned and self._drives.own(self._root.id, anchor):
+            sign = self._drives.file_left(HERE, self._root.id, anchor)  # Other photos may be another drive's.
+        elif not sign:
+            sign = sign_of_life(anchor, self._photo_rules)
         self._signs_of_life[anchor] = sign
         if sign or ((self._order.prune or not known) and os.path.isdir(native(anchor))):
             return True

@@ -149,7 +149,7 @@ class Archives:
             self._scanner.stamp_of(path)
         else:
             had_this_size_and_mtime = f"({stamp.size}, {stamp.mtime_ns}, " in (was or "")
-            if had_this_size_and_mtime and not files.id_of(whole.db, folder, b""):  # And no verdict.
+            if had_this_size_and_mtime and not files.nameless_in(whole.db, folder):  # And no verdict.
                 raise OSError(UNREACHABLE, "listing it again stalled or crashed, twice")
         if verdict and verdict.reason == NO_PICTURES:
             if folder == anchor:

@@ -16,6 +16,7 @@ class ScanOrder(NamedTuple):
     changed: frozenset[bytes] | None = None  # If given, nothing else is looked at.
     patience: float = 60.0  # With an archive or a store that gives no sign of life.
     has_new_list: bool = False
+    swapped: frozenset[bytes] = frozenset()  # The anchors whose drive this scan has just exchanged.
 
 
 class Scanning(NamedTuple):
@@ -74,6 +75,22 @@ class Offline(NamedTuple):
     root_id: int
     folder: bytes
     cause: str = ""  # In a store's own words.
+
+
+class Drive(NamedTuple):
+    """The one that is at an anchor."""
+
+    anchor: bytes
+    identity: str
+
+
+class Swap(NamedTuple):
+    """Another drive is at an anchor. The scan starts again once the index knows."""
+
+    anchor: bytes
+    identity: str | None
+    leaving: list[int]  # Folders.
+    returning: int | None  # A drive that was away.
 
 
 class Mount(NamedTuple):

@@ -15,7 +15,7 @@ from indexer.indexing.scanner.rules import EXCLUDED, MISSING, NOT_A_PHOTO, SPECI
 from indexer.indexing.scanner.sidecars import FolderSidecars, ScatteredSidecars
 from indexer.paths import LIST_ROOT, SEPARATOR, Stamp, is_url, native, shown, split, stamp_of, upwards
 from indexer.sources import UNREACHABLE, Member, NoBucketError, is_archive
-from indexer.store import files, members
+from indexer.store import drives, files, members
 from indexer.store.roots import StoredRoot
 
 if TYPE_CHECKING:
@@ -46,9 +46,11 @@ def scan(scanner: "Scanner", root: StoredRoot) -> None:
 
 
 def _scan_archive(scanner: "Scanner", root: StoredRoot) -> set[bytes]:
-    """Returns its own path, if it could not be read."""
+    """Returns its own path, if it could not be read, or is on another drive."""
     path, rules = root.path[:-1], scanner.aliases.root_rules[root.path]
     stamp = scanner.stamp_of(path)
+    if not (is_url(path) or scanner.drives.is_in_place(root.id, root.path, split(path)[0])):
+        return {root.path}
     scanner.send(findings.Online(root.id))
     try:
         scanner.archives.scan(root.id, rules, path, stamp, root.path)
@@ -68,7 +70,7 @@ def _scan_prefix(scanner: "Scanner", root: StoredRoot) -> set[bytes]:
     is_there = (
         root.path.count(SEPARATOR) == 3
     )  # A bucket may be empty. A prefix is only there by its objects.
-    sidecars = ScatteredSidecars(scanner, root.path)
+    sidecars, is_checked = ScatteredSidecars(scanner, root.path), False
 
     @functools.lru_cache(64)
     def against(folder: bytes) -> str | None:
@@ -93,6 +95,10 @@ def _scan_prefix(scanner: "Scanner", root: StoredRoot) -> set[bytes]:
                 archives.append((url, stamp))
             else:
                 found.append((url, stamp, Member.of_object(stamp).packed()))
+        if (found or archives) and not is_checked:
+            if not _is_same_store(scanner, root, page):
+                return {root.path}
+            is_checked = True
         if found or archives:
             scanner.send(findings.Online(root.id))
             is_alive = True
@@ -118,6 +124,23 @@ def _scan_prefix(scanner: "Scanner", root: StoredRoot) -> set[bytes]:
     return unread
 
 
+def _is_same_store(scanner: "Scanner", root: StoredRoot, page: list[tuple[bytes, Stamp]]) -> bool:
+    """Another endpoint can have a bucket of the same name."""
+
+    def has_a_file_left(drive_id: int) -> bool:
+        if not any(drives.folders_on(scanner.db, drive_id, root.id, root.path)):
+            return False
+        for some in chain([page], scanner.store.pages(root.path)):  # Nearly always, no second listing starts.
+            scanner.still_at(root.path)
+            if any(drives.has_path(scanner.db, drive_id, *split(url)) for url, _ in some):
+                return True
+        return False
+
+    return scanner.drives.check(
+        root.path, None, has_a_file_left, lambda: scanner.drives.own(root.id, root.path)
+    )
+
+
 def scan_listed(scanner: "Scanner", roots: list[StoredRoot]) -> None:
     """A listed file counts for the root that it lies in, if there is one."""
     ids = {root.path: root.id for root in roots}
@@ -127,10 +150,10 @@ def scan_listed(scanner: "Scanner", roots: list[StoredRoot]) -> None:
         root_id = ids[next((outer for outer in upwards(folder) if outer in ids), LIST_ROOT)]
         is_asked = not scanner.order.root_ids.isdisjoint((root_id, ids[LIST_ROOT]))
         if is_asked and (not scanner.scope or any(map(scanner.scope.touches, (folder, LIST_ROOT)))):
-            _scan_listed_in(scanner, root_id, folder)
+            _scan_listed_in(scanner, root_id, folder, is_in_a_root=root_id != ids[LIST_ROOT])
 
 
-def _scan_listed_in(scanner: "Scanner", root_id: int, folder: bytes) -> None:
+def _scan_listed_in(scanner: "Scanner", root_id: int, folder: bytes, *, is_in_a_root: bool) -> None:
     """A missing file is deleted if its folder still holds something, and otherwise offline."""
     whole, kinds = scanner.comparison, scanner.file_systems
     anchor = next((point for point in upwards(folder) if point in kinds), folder)
@@ -139,6 +162,10 @@ def _scan_listed_in(scanner: "Scanner", root_id: int, folder: bytes) -> None:
     try:
         if anchor in scanner.order.unresponsive:
             raise OSError(UNREACHABLE, "it does not answer")
+        if not (is_in_a_root or is_url(folder)):
+            identity, own = scanner.drives.identity(folder), [folder_id] * bool(folder_id)
+            if not scanner.drives.check(folder, identity, lambda _: True, lambda: own):
+                return
         for names in members.listed_names(whole.db, folder):
             found, lost = [], defaultdict[str, list[bytes]](list)
             for name, stamp in zip(names, _stamps(scanner, folder, names), strict=True):

@@ -1,7 +1,8 @@
 """The supervisor's side of a scan: it writes what the scanner finds, and outlives a scanner that hangs."""
 
+import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from indexer import decode
 from indexer.decode import VIDEO_EXTENSIONS
@@ -9,8 +10,8 @@ from indexer.errors import Command, IndexerError, Message, PathError
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.indexing.scanner import findings
-from indexer.paths import is_url, shown
-from indexer.store import facts, files, members, quarantine, roots
+from indexer.paths import LIST_ROOT, is_url, shown, upwards
+from indexer.store import drives, facts, files, members, quarantine, roots
 from indexer.store.writer import Writer
 from indexer.units import count_of, describe_skipped
 from indexer.workers.loop import Loop
@@ -35,6 +36,8 @@ class Recorder:
         self._patience = max(_SILENCE_SECONDS, request.options.file_timeout or 0)
         self._scanner = Supervised(loop, "indexer.indexing.scanner.scanner", self._heard, self._failed)
         self._anchor = b""
+        self._swaps: set[bytes] = set()  # The anchors that the scanner has left for its next pass.
+        self._has_swapped = False
         self._noticed: set[str] = set()
         self._notice_counts: Counter[type] = Counter()
         self.offline: set[bytes] = set()  # The roots and mounts that were found so.
@@ -47,8 +50,23 @@ class Recorder:
             self._scanner.report_to(self._heard, self._failed)
 
     def start(self, root_ids: Iterable[int]) -> None:
+        self._order = self._order._replace(root_ids=frozenset(root_ids), swapped=frozenset())
+        self._send_order()
+
+    def settle_drives(self, root_ids: Collection[int]) -> None:
+        """Once the new files are hashed, it shows whether those that were set aside had only been moved."""
+        if self._order.changed is not None and not self._has_swapped:
+            return
+        db, wanted = self._db, set(root_ids)
+        for drive in drives.away(db):
+            if (roots.id_around(db, drive.anchor) or roots.id_around(db, LIST_ROOT)) in wanted:
+                self._reporter.count("removed", drives.settle(db, drive, prune=self._order.prune))
+                if count := drives.count(db, drive):
+                    self._notice(drive, _about_drive(db, drive, count))
+
+    def _send_order(self) -> None:
         self._db.commit()  # The scanner compares with what is committed.
-        self._order, self._anchor = self._order._replace(root_ids=frozenset(root_ids)), b""
+        self._anchor = b""
         self._reporter.scan_began()
         self._scanner.send(self._order, patience=self._patience)
 
@@ -59,7 +77,7 @@ class Recorder:
             self._reporter.notify(f"{shown(self._anchor)} has not answered for {self._patience:g} s.")
         elif self._scanner.failures >= _FAILURES:
             raise cannot_start("the scanner", f"it {failure}")
-        self.start(self._order.root_ids)
+        self._send_order()
 
     def _heard(self, finding: object) -> None:
         db, count = self._db, self._reporter.count
@@ -106,6 +124,11 @@ class Recorder:
                             Command("forget", shown(folder)),
                         ),
                     )
+            case findings.Drive(anchor, identity):
+                drives.record(db, anchor, identity)
+            case findings.Swap(anchor, identity, leaving, returning):
+                drives.swap(db, anchor, identity, leaving, returning)
+                self._swaps.add(anchor)
             case findings.Mount(path, is_link):
                 roots.record_mount(db, path, is_link)
             case findings.NoLongerMount(path):
@@ -119,19 +142,27 @@ class Recorder:
                 )
             case findings.Dangling(path):
                 self._notice(finding, f"Skipped {shown(path)}: it is a link to nothing.")
+            case findings.Finished() if self._swaps:
+                self._scan_swapped()
             case findings.Finished():
                 self._finish(finding)
             case IndexerError():
                 raise finding
 
+    def _scan_swapped(self) -> None:
+        order, swaps, self._swaps, self._has_swapped = self._order, self._swaps, set(), True
+        changed = None if order.changed is None else order.changed | swaps
+        self._order = order._replace(swapped=order.swapped | swaps, changed=changed)
+        self._send_order()
+
     def _archive_listed(self, listed: findings.ArchiveListed) -> None:
         db, folder = self._db, listed.folder
-        file_id = files.id_of(db, folder, b"")
+        file_id = files.nameless_in(db, folder)
         if file_id and not listed.verdict:
             files.remove(db, [file_id])
         files.add(db, listed.root_id, folder, [(b"", *listed.stamp)] if listed.verdict else [])
         members.set_listing(db, folder, listed.listing)
-        if listed.verdict and (file_id := files.id_of(db, folder, b"")):
+        if listed.verdict and (file_id := files.nameless_in(db, folder)):
             quarantine.record(db, file_id, listed.verdict, decode.VERSION)
             self._reporter.quarantined(file_id, folder[:-1], listed.verdict)
 
@@ -182,3 +213,14 @@ class Recorder:
             self._notice_counts[type(finding)] += 1
             is_routine = isinstance(finding, findings.Dangling | findings.Finished)
             self._reporter.notify(text, is_routine=is_routine)
+
+
+def _about_drive(db: sqlite3.Connection, drive: drives.Drive, count: int) -> Message:
+    anchor, held = shown(drive.anchor), count_of(count, "file")
+    root = next((outer for outer in upwards(drive.anchor) if roots.is_root(db, outer)), None)
+    prune = Command("build", *([shown(root)] if root else ["--files-from", "LIST"]), "--prune")
+    if drives.differ(drive.identity, drives.identity_at(db, drive.anchor)):
+        cause = f"Another drive is at {anchor} now. The index keeps {held} of the earlier one as offline."
+        return Message(f"{cause} If that drive is gone for good: ", prune)
+    cause = f"None of what {anchor} held is left there, so the index keeps {held} as offline."
+    return Message(f"{cause} If that was deleted, and is not on another drive: ", prune)

@@ -1,7 +1,7 @@
 """The scanner process. It walks the folders, and streams how they differ from the index.
 
 A file is gone only if its folder was listed completely without it, while its anchor still showed
-photos. Otherwise it is offline, or left as it was.
+photos and the same drive. Otherwise it is offline, or left as it was.
 """
 
 import contextlib
@@ -19,6 +19,7 @@ from indexer.errors import IndexerError
 from indexer.indexing.scanner import findings
 from indexer.indexing.scanner.anchors import Aliases, Anchors
 from indexer.indexing.scanner.comparison import Comparison, FolderComparison, NamesComparison, fields_compared
+from indexer.indexing.scanner.drives import Drives
 from indexer.indexing.scanner.listing import OVERLAP, Latency, Page, list_folder, list_names, read_ahead
 from indexer.indexing.scanner.rules import LINKED_TWICE, Skipped
 from indexer.indexing.scanner.scope import Scope
@@ -54,6 +55,7 @@ class Scanner:
         }
         self.skipped_files, self.skipped_folders = Skipped(), Skipped()
         self._last_sign = (b"", 0.0)
+        self.drives = Drives(self)
 
     def run(self) -> findings.Finished:
         start = time.perf_counter()
@@ -62,7 +64,7 @@ class Scanner:
             for root in every:
                 if root.id in self.order.root_ids and (not self.scope or self.scope.touches(root.path)):
                     self._scan_root(root)
-            if LIST_ROOT in self.aliases.root_rules:
+            if LIST_ROOT in self.aliases.root_rules and not self.drives.has_swapped:  # Else in the next pass.
                 from indexer.indexing.scanner import other_roots
 
                 other_roots.scan_listed(self, every)
@@ -115,7 +117,7 @@ class RootWalk:
         self._scanner, self._aliases, self._send = scanner, scanner.aliases, scanner.send
         self._root, self._scope = root, scanner.scope
         self._rules = scanner.aliases.root_rules[root.path]
-        self._anchors = Anchors(scanner.db, scanner.send, root, scanner.order)
+        self._anchors = Anchors(scanner.db, scanner.send, root, scanner.order, scanner.drives)
         self._known_links = {path for path, is_link in self._anchors.unmet.items() if is_link}
         self._left_alone: set[bytes] = set()
         # Taken by name, each when the last is done, so that the same one of two links always wins.
@@ -146,6 +148,10 @@ class RootWalk:
             return None
         if not self._anchors.enter(path, is_link=is_link, is_mount_point=real in scanner.file_systems):
             return None
+        if not scanner.drives.is_in_place(self._root.id, path, real):
+            self._left_alone.add(path)
+            return None
+        self._anchors.pin(path, real)
         if is_root:
             self._send(findings.Online(self._root.id))
         return Place(path, real)

@@ -90,17 +90,6 @@ def build_through(prefix, *arguments, expect=0):
     return json.loads(done.stdout)
 
 
-@pytest.fixture
-def inside():
-    """What to put before a command to run it where mounts are the test's own."""
-    if not shutil.which("nsenter") or subprocess.run(["unshare", "-m", "true"]).returncode:
-        pytest.skip("needs permission to make a mount namespace")
-    command = ["unshare", "-m", "sh", "-c", "echo; exec cat"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        holder.stdout.readline()
-        yield ["nsenter", "-m", "-t", str(holder.pid)]
-
-
 def test_an_unmounted_drive_is_offline_and_a_deleted_folder_is_not(index, photos, tmp_path, inside):
     def shell(script):
         subprocess.run([*inside, "sh", "-ec", script, "sh", tmp_path / "drive", point], check=True)

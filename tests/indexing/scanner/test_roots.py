@@ -29,6 +29,7 @@ def work_for(count, base):
             os.symlink(base / "index", path[:-1]) if number % 2 else os.mkdir(path)
             files.add(db, 1, path, [(b"old.jpg", *stamp_of(base.stat()))])
             if not number % 2:
+                open(path + b"old.jpg", "w").close()
                 open(path + b"new.jpg", "w").close()
         db.set_progress_handler(tick, 1)
         sys.setprofile(tick)
