@@ -158,6 +158,22 @@ def times_blocked() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
 
 
+def seconds_without_a_core() -> float:
+    """How long this process's main thread has been ready to run and had to wait. Only Linux tells."""
+    descriptor = _schedule_file(os.getpid())
+    if sys.platform == "win32" or descriptor is None:
+        return 0.0
+    return int(os.pread(descriptor, 128, 0).split()[1]) / 1e9
+
+
+@functools.cache
+def _schedule_file(pid: int) -> int | None:
+    """Kept open, since it is read for each photo."""
+    with contextlib.suppress(OSError):
+        return os.open(f"/proc/{pid}/schedstat", os.O_RDONLY) if LINUX else None
+    return None
+
+
 # Any process's memory and time; 0 once it is gone
 
 

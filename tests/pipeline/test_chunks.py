@@ -1,7 +1,12 @@
 """The decisions behind chunks: their size, who is suspected, and which contents are asked about."""
 
+import contextlib
+import os
 import random
+import subprocess
+import sys
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -41,3 +46,22 @@ def test_known_content_is_never_taken_for_new_and_new_content_is_seldom_asked_ab
     assert not any(map(contents.add, stored[::10]))
     assert sum(map(contents.add, new)) > 0.999 * len(new)
     assert not any(map(contents.add, new))
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="only Linux tells the wait for a core")
+def test_waiting_for_a_core_is_not_taken_for_slow_storage():
+    on_one_core = f"import os, time; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])\n"
+    reading = """from indexer.pipeline.decoders.chunks import _Clock
+clock, began = _Clock(), time.thread_time()
+time.sleep(0.01)
+while time.thread_time() < began + 0.1: pass
+print(clock.blocked(), clock.elapsed())"""
+    with contextlib.ExitStack() as stack:
+        for _ in range(3):
+            rival = stack.enter_context(
+                subprocess.Popen([sys.executable, "-c", on_one_core + "while 1: pass"])
+            )
+            stack.callback(rival.kill)
+        printed = subprocess.check_output([sys.executable, "-c", on_one_core + reading])
+    blocked, elapsed = map(float, printed.split())
+    assert 0.005 < blocked < (elapsed - 0.1) / 2

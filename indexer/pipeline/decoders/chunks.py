@@ -302,11 +302,11 @@ _reader: _Reader  # One in each decoder, from `Start` on.
 
 
 class _Clock:
-    """Tells time spent waiting for storage from time spent working."""
+    """Tells time spent waiting for storage from time spent working, or waiting for a core."""
 
     def __init__(self) -> None:
         self._start = time.perf_counter()
-        self._idle, self._times_blocked = self._start - time.thread_time(), platform.times_blocked()
+        self._asleep, self._times_blocked = _seconds_asleep(), platform.times_blocked()
 
     def restart(self) -> None:
         """Only `elapsed`."""
@@ -318,7 +318,11 @@ class _Clock:
     def blocked(self) -> float:
         if platform.times_blocked() == self._times_blocked:
             return 0.0
-        return time.perf_counter() - time.thread_time() - self._idle
+        return max(0.0, _seconds_asleep() - self._asleep)
+
+
+def _seconds_asleep() -> float:
+    return time.perf_counter() - time.thread_time() - platform.seconds_without_a_core()
 
 
 def _described(picture: decode.Picture) -> str:
