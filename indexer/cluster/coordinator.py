@@ -15,6 +15,7 @@ from indexer.indexing.request import Request
 from indexer.models import Model
 from indexer.pipeline.executor import (
     Deferred,
+    Died,
     Encoded,
     Event,
     Executor,
@@ -26,6 +27,7 @@ from indexer.pipeline.executor import (
     Notice,
     Orders,
     Playing,
+    Question,
     Report,
     Setup,
     Spent,
@@ -46,7 +48,7 @@ class Cluster:
         self._ordinary: deque[Job] = deque()
         self._suspects: deque[Job] = deque()
         self._events: list[Event] = []
-        self._questions: dict[int, tuple[Node, Hashed | Trying]] = {}
+        self._questions: dict[int, tuple[Node, Question]] = {}
         self._tickets = itertools.count()
         self._watched = -TURN_SECONDS
         connection.mailbox.wake(loop)
@@ -134,7 +136,7 @@ class Cluster:
         node.limit, encoded = report.limit, []
         for event in report.events:
             match event:
-                case Hashed() | Trying():
+                case Hashed() | Trying() | Died():
                     self._ask(node, event)
                 case Notice(text):
                     self._notify(f"Node {node.member.name}: {text}")
@@ -153,12 +155,14 @@ class Cluster:
                 if other is not node:
                     other.known.append(digests)
 
-    def _ask(self, node: Node, question: Hashed | Trying) -> None:
+    def _ask(self, node: Node, question: Question) -> None:
         if question.job_id not in node.jobs and question.job_id != node.on_trial:
             node.unsent.answers.append((question.ticket, False))
             return
-        if isinstance(question, Trying):
-            node.on_trial = question.job_id if question.begins else None
+        if isinstance(question, Trying) and question.begins:
+            node.on_trial = question.job_id
+        elif not isinstance(question, Hashed) and question.job_id == node.on_trial:
+            node.on_trial = None
         self._questions[ticket := next(self._tickets)] = (node, question)
         self._events.append(question._replace(ticket=ticket))
 

@@ -76,6 +76,7 @@ class Chaos:
         self.libraries_finished = self.most_files_lost = 0
         self.most_seconds_lost = self.slowest_stop = 0.0
         self._committed = set()
+        self._ending, self._deaths_in_a_row, self.most_deaths = None, 0, 0
 
     def strike(self, run):
         """Returns the target if it was hit."""
@@ -119,6 +120,8 @@ class Chaos:
             struck = time.monotonic()
             if target := self.strike(run):
                 self.kills[target] += 1
+                if target.startswith("decoder"):  # If it was a control's, that clears the suspect.
+                    self._deaths_in_a_row = 0
             if target in WHOLE_RUN:
                 break
         ended = run.wait()
@@ -159,8 +162,9 @@ class Chaos:
                 if process.is_running():
                     os.killpg(process.pid, signal.SIGKILL)
 
-        if process not in self._runs_ended_later:
-            self._runs_ended_later.add(process)
+        if process != self._ending:
+            self._ending, self._deaths_in_a_row = process, self._deaths_in_a_row + 1
+            self.most_deaths = max(self.most_deaths, self._deaths_in_a_row)
             threading.Timer(self.random.uniform(0, 2.5), end).start()
 
     def one_library(self, kills_wanted):
@@ -169,14 +173,14 @@ class Chaos:
             kill_tree,
             self._end_later,
         ]
-        self._runs_ended_later = set()
         paths = self.random.sample(self.library.paths, len(strikes))
         with contextlib.ExitStack() as stack:
             poisons = [stack.enter_context(Poison(*pair)) for pair in zip(paths, strikes, strict=True)]
             while not self.one_run(kills_wanted):
                 pass
         assert all(poison.fired for poison in poisons)
-        assert len(self._runs_ended_later) <= 3, "a file that kills its decoder cost more than three runs"
+        assert self.most_deaths <= 3, "a file that kills its decoder cost more than three runs"
+        self._deaths_in_a_row = 0
         assert {entry.path for entry in Index(self.command.index).quarantine_list()} == set(paths)
         self.library.assert_complete(self.command.index, but=paths)
         self.libraries_finished += 1
@@ -202,6 +206,7 @@ def main():
     print(f"Seed {arguments.seed}: {dict(chaos.kills)}.")
     print("No committed vector was lost or misplaced, and exactly the culprits were quarantined.")
     print(f"Most work lost to a kill: {chaos.most_seconds_lost:.2f} s; {chaos.most_files_lost} files.")
+    print(f"Most runs lost to a file whose decoder's death ends the run later: {chaos.most_deaths}.")
     print(f"Slowest stop after Ctrl-C: {chaos.slowest_stop:.2f} s.")
     assert chaos.most_seconds_lost <= 2 and chaos.slowest_stop <= 2
 
