@@ -14,6 +14,7 @@ from indexer.results import Kind
 from indexer.search.query import Term, several
 from indexer.store import catalogue, places, roots, unfinished
 from indexer.store.conditions import Asked, Circle, Filters
+from indexer.units import count_of
 
 KINDS = get_args(Kind)
 LONGEST, MOST_WORDS, MOST_VALUES = 1000, 50, 100
@@ -23,7 +24,6 @@ _NEAR = re.compile(
     rf"\(?{_NUMBER}°?\s*([NS]?)[\s,;]+{_NUMBER}°?\s*([EW]?)(?:[\s,;]+{_NUMBER}\s*(?:km)?)?\)?", re.IGNORECASE
 )
 _MINUTES = re.compile(r"""([0-9]+)°\s*([0-9]+(?:\.[0-9]+)?)['′’]\s*(?:([0-9]+(?:\.[0-9]+)?)["″”])?""")
-UNREAD = unfinished.FACTS
 _NO_TEXTS = Message(
     "Only titles and captions were searched. To read the words in pictures too: ", Command("build", "--ocr")
 )
@@ -134,6 +134,8 @@ def notices(db: sqlite3.Connection, wanted: Filters) -> Iterator[str]:
         yield Message(f"No photo is known to be from {names}. To list the places: ", Command("facets"))
     if asked.text:
         yield from unfinished.of_words(db)
+        if failed := catalogue.failed_texts(db):
+            yield f"The words in {count_of(failed, 'picture')} could not be read, and were not searched."
         yield from _without_ocr(db, wanted.folders)
 
 

@@ -16,7 +16,7 @@ from indexer.search import asking, batches, blas, filters, hits, language, match
 from indexer.search.embedder import Embedder, Known, ModelReplacedError, unknown_file
 from indexer.search.query import Term, milliseconds
 from indexer.search.stacks import Stacks
-from indexer.store import database, lookup, models, segments, videos
+from indexer.store import database, lookup, models, segments, unfinished, videos
 from indexer.store.conditions import Filters
 from indexer.store.models import StoredModel
 from indexer.store.selection import Selection
@@ -28,7 +28,6 @@ _SPARE_MOMENTS = 256  # A video's moments score alike, and a ranking that is too
 _NOTHING_YET = Message(
     "No photo is in the index yet. Add some, or finish a build, with: ", Command("build", "FOLDER")
 )
-_PENDING = Message("Some files are not indexed yet.", " To see how many: ", Command("status"))
 _DAMAGED = Message("A damaged segment slowed this search. Rebuild it with: ", Command("check", "--repair"))
 
 
@@ -114,8 +113,7 @@ class Searcher:
                         verdicts, moments = judge(db, contents), ranked.vector_ids
                         found.append(describe(scores, matches=verdicts, stacked=stacked, vector_ids=moments))
                         unreadable += ranked.unreadable
-                    if lookup.any_pending(db) and not models.get(db, "target"):
-                        notices.append(_PENDING)
+                    notices += unfinished.of_files(db)
                     if len(queries) == 1:
                         notices += asking.hints(db, queries[0], given.asked)
                 if texts := [term.value for terms in queries[some] for term in terms if term.kind == "text"]:
@@ -152,8 +150,7 @@ class Searcher:
             contents, stacked = _page(db, model, first, page, stack)
             scores = dict.fromkeys(contents, 0.0)
             verdicts = None if given.is_empty else dict.fromkeys(scores, True)
-            if by_date and lookup.any_pending(db) and not models.get(db, "target"):
-                notices.append(_PENDING)
+            notices += unfinished.of_files(db)
             return self._hits(hits.describe(db, scores, wanted, matches=verdicts, stacked=stacked), notices)
 
     def stack(self, file_id: int) -> Hits:

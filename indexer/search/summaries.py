@@ -12,8 +12,8 @@ from indexer.errors import Command, Message, PathError
 from indexer.facts.pairing import may_be_sidecar
 from indexer.paths import as_path, split
 from indexer.results import Facet, Facets, FileReport
-from indexer.search import asking, filters, hits
-from indexer.store import catalogue, lookup, videos
+from indexer.search import filters, hits
+from indexer.store import catalogue, lookup, unfinished, videos
 from indexer.store.quarantine import as_message
 from indexer.store.selection import Selection
 
@@ -70,8 +70,7 @@ def report(db: sqlite3.Connection, file_id: int, stored_path: bytes) -> FileRepo
 
 def facets(db: sqlite3.Connection, given: filters.Given, top: int) -> Facets:
     wanted, notices = filters.resolve(db, given)
-    if asking.UNREAD not in notices and catalogue.are_unread(db):
-        notices.append(asking.UNREAD)
+    notices = list(dict.fromkeys([*unfinished.of_files(db), *unfinished.of_facts(db), *notices]))
     places, cameras, tags, years, kinds = (Counter[str]() for _ in range(5))
     counts = catalogue.counted(Selection(db, 0, wanted))
     for copies, count in counts.items():

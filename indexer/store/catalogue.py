@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from indexer.facts import words
 from indexer.facts.record import Facts
-from indexer.store import conditions, database, facts, jobs, places
+from indexer.store import conditions, database, places
 from indexer.store.selection import Selection
 
 _WITH_PLACE = "LEFT JOIN cells ON cells.id = cell LEFT JOIN places ON places.id = place_id"
@@ -146,13 +146,9 @@ def names_with(db: sqlite3.Connection, text: str) -> Iterator[bytes]:
         yield from (name for (name,) in db.execute(query, (conditions.all_of(wanted), _NAMES_TRIED)))
 
 
-def are_unread(db: sqlite3.Connection) -> bool:
-    """Whether any indexed file's facts are still to be read, or its place to be looked up."""
-    if not (database.has_facts(db) and jobs.note(db, facts.FACTS_VERSION)):
-        return True
-    query = """SELECT 1 FROM jobs WHERE kind = 'facts' AND state = 'pending'
-               UNION ALL SELECT 1 FROM cells WHERE place_id IS NULL"""
-    return bool(db.execute(query).fetchone())
+def failed_texts(db: sqlite3.Connection) -> int:
+    query = "SELECT count(*) FROM texts WHERE text IS NULL AND content_id IN (SELECT content_id FROM files)"
+    return int(db.execute(query).fetchone()[0])
 
 
 def has_texts(db: sqlite3.Connection) -> bool:

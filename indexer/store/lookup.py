@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from indexer.paths import LARGEST_INTEGER, SEPARATOR, span, split
@@ -84,10 +85,6 @@ def offline_file(db: sqlite3.Connection, folder: bytes, name: bytes) -> int | No
     return row[0] if row else None
 
 
-def any_pending(db: sqlite3.Connection) -> bool:
-    return bool(db.execute("SELECT 1 FROM encode_jobs").fetchone())
-
-
 def pending_in_a_switch(db: sqlite3.Connection) -> set[int]:
     """Files that count as settled, though a scan may have found them changed."""
     query = "SELECT file_id FROM models CROSS JOIN encode_jobs WHERE role = 'target'"
@@ -144,8 +141,11 @@ def exported(
     query = f"""SELECT {columns} FROM folders CROSS JOIN files ON folder_id = folders.id
                 CROSS JOIN vectors ON vectors.content_id = files.content_id AND model_id = :model {contents}
                 WHERE path >= :first AND path < :end AND {_SETTLED} AND {tests} ORDER BY {order}"""
-    for start, end in map(span, folders) if folders else [(b"", b"\xff")]:
-        yield from db.execute(query, conditions.values | {"model": model_id, "first": start, "end": end})
+    # Not `yield from`: dropped half read, that would close its cursor after the database, and complain.
+    return chain.from_iterable(
+        db.execute(query, conditions.values | {"model": model_id, "first": start, "end": end})
+        for start, end in (map(span, folders) if folders else [(b"", b"\xff")])
+    )
 
 
 def sketches(db: sqlite3.Connection, model_id: int) -> Iterator[tuple[int, bytes, str | None]]:

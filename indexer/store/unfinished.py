@@ -10,7 +10,7 @@ from indexer.units import count_of
 
 _TO_FINISH = Message("If no build is running, finish with: ", Command("build"))
 _PENDING = Message("Some files are not indexed yet.", " To see how many: ", Command("status"))
-FACTS = Message("The facts of some photos are not read yet, so filters may miss them. ", _TO_FINISH)
+_FACTS = Message("The facts of some photos are not read yet, so filters may miss them. ", _TO_FINISH)
 _BEGUN = "begun:"  # With a root's id, a note. Until it goes, the job table may lack some of that root's work.
 
 
@@ -52,12 +52,12 @@ def of_scans(db: sqlite3.Connection) -> list[str]:
 def of_facts(db: sqlite3.Connection) -> list[str]:
     """Of an earlier release's files, of changed sidecars, and places that are still to be looked up."""
     if not (database.has_facts(db) and jobs.note(db, facts.FACTS_VERSION)):
-        return [FACTS] if db.execute("SELECT 1 FROM contents").fetchone() else []
+        return [_FACTS] if db.execute("SELECT 1 FROM contents").fetchone() else []
     query = f"""{_jobs_of("facts")}
                UNION ALL SELECT 1 FROM sidecars INDEXED BY sidecars_unread CROSS JOIN files ON id = file_id
                          WHERE stamp IS NOT read_stamp AND content_id IS NOT NULL
                UNION ALL SELECT 1 FROM cells WHERE place_id IS NULL"""
-    return [FACTS] if db.execute(query).fetchone() else []
+    return [_FACTS] if db.execute(query).fetchone() else []
 
 
 def of_words(db: sqlite3.Connection) -> list[str]:

@@ -36,14 +36,19 @@ class Parameters:
         return [value.decode(errors="replace") for key, value in self._pairs if key == name]
 
     def text(self, name: str) -> str | None:
-        return next(iter(self.texts(name)), None)
+        return None if (value := self._only(name)) is None else value.decode(errors="replace")
+
+    def _only(self, name: str) -> bytes | None:
+        if len(values := {value for key, value in self._pairs if key == name}) > 1:
+            raise UsageError(f"'{name}' was given more than once, and takes one value. Give it once.")
+        return next(iter(values), None)
 
     def listed(self, name: str) -> list[str]:
         """Values with commas between them, in one part or in several."""
         return [value for text in self.texts(name) for value in text.split(",")]
 
     def path(self, name: str) -> str | None:
-        value = next((value for key, value in self._pairs if key == name), None)
+        value = self._only(name)
         if value and b"\0" in value:
             raise UsageError("A folder's name cannot hold a NUL character. Choose a folder from the list.")
         return None if value is None else os.fsdecode(value)

@@ -42,6 +42,9 @@ def test_words_are_read_after_the_vectors_and_no_failure_costs_a_photo(run, phot
     assert {hit["path"], *hit["copies"]} == {str(sign), str(photos / "sign copy.jpg")}
     assert index.show(long).text.split() == numbers  # Each once, though the pieces overlap.
     assert [index.show(path).text for path in (killer, plain, crasher)] == ["Harbour", "", None]
+    assert index.search(text_="meadow").notices == (
+        "The words in 1 picture could not be read, and were not searched.",
+    )
     assert index.search(text_="zipped")[0].path == photos / "a.zip" / "b.png"
 
 

@@ -208,3 +208,24 @@ def test_no_path_is_offered_for_deleting_once_the_best_copy_has_gone(page, photo
         expect(page.get_by_role("alert")).to_contain_text("Nothing to copy")
         built()
         expect(page.get_by_text("No duplicates.")).to_be_visible()
+
+
+def test_several_kinds_in_the_address_mean_any_and_each_has_its_chip(page, album_site):
+    raws, videos = (set(album_site.refs(kind=kind)) for kind in ("raw", "video"))
+    assert raws and videos and set(album_site.refs(kind=["raw", "video"])) == raws | videos
+    assert "more than once" in album_site.window(name=["best", "pair"], expect=400)["message"]
+    page.goto(f"{album_site.address}?kind=raw&kind=video&unstack=1")
+    expect(page.locator("#facts button")).to_have_text(["Kind: RAW files", "Kind: Videos"])
+    expect(page.locator(".tile")).to_have_count(len(raws | videos))
+    page.get_by_label("Remove Kind: RAW files").click()
+    expect(page.locator(".tile")).to_have_count(len(videos))
+    expect(page.locator("select[name=kind]")).to_have_value("video")
+
+
+def test_the_list_of_duplicates_says_what_is_pending(page, photos, built):
+    (photos / "copy.jpg").write_bytes(write_photo(photos / "a.jpg", 1).read_bytes())
+    (index := built()).quarantine_add(photos / "copy.jpg")
+    index.quarantine_release(photos / "copy.jpg")
+    with served(index) as site:
+        page.goto(f"{site.address}?view=duplicates")
+        expect(page.locator("#duplicates .note")).to_contain_text("This leaves out 1 pending file.")

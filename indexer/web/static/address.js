@@ -40,7 +40,7 @@ export function queryString(values, keys = Object.keys(values)) {
 export function current() {
   const state = {};
   for (const [key, value] of location.search.slice(1).split("&").map((part) => part.split(/=(.*)/))) {
-    if (value && KEYS.includes(key)) state[key] = REPEATABLE.includes(key) ? [...(state.tag ?? []), decode(value)] : decode(value);
+    if (value && KEYS.includes(key)) state[key] = REPEATABLE.includes(key) ? [...(state[key] ?? []), decode(value)] : decode(value);
   }
   return state;
 }
