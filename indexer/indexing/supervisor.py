@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import filterfalse
 from typing import NoReturn, Protocol
 
-from indexer.errors import Command, IndexerError, Message, PathError
+from indexer.errors import Command, IndexerError, Message, PathError, StoppedError
 from indexer.indexing import journal, recovery
 from indexer.indexing.checkpointer import Checkpointer
 from indexer.indexing.claims import Claims
@@ -26,6 +26,7 @@ from indexer.results import BuildReport
 from indexer.store import facts, files, jobs, models, roots, status, vectors
 from indexer.store.writer import Writer, open_writer
 from indexer.units import count_of, format_size
+from indexer.workers import platform
 from indexer.workers.channel import Channel
 from indexer.workers.loop import TURN_SECONDS, Loop
 from indexer.workers.worker import serve
@@ -89,6 +90,7 @@ class Supervisor:
         self._committed = self._reported = self._checkpointed = 0.0
 
     def run(self) -> BuildReport:
+        oom_kills = platform.oom_kills()
         try:
             self._claims.take_suspects(self._startup.resume())
             self._checkpointer.verify()
@@ -96,8 +98,11 @@ class Supervisor:
                 self._reporter.notify("Some files are still being written. The next build will index them.")
             self._follow_up()
             self._commit()  # Before the scoreboard goes.
-        except IndexerError:
+        except IndexerError as error:
             with contextlib.suppress(sqlite3.Error):  # On a full disk, the next run does this instead.
+                # systemd answers an OOM kill with SIGTERM, which can come before the decoder is seen to die.
+                if isinstance(error, StoppedError) and platform.oom_kills() > oom_kills:
+                    recovery.suspect_open_files(self._db, self._request.index, self._claims.in_hand)
                 jobs.put_back(self._db, self._claims.in_hand)
                 self._db.commit()
             raise

@@ -85,6 +85,24 @@ def test_a_killer_costs_three_deaths_however_long_after_its_decoder_the_run_is_e
     library.assert_complete(run.index, but=[killer.path])
 
 
+def test_a_killer_costs_three_deaths_where_systemd_answers_each_oom_kill_with_sigterm(run, library, sabotage):
+    """A large process takes a while to die, so the signal comes first."""
+    events = sabotage.folder / "memory.events"
+    events.write_text("oom_kill 0\n")
+
+    def oom_kill(pid):
+        events.write_text(f"oom_kill {killer.fired}\n")
+        os.killpg(os.getpgid(pid), signal.SIGTERM)
+
+    env = sabotage.env(system_files=sabotage.system_files(mount_type="cgroup2", mount_point=sabotage.folder))
+    with Poison(library.paths[40], oom_kill) as killer:
+        for _ in range(3):
+            run("build", library.folder, "--workers", 1, env=env, expect=143)
+        run("build", library.folder, env=env)
+    assert killer.fired == 3
+    library.assert_complete(run.index, but=[killer.path])
+
+
 def remove(board):
     board.unlink()
 
