@@ -4,5 +4,5 @@
     coordinator, roster ─ connection, link ═══ Dask ═══ actor → node (a process with a `Pipeline`)
     (its loop)            (a thread)
 
-Only `connection` imports Dask.
+Only `connection` and `actor` import Dask.
 """

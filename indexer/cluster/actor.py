@@ -6,17 +6,50 @@ Arguments and results are pickles, because Dask would take a list apart and pack
 import asyncio
 import contextlib
 import pickle
+import threading
 import weakref
+from collections.abc import Callable
+from typing import NamedTuple
 
 from indexer.cluster import landmarks
 from indexer.cluster.messages import Died, Released, Unfit
 from indexer.workers.worker import Worker, cannot_start
 
 _POLL_SECONDS = 1
+_in_use: dict[str, threading.Event] = {}  # By each relay's name. Set when the relay is done.
+
+
+class Occupation(NamedTuple):
+    """Unpickling it is a task that lasts as long as the relay of this name, and takes none of Dask's threads.
+
+    Dask counts a worker that has only actors as idle, and an adaptive cluster would retire it.
+    """
+
+    name: str
+
+    def __reduce__(self) -> tuple[Callable[[str], None], tuple[str]]:
+        return _occupy, (self.name,)
+
+
+def _occupy(name: str) -> None:
+    from distributed import secede
+
+    secede()
+    if done := _in_use.get(name):
+        done.wait()
+
+
+def _release(name: str) -> None:
+    if done := _in_use.pop(name, None):
+        done.set()
 
 
 class Relay:
     """Dask drops it when the coordinator's connection ends, and the node's process ends with it."""
+
+    async def take_name(self, name: str) -> None:
+        _in_use[name] = threading.Event()
+        self._release = weakref.finalize(self, _release, name)
 
     async def look(self, paths: bytes) -> bytes:
         return pickle.dumps(await asyncio.to_thread(landmarks.look, pickle.loads(paths)))
@@ -38,6 +71,7 @@ class Relay:
         return pickle.dumps(await self._process.receive())
 
     async def stop(self) -> None:
+        self._release()
         self._process.end()
 
 

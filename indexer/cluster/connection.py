@@ -20,6 +20,9 @@ _CONNECT_SECONDS = 5  # Dask's own default is half a minute of retrying a closed
 _LEAST_PATIENCE = 11  # Seconds. Below it, Dask fails every connection.
 _ROLL_SECONDS = 0.5
 _CLOSE_SECONDS = 0.7
+# No worker has this, so a task that needs it waits for as long as the build is connected. The scheduler is
+# then not idle, also while the build only scans, and an adaptive cluster that has no worker starts one.
+_NOWHERE = {"indexer-build": 1}
 
 
 class Roll(NamedTuple):
@@ -43,6 +46,8 @@ class Connection:
         self.address = address.removesuffix("/")
         self.mailbox = Mailbox[Roll | Said | ClusterError]()
         self.patience = 0.0  # Dask's own limit on a silent peer, known once connected.
+        self.is_managed = False  # By one of Dask's cluster managers, which may start workers on demand.
+        self._demand: Any = None
         self._connected: Future[None] = Future()
         self._links: dict[Link, Future[None]] = {}
         self._loop = asyncio.new_event_loop()
@@ -117,9 +122,11 @@ class Connection:
             chosen = dask.config.get("distributed.comm.timeouts.connect", _CONNECT_SECONDS)
             timeout = _CONNECT_SECONDS if chosen == "30s" else parse_timedelta(chosen)
             async with asyncio.timeout(timeout + 1):  # Dask waits for ever for a silent port's greeting.
-                return await Client(
+                client = await Client(
                     self.address, asynchronous=True, name="indexer", timeout=timeout, direct_to_workers=True
                 )
+                self.is_managed = bool(await client.get_metadata("cluster-manager-info", None))
+                return client
         except Exception as error:
             raise ClusterError(
                 f"Cannot reach a Dask scheduler at {self.address} ({_cause_of(error)}). "
@@ -130,6 +137,8 @@ class Connection:
         client, members = self._client, dict[str, Member]()
         first_stream = client.scheduler_comm  # A client that has reconnected has lost its actors.
         while client.scheduler_comm is first_stream and client.status == "running":
+            if self._demand is None or self._demand.done():  # Dask can be set to give such a task up.
+                self._demand = client.submit(int, pure=False, resources=_NOWHERE)
             if (await client.nthreads()).keys() != members.keys():
                 members = _members((await client.scheduler.identity())["workers"])
             self.mailbox.put(Roll(members))

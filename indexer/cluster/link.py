@@ -9,7 +9,7 @@ from typing import Any
 
 import indexer
 from indexer.cluster import landmarks
-from indexer.cluster.actor import Relay
+from indexer.cluster.actor import Occupation, Relay
 from indexer.cluster.messages import Build, Died, Member, Message, Unfit
 from indexer.encode.failures import summary
 from indexer.paths import SEPARATOR, is_url, shown, split
@@ -35,6 +35,7 @@ class Link:
         self._client, self._loop, self._member, self._post = client, loop, member, post
         self._outbox: asyncio.Queue[Orders] = asyncio.Queue()
         self._relay: Any = None
+        self._occupation: Any = None
         self._places_seen: set[int | bytes] = set()
         self._paths: dict[int, bytes] = {}
         self._closing = asyncio.Event()
@@ -52,7 +53,7 @@ class Link:
         serving.cancel()
         with contextlib.suppress(Exception):  # If this does not arrive, the lease runs out.
             await asyncio.wait_for(self._relay.stop(), _FAREWELL_SECONDS)
-        self._relay = None
+        self._relay = self._occupation = None
 
     async def _serve(self, build: Build, samples: dict[int, bytes], lease: float) -> None:
         try:
@@ -93,6 +94,10 @@ class Link:
         except OSError:
             await self._check_version()
             client.direct_to_workers = False  # The worker lives, and only its scheduler can reach it.
+        await self._relay.take_name(name := str(self._placement.key))
+        self._occupation = client.submit(
+            pickle.loads, pickle.dumps(Occupation(name)), pure=False, workers=[self._member.address]
+        )
 
     async def _give(self) -> None:
         while True:

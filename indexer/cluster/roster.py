@@ -13,6 +13,7 @@ from indexer.units import count_of
 from indexer.workers.loop import Loop
 
 _FIRST_WORKER_SECONDS = 10
+_MANAGED_SECONDS = 600  # For a worker that is started on demand, as through a job queue.
 _START_SECONDS = 60
 _STRAGGLER_SECONDS = 2  # How long the first node waits for the checks of the others.
 _STRIKES = 4  # Deaths in a row, with no file finished or on trial, before a node is left out.
@@ -146,7 +147,9 @@ class Roster:
 
     def _wait_for_a_node(self) -> None:
         """A worker that died may be restarted, and the first may still be starting."""
-        if self._deaths.total():
+        if self._connection.is_managed and not self._left_out:
+            wait: float = _MANAGED_SECONDS
+        elif self._deaths.total():
             wait = self._connection.patience
         else:
             wait = 0 if self._left_out else _FIRST_WORKER_SECONDS

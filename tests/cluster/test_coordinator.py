@@ -46,7 +46,7 @@ class Line:
 class Stage:
     """Stands in for the connection and the supervisor. Workers are named HOST:NUMBER."""
 
-    address, patience, lost = "tcp://scheduler:1", 30, Connection.lost
+    address, patience, is_managed, lost = "tcp://scheduler:1", 30, False, Connection.lost
 
     def __init__(self, *workers, jobs=(), limit=4):
         self.news, self.lines, self.events, self.known = deque(), {}, [], set()
