@@ -306,6 +306,9 @@ class DuplicateFile:
     width: int
     height: int
     taken: datetime | None  # The camera's local time, if the file gives it.
+    id: int = 0  # As a hit has.
+    extras: tuple[str, ...] = ()  # What it has that the best copy lacks, such as "keywords".
+    held: str | None = None  # Why it is not spare, as words that follow its path. None for the best copy too.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -315,8 +318,8 @@ class DuplicateGroup:
     offline: tuple[Path, ...]  # Those of `paths` that were out of reach when a build last looked.
     files: tuple[DuplicateFile, ...] = ()  # One for each of `paths`.
     unread: tuple[Path, ...] = ()  # Near copies judged by the index alone: offline, changed or gone.
-    spare: tuple[Path, ...] = ()  # The lesser copies whose deletion loses nothing.
-    freed: int = 0  # Bytes, if all but the best copy were deleted.
+    spare: tuple[Path, ...] = ()  # Identical to a file that is kept, with nothing of their own beside them.
+    freed: int = 0  # Bytes, if the spare files were deleted.
 
 
 @dataclass(frozen=True, kw_only=True)

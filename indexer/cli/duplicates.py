@@ -10,7 +10,6 @@ import typer
 import indexer
 from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder, check_one_format
-from indexer.errors import Command
 from indexer.units import MB, count_of, format_size
 
 
@@ -31,10 +30,10 @@ def duplicates(
         str | None, typer.Option(metavar="OUT.jpg", help="Also write the groups as a contact sheet.")
     ] = None,
     only_paths: Annotated[
-        bool, typer.Option("--paths", help="Print only the lesser copies, one a line.")
+        bool, typer.Option("--paths", help="Print only the spare copies, one a line.")
     ] = False,
     null_separated: Annotated[
-        bool, typer.Option("-0", help="Print only the lesser copies, each ended by NUL, for xargs -0.")
+        bool, typer.Option("-0", help="Print only the spare copies, each ended by NUL, for xargs -0.")
     ] = False,
     index: IndexFolder = None,
     as_json: AsJson = False,
@@ -65,15 +64,13 @@ def _show_spare(groups: list[indexer.DuplicateGroup], null_separated: bool) -> N
     # Read line by line, such a name would become two others.
     broken = set() if null_separated else {path for path in spare if len(str(path).splitlines()) > 1}
     output.show_paths((path for path in spare if path not in broken), null_separated=null_separated)
-    if broken:
-        output.notice(f"Left out {count_of(len(broken), 'file')} with a line break in its path. Use -0.")
-    if held := sum(len(group.paths) - 1 for group in groups) - len(spare):
-        output.notice(
-            f"Held back {count_of(held, 'file')}, whose deletion could lose something: layers, a sidecar's "
-            "edits, half of a pair or a link's target. Or the best copy is a link, in an archive, perhaps "
-            "the same file, or not as it was indexed. To bring the index up to date: ",
-            Command("build"),
-        )
+    for file in (file for group in groups for file in group.files):
+        if reason := "has a line break in its path. Use -0" if file.path in broken else file.held:
+            output.notice(f"Not listed: {file.path} {reason}.{_has(file, ' It has {}.')}")
+
+
+def _has(file: indexer.DuplicateFile, sentence: str) -> str:
+    return sentence.format(", ".join(file.extras)) if file.extras else ""
 
 
 def _about_the_sheet(name: str, groups: list[indexer.DuplicateGroup]) -> str:
@@ -89,16 +86,21 @@ def _about_the_sheet(name: str, groups: list[indexer.DuplicateGroup]) -> str:
 def _show_groups(groups: list[indexer.DuplicateGroup]) -> None:
     for group in groups:
         heading = f"{len(group.paths):,} {'identical files' if group.exact else 'versions, best first'}"
-        marks = dict.fromkeys(group.unread, "(changed, gone or unreadable)")
-        marks |= dict.fromkeys(group.offline, "(offline)")
+        marks = _marks(group)
         lines = "".join(_duplicate_line(file, marks.get(file.path)) for file in group.files)
         output.write(sys.stdout, f"{output.dim(heading)}\n{lines}\n")
-    lesser, freed = sum(len(group.paths) - 1 for group in groups), sum(group.freed for group in groups)
-    summary = (
-        f"{count_of(len(groups), 'group')}, with {count_of(lesser, 'file')} beside the best copies. "
-        f"Deleting those would free {format_size(freed) if freed >= 10 * MB else _kilobytes(freed)}."
-    )
-    output.notice(summary if groups else "There are no duplicates.")
+    spare, freed = sum(len(group.spare) for group in groups), sum(group.freed for group in groups)
+    summary = "No file is spare."
+    if spare:
+        size = format_size(freed) if freed >= 10 * MB else _kilobytes(freed)
+        summary = f"Deleting the {count_of(spare, 'spare file')} would free {size}."
+    output.notice(f"{count_of(len(groups), 'group')}. {summary}" if groups else "There are no duplicates.")
+
+
+def _marks(group: indexer.DuplicateGroup) -> dict[Path, str]:
+    marks = {file.path: _has(file, "(has {})") or f"({file.held})" for file in group.files if file.held}
+    marks |= dict.fromkeys(group.unread, "(changed, gone or unreadable)")
+    return marks | dict.fromkeys(group.offline, "(offline)") | dict.fromkeys(group.spare, "(spare)")
 
 
 def _show_shared(pairs: indexer.Found[indexer.SharedPair], as_json: bool) -> None:

@@ -13,20 +13,21 @@ import functools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from indexer.decode.client import Decoders
 from indexer.decode.decoder import Needs
-from indexer.duplicates import spare, versions
+from indexer.duplicates import extras, spare, versions
 from indexer.duplicates.sketches import Floats, Places, Sketches, clearly_nearest, differ_in_a_spot
 from indexer.duplicates.versions import Version, are_other_shots, may_be_two_originals
 from indexer.errors import PathError
-from indexer.paths import Stamp, as_path, native
+from indexer.paths import Stamp, as_path, native, shown
 from indexer.results import DuplicateFile, DuplicateGroup
 from indexer.search import blas, filters
 from indexer.store import database, lookup, members, models, shots
@@ -80,24 +81,35 @@ def find(
         candidates = [copies.pop(content) for content in sketches.ids]
         with contextlib.closing(_Reader(index, candidates)) as reader:
             grouper = _Grouper(sketches, reader, [vectors[content] for content in sketches.ids], min_score)
-            found = [
-                ([candidates[place] for place in places], reader.unread(places))
-                for places in grouper.groups(pairs)
-            ]
-    found += [([files], []) for files in copies.values()]
-    found = [(files, unread if len(files) > 1 else []) for files, unread in found if sum(map(len, files)) > 1]
-    spares = set()
-    for files, unread in found:
-        doubtful = [file for same in files for file in same if file.id in unsettled]
-        lesser = spare.of(files, unread + doubtful, linked)
-        spares |= {file.id for file in (spare.verified(files[0][0], lesser) if verify else lesser)}
-    spares = spare.in_whole_pairs(spares, partners)
-    return sorted((_described(*group, spares) for group in found), key=lambda group: group.paths)
+            groups = list(grouper.groups(pairs))
+            near = [places for places in groups if len(places) > 1]
+            found = [([candidates[place] for place in places], reader.unread(places)) for places in near]
+            differences = grouper.extras(near)
+    alone = [*(candidates[places[0]] for places in groups if len(places) == 1), *copies.values()]
+    found += [([files], []) for files in alone if len(files) > 1]
+
+    twins = [(file, same[0]) for contents, _ in found for same in contents for file in same[1:]]
+    held = spare.held_back(twins, verify=verify)
+    for file, kept in twins:
+        if file.id in linked:
+            held.setdefault(file.id, "has another name in the index, which may be a link to it")
+        elif file.id in partners:
+            held.setdefault(file.id, "is half of a RAW and JPEG pair or of a Live Photo")
+        elif not unsettled.isdisjoint((file.id, kept.id)):
+            held.setdefault(file.id, "waits for the switch of models, and may have changed")
+    firsts = [same[0] for contents, _ in found for same in contents[1:]]
+    for file_id, names in spare.beside(file for file in firsts if not file.offline).items():
+        differences[file_id] += [f"{os.fsdecode(name)} beside it" for name in names]
+    return sorted((_described(*group, held, differences) for group in found), key=lambda group: group.paths)
 
 
-class _Fine(NamedTuple):
+@dataclass(frozen=True)
+class _Fine:
+    """Two are equal if their pictures are the same in grey."""
+
     steps: bytes
     is_grey: bool
+    colours: bytes = field(compare=False)
 
     @property
     def cells(self) -> Floats:
@@ -122,6 +134,9 @@ class _Reader:
     def fines(self, places: Sequence[int]) -> Iterator[_Fine | None]:
         return self._map(self.fine, places)
 
+    def insides(self, places: Sequence[int]) -> Iterator[list[str] | None]:
+        return self._map(functools.partial(self._read, extras.inside), places)
+
     def unread(self, places: list[int]) -> list[StoredFile]:
         return [file for place in places if place in self._unread for file in self._candidates[place]]
 
@@ -133,7 +148,7 @@ class _Reader:
         if (sketch := self._read(versions.fine_sketch, place)) is None:
             return None
         steps = np.round(np.frombuffer(sketch.cells, np.float32) * _FINE_STEPS).astype(np.int16)
-        return _Fine(steps.tobytes(), sketch.is_grey)
+        return _Fine(steps.tobytes(), sketch.is_grey, sketch.colours)
 
     def _read(self, reader: Callable[[Stamp, BinaryIO, int], T | Needs], place: int) -> T | None:
         """From the first of a content's files that is still as it was indexed."""
@@ -187,6 +202,22 @@ class _Grouper:
             kept = [place for place in kept if not any((place, other) in companions for other in kept)]
             yield sorted([leader, *kept], key=rank) if kept else [leader]
             yield from ([place] for place in {*joined} - {*kept})
+
+    def extras(self, groups: list[list[int]]) -> dict[int, list[str]]:
+        """What each near copy has that its best copy lacks, by the id of its first file."""
+        places = [place for group in groups for place in group]
+        insides, found = dict(zip(places, self._reader.insides(places), strict=True)), {}
+        for best, *others in groups:
+            for place in others:
+                own = [*extras.in_headers(self._versions[place], self._versions[best])]
+                own += [one for one in insides[place] or () if one not in (insides[best] or ())]
+                fine, other = self._reader.fines([place, best])
+                if fine and other and fine.is_grey != other.is_grey:
+                    own.append("a black-and-white look" if fine.is_grey else "colour")
+                elif fine and other and extras.colours_differ(fine.colours, other.colours):
+                    own.append("other colours")
+                found[self._versions[place].file.id] = own
+        return found
 
     def _leader_of(self, place: int) -> int | None:
         version = self._versions[place]
@@ -296,19 +327,24 @@ def _distinct_files(
 
 
 def _described(
-    contents: list[list[StoredFile]], unread: list[StoredFile], spares: set[int]
+    contents: list[list[StoredFile]],
+    unread: list[StoredFile],
+    held: dict[int, str],
+    differences: dict[int, list[str]],
 ) -> DuplicateGroup:
     def paths(files: Iterable[StoredFile]) -> tuple[Path, ...]:
         return tuple(as_path(file.path) for file in files)
 
     listed = [file for files in contents for file in files]
+    spares = [file for files in contents for file in files[1:] if file.id not in held]
+    reasons = {files[0].id: f"is not identical to {shown(listed[0].path)}" for files in contents[1:]}
     return DuplicateGroup(
         paths=paths(listed),
         exact=len(contents) == 1,
         offline=paths(file for file in listed if file.offline),
         unread=paths(unread),
-        spare=paths(file for file in listed if file.id in spares),
-        freed=sum(file.size for file in listed[1:]),
+        spare=paths(spares),
+        freed=sum(file.size for file in spares),
         files=tuple(
             DuplicateFile(
                 path=path,
@@ -316,6 +352,9 @@ def _described(
                 width=file.width,
                 height=file.height,
                 taken=datetime.fromisoformat(file.taken) if file.taken else None,
+                id=file.id,
+                extras=tuple(differences.get(file.id, ())),
+                held=reasons.get(file.id) or held.get(file.id),
             )
             for file, path in zip(listed, paths(listed), strict=True)
         ),

@@ -1,83 +1,116 @@
-"""Which files of a group could be deleted without losing anything. People pipe this list into `rm`."""
+"""Which files could be deleted without losing anything. People pipe this list into `rm`.
 
-import contextlib
+A file is spare only if a kept file has the same bytes, and nothing beside it shares its name or stem.
+"""
+
 import filecmp
 import os
-from collections.abc import Collection, Mapping, Sequence
+import sys
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
-from indexer.decode import formats
-from indexer.paths import Stamp, folder_key, is_url, native, split, stamp_of, times_agree
+from indexer.facts.pairing import Pairing, may_be_sidecar
+from indexer.paths import Stamp, folder_key, is_url, native, shown, split, stamp_of, times_agree
 from indexer.sources import archives_around
 from indexer.store.lookup import StoredFile
 from indexer.workers import platform
 
-# Sensor data, layers, pages and frames, of which a comparison of pictures sees nothing.
-_HOLDS_MORE = tuple(
-    f".{extension}".encode()
-    for format in formats.FORMATS
-    if format.name in ("RAW", "PSD", "TIFF", "GIF")
-    for extension in format.extensions.split()
-)
-_BESIDE = (b".xmp", b".XMP", b".aae", b".AAE", b".mov", b".MOV")  # Edits, and a Live Photo's clip.
-_LARGEST_READ = 1 << 20  # Beyond this, size and mtime tell that two of those are the same.
+
+class _HeldError(Exception):
+    """Its text follows the file's path in a sentence."""
 
 
 def is_packed(file: StoredFile) -> bool:
-    """In an archive or a store, to judge by its path. There it is no stand-in for a file on a disk."""
+    """In an archive or a store, to judge by its path."""
     return is_url(file.path) or bool(archives_around(file.path))
 
 
-def of(
-    contents: Sequence[Sequence[StoredFile]], unread: Sequence[StoredFile], linked: Collection[int]
-) -> list[StoredFile]:
-    """As far as the index knows. The best copy comes first. `linked` files have other names too."""
-    (best, *same), *others = contents
-    if best.offline or best in unread:
-        return []
-    near = [file for files in others for file in files if not file.path.lower().endswith(_HOLDS_MORE)]
-    return [
-        file
-        for file in (*same, *near)
-        if not (file.offline or file in unread or file.id in linked) and is_packed(file) >= is_packed(best)
-    ]
+def held_back(pairs: Iterable[tuple[StoredFile, StoredFile]], *, verify: bool) -> dict[int, str]:
+    """Takes files, each with the kept one that was identical. Gives the reason of each that must stay.
+
+    It goes by the disk at this moment. With `verify`, the two are always compared byte by byte.
+    """
+    reasons, candidates = {}, []
+    for file, kept in pairs:
+        try:
+            _require_same(file, kept, verify)
+            candidates.append(file)
+        except _HeldError as reason:
+            reasons[file.id] = str(reason)
+        except OSError as error:
+            reasons[file.id] = f"cannot be compared with {shown(kept.path)} ({error.strerror})"
+    found = beside(candidates)
+    for file in candidates:
+        if (names := found.get(file.id)) is None:
+            reasons[file.id] = "is in a folder that cannot be listed"
+        elif names:
+            reasons[file.id] = f"has {' and '.join(map(os.fsdecode, names))} beside it"
+    return reasons
 
 
-def in_whole_pairs(ids: set[int], partners: Mapping[int, set[int]]) -> set[int]:
-    """The halves of a shot go together, or not at all."""
-    while halves := {one for one in ids if one in partners and not partners[one] <= ids}:
-        ids = ids - halves
-    return ids
+def beside(files: Iterable[StoredFile]) -> dict[int, list[bytes]]:
+    """The other names in each one's folder that belong with it. A folder that cannot be listed gives none."""
+    folders, found = defaultdict(list), {}
+    for file in files:
+        folder, name = split(file.path)
+        folders[folder].append((file.id, name))
+    for folder, own in folders.items():
+        try:
+            names = os.listdir(os.fsencode(native(folder)))
+        except OSError:
+            continue
+        sharing = {_stem(name): set[bytes]() for _, name in own}
+        for name in names:
+            for start in sharing.keys() & _starts(name):
+                sharing[start].add(name)
+        takeout = Pairing(filter(may_be_sidecar, names))  # It cuts names short, and moves their numbers.
+        found |= {id: sorted({*sharing[_stem(name)], *takeout.of(name)} - {name}) for id, name in own}
+    return found
 
 
-def verified(best: StoredFile, lesser: Sequence[StoredFile]) -> list[StoredFile]:
-    """Those for which the disk agrees, at this moment."""
-    if not lesser:
-        return []
-    if _is_member(best):
-        return list(filter(_is_member, lesser))
-    if (kept := _status(best)) is None or os.path.islink(native(best.path)):
-        return []
-
-    def is_spare(file: StoredFile) -> bool:
-        status = _status(file)
-        return bool(status and not _may_be_one(file, status, best, kept) and _has_nothing_more(file, best))
-
-    return [file for file in lesser if _is_member(file) or is_spare(file)]
+def _folded(name: bytes) -> str:
+    return unicodedata.normalize("NFC", name.decode(errors="surrogateescape")).casefold()
 
 
-def _is_member(file: StoredFile) -> bool:
-    """Or an object. A folder can be named like an archive."""
-    return is_url(file.path) or any(os.path.isfile(native(outer)) for outer in archives_around(file.path))
+def _stem(name: bytes) -> str:
+    return _folded(os.path.splitext(name)[0]).lstrip(".")
 
 
-def _status(file: StoredFile) -> os.stat_result | None:
-    """None unless it is as it was indexed."""
+def _starts(name: bytes) -> Iterator[str]:
+    """Up to each dot: `a.jpg.pp3` belongs with `a`. So do the hidden `.a.jpg.xmp` and macOS's `._a.jpg`."""
+    for text in {_folded(name).lstrip("."), _folded(name.removeprefix(b"._"))}:
+        parts = text.split(".")
+        yield from (".".join(parts[:end]) for end in range(1, len(parts) + 1))
+
+
+def _require_same(file: StoredFile, kept: StoredFile, verify: bool) -> None:
+    own, other = _status(file, ""), _status(kept, f"is a copy of {shown(kept.path)}, which ")
+    if _may_be_one(file, own, kept, other):
+        raise _HeldError(f"may be the same file as {shown(kept.path)}, reached by another way")
+    # Without a ctime, a stamp does not show an edit that kept the size and the mtime.
+    is_unsure = sys.platform == "win32" or file.ctime_ns < 0 or kept.ctime_ns < 0
+    if (verify or is_unsure) and not filecmp.cmp(native(file.path), native(kept.path), shallow=False):
+        raise _HeldError(f"no longer has the same bytes as {shown(kept.path)}")
+
+
+def _status(file: StoredFile, subject: str) -> os.stat_result:
+    """Of a plain file on a disk that is as it was indexed."""
+    if file.offline:
+        raise _HeldError(f"{subject}is offline")
+    if is_url(file.path):
+        raise _HeldError(f"{subject}is in a store")
+    if any(os.path.isfile(native(outer)) for outer in archives_around(file.path)):
+        raise _HeldError(f"{subject}is in an archive")
+    if os.path.islink(native(file.path)):
+        raise _HeldError(f"{subject}is a link")
     try:
         status = os.stat(native(file.path))
-    except OSError:
-        return None
-    indexed = Stamp(file.size, file.mtime_ns, file.ctime_ns, file.inode)
-    return status if indexed.describes(stamp_of(status)) else None
+    except FileNotFoundError:
+        raise _HeldError(f"{subject}has gone since the last build") from None
+    if not Stamp(file.size, file.mtime_ns, file.ctime_ns, file.inode).describes(stamp_of(status)):
+        raise _HeldError(f"{subject}has changed since the last build")
+    return status
 
 
 def _may_be_one(file: StoredFile, status: os.stat_result, best: StoredFile, kept: os.stat_result) -> bool:
@@ -90,19 +123,3 @@ def _may_be_one(file: StoredFile, status: os.stat_result, best: StoredFile, kept
     return times_agree(status.st_ctime_ns, kept.st_ctime_ns) or all(
         platform.network_file_system(folder_key(split(one.path)[0])) for one in (file, best)
     )
-
-
-def _has_nothing_more(file: StoredFile, best: StoredFile) -> bool:
-    """Whatever lies beside it under its name, the best copy has too."""
-
-    def beside(one: StoredFile) -> list[str | bytes]:
-        stem = os.path.splitext(one.path)[0]
-        paths = [one.path + b".xmp", *(stem + ending for ending in _BESIDE)]
-        return [native(path) for path in paths if path != one.path and os.path.isfile(native(path))]
-
-    def are_same(one: str | bytes, other: str | bytes) -> bool:
-        return filecmp.cmp(one, other, shallow=os.path.getsize(one) > _LARGEST_READ)
-
-    with contextlib.suppress(OSError):
-        return all(any(are_same(own, other) for other in beside(best)) for own in beside(file))
-    return False

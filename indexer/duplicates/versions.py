@@ -50,6 +50,7 @@ class FineSketch(NamedTuple):
 
     cells: bytes  # FINE_SIDE² grey levels, as native floats.
     is_grey: bool
+    colours: bytes  # 4 × 4 cells of RGB.
 
 
 class Version(NamedTuple):
@@ -166,7 +167,9 @@ def fine_sketch(stamp: Stamp, file: BinaryIO, allowance: int) -> FineSketch | Ne
     step = frame.width // FINE_SIDE
     red, green, blue = image.reduce(step).split()
     is_grey = not any(any(ImageChops.difference(green, one).histogram()[_TINT + 1 :]) for one in (red, blue))
-    return FineSketch(image.convert("F").reduce(step).tobytes(), is_grey)
+    return FineSketch(
+        image.convert("F").reduce(step).tobytes(), is_grey, image.reduce(frame.width // 4).tobytes()
+    )
 
 
 @contextlib.contextmanager

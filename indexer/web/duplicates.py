@@ -1,15 +1,14 @@
 """Groups of copies. People delete by them, so what is called lesser is checked against the disk each time."""
 
-import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from indexer.duplicates import spare
-from indexer.paths import as_path, split
+from indexer.paths import as_path
 from indexer.results import DuplicateGroup
-from indexer.store import browsing, database, files, lookup
+from indexer.store import browsing, database, lookup
 from indexer.store.lookup import StoredFile
 from indexer.web import Searchable
 from indexer.web.photos import Ref, local_time
@@ -24,15 +23,16 @@ class Group(NamedTuple):
     files: list[StoredFile]  # As they were when it was found. The best comes first.
     refs: list[Ref]
 
-    def lesser(self, presence: Presence) -> list[StoredFile]:
-        online = [file for file in self.files if not presence.is_offline(file.path, file.offline)]
-        if online[:1] != self.files[:1]:
-            return []
-        spares = set(self.found.spare)
-        return spare.verified(online[0], [file for file in online if as_path(file.path) in spares])
+    def spares(self, presence: Presence) -> Iterator[tuple[StoredFile, StoredFile]]:
+        """Those that were spare when it was found, each with the identical file that is kept."""
+        kept: dict[bytes, StoredFile] = {}
+        for facts, file, ref in zip(self.found.files, self.files, self.refs, strict=True):
+            file = file._replace(offline=presence.is_offline(file.path, file.offline))
+            if kept.setdefault(ref.key, file) is not file and not facts.held:
+                yield file, kept[ref.key]
 
-    def described(self, presence: Presence) -> dict[str, object]:
-        lesser = {file.id for file in self.lesser(presence)}
+    def described(self, presence: Presence, held: Mapping[int, str]) -> dict[str, object]:
+        lesser = {file.id: file.size for file, _ in self.spares(presence) if file.id not in held}
         shown = [
             vars(facts)
             | {
@@ -40,13 +40,14 @@ class Group(NamedTuple):
                 "modified": local_time(file.mtime_ns),
                 "state": presence.state(file.path, file.offline),
                 "is_lesser": file.id in lesser,
+                "held": facts.held or held.get(file.id),
             }
             for facts, file, ref in zip(self.found.files[:_FILES_SHOWN], self.files, self.refs, strict=False)
         ]
         return {
             "exact": self.found.exact,
             "count": len(self.files),
-            "freed": self.found.freed,
+            "freed": sum(lesser.values()),
             "files": shown,
         }
 
@@ -70,7 +71,7 @@ class Duplicates:
 
 def _with_files(db: sqlite3.Connection, found: DuplicateGroup) -> Group | None:
     """None if a build has changed one of them meanwhile."""
-    ids = [files.id_of(db, *split(os.fsencode(path))) or 0 for path in found.paths]
+    ids = [file.id for file in found.files]
     known = browsing.identities(db, ids)
     contents = lookup.files_of(db, {each.content_id for each in known.values()}, only_settled=True)
     stored = {file.id: file for same in contents.values() for file in same}
@@ -82,16 +83,22 @@ def _with_files(db: sqlite3.Connection, found: DuplicateGroup) -> Group | None:
 
 
 def page(groups: Sequence[Group], part: slice, presence: Presence) -> dict[str, object]:
-    freed = sum(group.found.freed for group in groups)
+    pairs = [pair for group in groups[part] for pair in group.spares(presence)]
+    held = spare.held_back(pairs, verify=False)
+    freed = sum(group.found.freed for group in groups) - sum(
+        file.size for file, _ in pairs if file.id in held
+    )
     return {
         "total": len(groups),
         "freed": freed,
-        "groups": [each.described(presence) for each in groups[part]],
+        "groups": [each.described(presence, held) for each in groups[part]],
     }
 
 
 def lesser_paths(groups: Sequence[Group], presence: Presence) -> dict[str, object]:
     """A path with a line break in it would be pasted as two, and one that is not text as another."""
-    paths = [str(as_path(file.path)) for group in groups for file in group.lesser(presence)]
+    pairs = [pair for group in groups for pair in group.spares(presence)]
+    held = spare.held_back(pairs, verify=True)
+    paths = [str(as_path(file.path)) for file, _ in pairs if file.id not in held]
     plain = [path for path in paths if path.splitlines() == [path.encode(errors="replace").decode()]]
     return {"paths": plain, "left_out": len(paths) - len(plain)}

@@ -14,6 +14,7 @@ from indexer.store import files, jobs, models
 from indexer.store.writer import open_writer
 from indexer.workers import platform
 from tests.decode.pictures import raw
+from tests.support.facts import exiftool, needs_exiftool, position
 from tests.support.pictures import picture, rated, write_photo, write_photos
 from tests.support.shards import jpeg, write_zip
 
@@ -30,20 +31,23 @@ def test_exact_and_near_copies_are_listed_best_first_and_nothing_is_deleted(run,
     exact = {"paths": [str(original), str(copy)], "exact": True, "offline": []}
     near = {"paths": [str(large), str(photos / "small.jpg")], "exact": False, "offline": []}
     for group, sizes in ((exact, [(96, 64)] * 2), (near, [(600, 400), (300, 200)])):
-        group |= {"unread": [], "spare": group["paths"][1:], "freed": os.path.getsize(group["paths"][1])}
+        group |= {"unread": [], "spare": [], "freed": 0}
         group["files"] = [
             {"path": path, "size": os.path.getsize(path), "width": width, "height": height, "taken": None}
+            | {"id": Index(run.index).show(path).id, "extras": [], "held": None}
             for path, (width, height) in zip(group["paths"], sizes, strict=True)
         ]
+    exact |= {"spare": [str(copy)], "freed": os.path.getsize(copy)}
+    near["files"][1]["held"] = f"is not identical to {large}"
     assert run.json("duplicates") == [exact, near]
     assert run.json("duplicates", "--min-score", "1") == [exact]
     shown = run("duplicates")
     facts = f"{math.ceil(original.stat().st_size / 1024):7}K        96 × 64  no date            "
-    assert f"2 identical files\n{facts}  {original}\n{facts}  {photos}/copy\\x1b[2J.jpg\n" in shown.stdout
+    assert f"files\n{facts}  {original}\n{facts}  {photos}/copy\\x1b[2J.jpg  (spare)\n" in shown.stdout
     assert "2 groups" in shown.stderr
-    assert f"would free {math.ceil((exact['freed'] + near['freed']) / 1024)}K" in shown.stderr
+    assert f"1 spare file would free {math.ceil(exact['freed'] / 1024)}K" in shown.stderr
     assert run.json("duplicates", "--exact") == [exact]
-    assert run("duplicates", "-0").stdout == f"{copy}\0{photos}/small.jpg\0"
+    assert run("duplicates", "-0").stdout == f"{copy}\0"
     sheet = photos.with_name("sheet.png")
     assert "Wrote" in run("duplicates", "--sheet", sheet).stderr
     with Image.open(sheet) as drawn:  # Two tiles, a gap, and two more.
@@ -64,9 +68,60 @@ def test_a_best_copy_that_is_out_of_reach_is_marked(run, photos, tmp_path):
     assert run.json("duplicates")[0]["offline"] == [str(best)]
     _, first, second, _ = run("duplicates").stdout.splitlines()
     assert first.endswith(f"  {best}  (offline)")
-    assert second.endswith(f"  {photos / 'small.jpg'}")
+    assert second.endswith(f"  {photos / 'small.jpg'}  (is not identical to {best})")
     held = run("duplicates", "--paths")
-    assert not held.stdout and "Held back 1 file" in held.stderr
+    assert not held.stdout and "small.jpg is not identical" in held.stderr
+
+
+@needs_exiftool
+def test_the_list_for_deletion_names_nothing_of_the_users_own_work(run, photos):
+    def original(seed, name):
+        (image := picture(seed, (480, 320))).save(path := photos / f"{name}.jpg", quality=95)
+        os.utime(path, (0, 0))
+        return image, path
+
+    _, path = original(1, "tagged")
+    exiftool(["-Make=Canon", "-Model=EOS", "-P", path])
+    tagged = shutil.copy(path, photos / "tagged 2.jpg")
+    exiftool(["-Subject=Grandma", "-Rating=5", "-Description=At home", *position(43.4, 11.8), tagged])
+    image, _ = original(2, "grey")
+    image.convert("L").resize((240, 160)).save(photos / "grey 2.jpg")
+    image, _ = original(3, "graded")
+    red, green, blue = image.split()
+    warm = Image.merge(
+        "RGB", (red.point(lambda v: v + 8), green.point(lambda v: v - 2), blue.point(lambda v: v - 10))
+    )
+    warm.resize((240, 160)).save(photos / "graded 2.jpg", quality=90)
+    image, _ = original(4, "motion")
+    image.resize((240, 160)).save(motion := photos / "motion 2.jpg", quality=90)
+    motion.write_bytes(motion.read_bytes() + b"\0\0\0\x18ftypmp42" + bytes(500))
+    image, _ = original(5, "moving")
+    frames = [image.resize((240, 160)), picture(6, (240, 160))]
+    frames[0].save(photos / "moving 2.webp", save_all=True, append_images=frames[1:], quality=90)
+    besides = {"b.jpg": "b.jpg.json", "c.jpg": "c.jpg.pp3", "d.jpg": "D.AAE", "e(1).jpg": "e.jpg(1).json"}
+    besides |= {"f.jpg": "._f.jpg", "g.v2.jpg": "g.v2.unheard-of"}
+    _, path = original(7, "a")
+    (photos / "a.xmp").write_text(rated(1))  # So that it is the one to keep.
+    for name, other in besides.items():
+        shutil.copy(path, photos / name), (photos / other).write_text("{}")
+    plain = shutil.copy(path, photos / "g.v.jpg")
+    again = shutil.copy2(photos / "grey 2.jpg", photos / "grey 2 again.jpg")
+    run("build", photos)
+
+    listed, groups = run("duplicates", "-0"), Index(run.index).duplicates()
+    assert listed.stdout == f"{plain}\0{again}\0"
+    assert [path for group in groups for path in group.spare] == [plain, again]
+    assert sum(group.freed for group in groups) == os.path.getsize(plain) + os.path.getsize(again)
+    for name, other in besides.items():
+        assert f"Not listed: {photos / name} has {other} beside it.\n" in listed.stderr
+    assert {file.path.name: file.extras for group in groups for file in group.files if file.extras} == {
+        "tagged 2.jpg": ("keywords", "stars", "a caption", "a position"),
+        "grey 2.jpg": ("a black-and-white look",),
+        "graded 2.jpg": ("other colours",),
+        "motion 2.jpg": ("a motion clip",),
+        "moving 2.webp": ("more frames or pages",),
+    }
+    assert "motion 2.jpg  (has a motion clip)" in run("duplicates").stdout
 
 
 def test_paths_are_only_those_whose_deletion_loses_nothing(run, photos):
@@ -84,8 +139,16 @@ def test_paths_are_only_those_whose_deletion_loses_nothing(run, photos):
     (photos / "a" / "now a link.jpg").unlink()
     (photos / "a" / "now a link.jpg").symlink_to(photos / "b" / "now a link.jpg")
     listed = run("duplicates", "--exact", "--paths")
-    assert listed.stdout.splitlines() == [f"{photos}/b/fine.jpg", str(twin), f"{takeout}/old.jpg"]
-    assert "Held back 4 files" in listed.stderr and "line break" in listed.stderr
+    assert listed.stdout.splitlines() == [f"{photos}/b/fine.jpg", str(twin)]
+    for reason in (
+        "a/best gone.jpg, which has gone since",
+        "a/best edited.jpg, which has changed since",
+        "b/copy edited.jpg has changed since",
+        "a/now a link.jpg, which is a link",
+        f"{takeout}/old.jpg is in an archive",
+        "has a line break",
+    ):
+        assert reason in listed.stderr
     assert run("duplicates", "--in", photos / "b", "-0").stdout == f"{twin}\0"
     assert "not a folder" in run("duplicates", "--in", photos / "typo", expect=1).stderr
     run("duplicates", "--between", photos / "a", photos / "b", "--paths", expect=2)
@@ -128,10 +191,9 @@ def test_deleting_the_paths_breaks_no_pair_and_no_link_and_loses_no_edit(run, ph
 
     listed = run("duplicates", "-0")
     assert sorted(os.path.relpath(path, photos) for path in listed.stdout.split("\0")[:-1]) == [
-        *("again/rated.jpg", "again/whole.dng", "again/whole.jpg", "loose/1.jpg", "loose/4.jpg"),
-        *("shoot/rated alike.jpg", "unpacked.zip/last 13.jpg"),
+        *("again/rated.jpg", "loose/1.jpg", "loose/4.jpg", "unpacked.zip/last 13.jpg"),
     ]
-    assert "Held back 7 files" in listed.stderr
+    assert listed.stderr.count("Not listed: ") == 10
     assert run("duplicates", "--exact", "-0").stdout == listed.stdout
 
 
@@ -151,7 +213,7 @@ def test_what_may_be_one_file_under_two_mounts_is_held_back(photos, tmp_path, mo
             patch.setattr(platform, "network_file_system", lambda _: "cifs")
             assert not index.duplicates(exact=True, verify=True)[0].spare
         ctime_ns = os.stat(first).st_ctime_ns  # As a pool shows its disk's.
-        monkeypatch.setattr(spare, "_status", lambda file: as_status(file.path, ctime_ns))
+        monkeypatch.setattr(spare, "_status", lambda file, _: as_status(file.path, ctime_ns))
         assert not index.duplicates(exact=True, verify=True)[0].spare
 
 
@@ -167,4 +229,5 @@ def test_during_a_switch_of_models_a_changed_file_does_not_stand_in_for_its_old_
         jobs.queue(db, file_id)
         db.commit()
     held = run("duplicates", "--exact", "-0")
-    assert not held.stdout and "Held back 1 file" in held.stderr
+    assert not held.stdout and "no longer has the same bytes" in held.stderr
+    assert "switch of models" in Index(run.index).duplicates(exact=True)[0].files[1].held

@@ -176,7 +176,8 @@ def test_duplicates_stand_side_by_side_and_the_lesser_paths_are_copied(page, alb
     page.goto(album_site.address)
     tool(page, "Duplicates")
     cards = page.locator(".copies figure")
-    expect(cards.locator(".reason")).to_have_text(["Best", "Lesser", "Lesser"])
+    expect(cards.locator(".reason")).to_have_text(["Best", "Lesser", "Keep"])
+    expect(cards.last).to_contain_text("It is not identical to")
     expect(cards.locator("img")).to_have_count(3)
     expect(cards.first).to_contain_text(
         f"480 × 320 · {(album.root / 'best.jpg').stat().st_size / 1024:.0f} KB"
@@ -188,7 +189,7 @@ def test_duplicates_stand_side_by_side_and_the_lesser_paths_are_copied(page, alb
     assert len({card.bounding_box()["y"] for card in cards.all()}) == 1
     page.get_by_text("Copy all lesser paths").click()
     expect(page.get_by_text("Copied")).to_be_visible()
-    assert clipboard(page).split("\n") == [str(album.root / "copies" / n) for n in ("same.jpg", "small.jpg")]
+    assert clipboard(page) == str(album.root / "copies" / "same.jpg")
     held = []
     page.route("**/api/duplicates*", lambda route: held.append(route))
     with page.expect_request("**/api/duplicates*"):
@@ -203,6 +204,14 @@ def test_no_path_is_offered_for_deleting_once_the_best_copy_has_gone(page, photo
     with served(built()) as site:
         page.goto(f"{site.address}?view=duplicates")
         expect(page.locator(".copies b")).to_have_text(["a.jpg", "b.jpg"])
+        (sidecar := photos / "b.jpg.pp3").touch()
+        page.get_by_text("Copy all lesser paths").click()
+        expect(page.get_by_role("alert")).to_contain_text("Nothing to copy")
+        page.reload()
+        expect(page.locator(".copies figure").last).to_contain_text("It has b.jpg.pp3 beside it.")
+        sidecar.unlink()
+        page.reload()
+        expect(page.locator(".copies .reason")).to_have_text(["Best", "Lesser"])
         (photos / "a.jpg").unlink()
         page.get_by_text("Copy lesser paths").click()
         expect(page.get_by_role("alert")).to_contain_text("Nothing to copy")

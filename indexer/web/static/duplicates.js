@@ -1,4 +1,5 @@
-// Copies of a photo, side by side. The page deletes nothing: it hands over the lesser copies' paths.
+// Copies of a photo, side by side. The page deletes nothing: it hands over the paths of the lesser copies,
+// which are those that the command calls spare.
 
 import { current, only, replace } from "./address.js";
 import { commands, get } from "./api.js";
@@ -16,7 +17,7 @@ const ask = (state) => only(["in", "exact"], state);
 async function copyLesser(values, button) {
   try {
     const { paths, left_out: leftOut } = await get("lesser-copies", { ...ask(current()), ...values });
-    if (!paths.length && !leftOut) throw new Error(`Nothing to copy: these files or their best copy are offline or have changed. Run: ${commands.resume}`);
+    if (!paths.length && !leftOut) throw new Error(`Nothing to copy: these files, or what is beside them, have changed since they were shown. Run: ${commands.resume}`);
     copy(paths.join("\n"), button);
     const remark = `Left out ${countOf(leftOut, "path")} that one line of text cannot hold.`;
     report("action", leftOut ? new Error(remark) : null);
@@ -27,7 +28,8 @@ async function copyLesser(values, button) {
 
 function card(file, place) {
   const tile = Object.assign(element("div", { className: "tile" }), { hit: { ...file, offline: file.state === "offline" } });
-  const verdict = STATES[file.state] ?? (place === 0 ? "Best" : file.is_lesser ? "Lesser" : "Keep for now");
+  const verdict = STATES[file.state] ?? (place === 0 ? "Best" : file.is_lesser ? "Lesser" : "Keep");
+  const notes = [file.held && `It ${file.held}.`, file.extras.length && `It has ${file.extras.join(", ")}.`];
   const date = (label, time) => `${label} ${dateOf(time, { dateStyle: "medium", timeStyle: "short" })}`;
   return element(
     "figure",
@@ -41,6 +43,7 @@ function card(file, place) {
       element("span", {}, `${file.width} × ${file.height} · ${bytes(file.size)}`),
       element("span", {}, file.taken ? date("Taken", file.taken) : "No camera date"),
       element("span", {}, date("Saved", file.modified)),
+      ...notes.filter(Boolean).map((note) => element("span", { className: "held" }, shown(note))),
       element("small", {}, shown(folderOf(file.path))),
     ),
   );
@@ -49,6 +52,7 @@ function card(file, place) {
 function group({ exact, files, count, freed }) {
   const title = `${number(count)} ${exact ? "identical files" : "versions"}`;
   const button = pill("Copy lesser paths", () => copyLesser({ of: files[0].path }, button));
+  button.hidden = !freed;
   const head = element("div", { className: "head" }, element("h3", {}, title), element("span", {}, `${bytes(freed)} to free`), button);
   const rest = count > files.length ? [element("p", {}, `and ${number(count - files.length)} more`)] : [];
   return element("li", {}, head, element("div", { className: "copies" }, ...files.map(card), ...rest));
@@ -59,7 +63,7 @@ function draw({ groups, total, freed }, state) {
   redraw($("#duplicate-kinds"), [state.exact], () => {
     return kinds.map(([exact, label]) => pill(label, () => replace({ exact, page: null }), exact === state.exact));
   });
-  $("#copy-lesser").hidden = !total;
+  $("#copy-lesser").hidden = !freed;
   const tiles = () => list.querySelectorAll(".tile");
   tiles().forEach(release);
   redraw(list, groups, () => groups.map(group));
