@@ -405,7 +405,8 @@ class Index:
     ) -> Found[DuplicateGroup] | Found[SharedPair]:
         """Exact copies, and resized or recompressed ones that score at least `min_score` (0.5).
 
-        With `verify`, a file is `spare` only if it and the best copy are still as they were indexed.
+        A file is `spare` only if a kept file has the same bytes and nothing beside it shares its name.
+        That goes by sizes and times on the disk; `verify` also compares the bytes again.
         `between` is two folders or archives, and gives what the second shares with the first: also
         mirrored, squashed, cropped or brightened, and by default with any score.
         """
@@ -498,14 +499,14 @@ class Index:
 
     @limits.explained()
     def quarantine_add(self, *paths: PathName | Iterable[PathName]) -> AddReport:
-        """Keeps files out of the index until they are released by path."""
+        """Keeps files out of the index until they are released by path, and wipes what it knew of them."""
         from indexer.indexing import maintenance
 
         return AddReport(added=maintenance.keep_out(self.folder, self._paths(paths)))
 
     @limits.explained()
     def forget(self, folder: PathName) -> ForgetReport:
-        """Drops a folder, and every vector that has no file. The photos are not touched."""
+        """Drops a folder, and wipes every trace of it from the index's files. The photos are not touched."""
         from indexer.indexing import maintenance
 
         return ForgetReport(removed=maintenance.forget(self.folder, *self._paths([folder])))

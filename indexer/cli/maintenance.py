@@ -127,8 +127,9 @@ def forget(
         around = [root.path for root in opened.status().roots if root.path in path.parents]
         if around and os.path.isdir(path):
             output.notice(
-                f"It lies inside the root {around[-1]}, whose next build will find it again. "
-                "To keep it out, give that build an --exclude."
+                f"It lies inside the root {around[-1]}. Unless it is excluded, builds find it again. "
+                "To keep it out: ",
+                Command("build", str(around[-1]), "--exclude", str(path)),
             )
 
 

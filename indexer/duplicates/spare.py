@@ -51,7 +51,7 @@ def held_back(pairs: Iterable[tuple[StoredFile, StoredFile]], *, verify: bool) -
 
 def beside(files: Iterable[StoredFile]) -> dict[int, list[bytes]]:
     """The other names in each one's folder that belong with it. A folder that cannot be listed gives none."""
-    folders, found = defaultdict(list), {}
+    folders, found = defaultdict(list), dict[int, list[bytes]]()
     for file in files:
         folder, name = split(file.path)
         folders[folder].append((file.id, name))

@@ -12,7 +12,19 @@ from indexer.indexing import recovery
 from indexer.indexing.checkpointer import Checkpointer
 from indexer.paths import LIST_ROOT, SEPARATOR, folder_key, is_url, native, shown, split, url_key
 from indexer.results import CheckReport, Progress
-from indexer.store import database, facts, files, integrity, members, quarantine, roots, segments, vectors
+from indexer.store import (
+    database,
+    facts,
+    files,
+    history,
+    integrity,
+    members,
+    quarantine,
+    roots,
+    segments,
+    vectors,
+    wipe,
+)
 from indexer.store.writer import Writer, open_writer
 from indexer.workers.loop import Loop
 
@@ -40,9 +52,11 @@ def _locate(db: sqlite3.Connection, path: bytes) -> tuple[bytes, bytes]:
     return resolved, name
 
 
-def known_folder(db: sqlite3.Connection, path: bytes) -> bytes | None:
+def known_folder(
+    db: sqlite3.Connection, path: bytes, knows: Callable[[sqlite3.Connection, bytes], bool] = roots.knows
+) -> bytes | None:
     spellings = (os.path.join(b"".join(_locate(db, path)), b""), folder_key(path))
-    return next((folder for folder in spellings if roots.knows(db, folder)), None)
+    return next((folder for folder in spellings if knows(db, folder)), None)
 
 
 def keep_out(index: Path, paths: list[bytes]) -> int:
@@ -63,6 +77,7 @@ def keep_out(index: Path, paths: list[bytes]) -> int:
                     f"{shown(folder + name)} is neither in the index nor on disk. Check its name."
                 )
             added += quarantine.keep_out(writer.db, folder, name)
+        _wipe(writer)
         return added
 
 
@@ -89,25 +104,35 @@ def release(index: Path, paths: list[bytes], reason: str | None, *, everything: 
 
 
 def forget(index: Path, path: bytes) -> int:
-    with writing(index) as writer, contextlib.closing(Loop()) as loop:
-        db = writer.db
+    with writing(index) as writer:
+        db, removed = writer.db, 0
         if os.path.join(path, b"") == LIST_ROOT and (root_id := roots.id_around(db, LIST_ROOT)):
+            history.forget_listed(db)
             removed = members.forget_lists(db, root_id)
-        elif folder := known_folder(db, path):
+        elif folder := known_folder(db, path) or known_folder(db, path, wipe.has_a_trace):
             removed = roots.drop(db, folder)
             quarantine.forget_kept_out(db, folder)
             members.forget_listed(db, folder)
-        else:
+            history.forget(db, folder)
+        elif not wipe.is_owed(db):
             raise PathError(
                 Message(f"{shown(folder_key(path))} is not a folder of this index. See: ", Command("status"))
             )
-        vectors.purge_orphans(db, at_once=True)
-        facts.purge(db, at_once=True)
-        while facts.index_names(db):
-            pass
-        Checkpointer(writer, loop, lambda _problem: None).finish(loop.turn, purge=True)
-        vectors.give_back_space(db)
+        _wipe(writer)
         return removed
+
+
+def _wipe(writer: Writer) -> None:
+    """Leaves no byte of what has no file any more: no vector, fact, name or word."""
+    db = writer.db
+    wipe.owe(db)
+    vectors.purge_orphans(db, at_once=True)
+    facts.purge(db, at_once=True)
+    while facts.index_names(db):
+        pass
+    with contextlib.closing(Loop()) as loop:
+        Checkpointer(writer, loop, lambda _problem: None).finish(loop.turn, purge=True)
+    wipe.rewrite(writer.folder, db)
 
 
 def check(

@@ -236,5 +236,10 @@ def purge(db: sqlite3.Connection, *, at_once: bool) -> None:
             """DELETE FROM area_names WHERE area NOT IN (SELECT value FROM places, json_each(
                    json_array(town, city, region, country)) WHERE value IS NOT NULL)"""
         )
-        for table in ("fact_words", "text_words"):
-            db.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
+        for index, key, table in (("fact_words", "file_id", "facts"), ("text_words", "content_id", "texts")):
+            db.execute(
+                f"INSERT INTO {index} ({index}) VALUES ('delete-all')"
+            )  # A deleted token can stay in it.
+            db.execute(
+                f"INSERT INTO {index} (rowid, words) SELECT {key}, words FROM {table} WHERE words != ''"
+            )

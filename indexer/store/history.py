@@ -5,12 +5,12 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from indexer.errors import Command, Message, UsageError
-from indexer.paths import as_path
+from indexer.paths import as_path, shown, span
 from indexer.results import Build, BuildDetails, QuarantinedFile
 
 COUNTS = ("done", "total", "encoded", "reused", "removed", "newly_quarantined", "kept", "skipped")
@@ -71,13 +71,56 @@ def update(db: sqlite3.Connection, build_id: int, counts: Mapping[str, int]) -> 
 
 def end(db: sqlite3.Connection, build_id: int, outcome: str, message: str | None) -> None:
     _stop_noting(db)
-    storable = message and message.encode(errors="backslashreplace").decode()
     query = "UPDATE builds SET ended = ?, outcome = ?, message = ? WHERE id = ?"
-    db.execute(query, (time.time(), outcome, storable, build_id))
+    db.execute(query, (time.time(), outcome, message and _storable(message), build_id))
 
 
 def discard(db: sqlite3.Connection, build_id: int) -> None:
     db.execute("DELETE FROM builds WHERE id = ?", (build_id,))
+
+
+def names(db: sqlite3.Connection, folder: bytes) -> bool:
+    """Whether a build was given this folder or one in it, or has noted a file there."""
+    noted = db.execute("SELECT 1 FROM build_files WHERE path >= ? AND path < ?", span(folder)).fetchone()
+    given = (root for (roots,) in db.execute("SELECT roots FROM builds") for root in json.loads(roots))
+    return bool(noted) or any(os.fsencode(root).startswith(folder) for root in given)
+
+
+def forget(db: sqlite3.Connection, folder: bytes) -> None:
+    """The builds stay, with their counts."""
+    db.execute("DELETE FROM build_files WHERE path >= ? AND path < ?", span(folder))
+    _replace_roots(db, folder, lambda _: None)
+    query = "UPDATE builds SET message = ? WHERE instr(message, ?)"
+    db.execute(query, ("Its message named a folder that has been forgotten.", _storable(shown(folder))))
+
+
+def forget_listed(db: sqlite3.Connection) -> None:
+    db.execute("DELETE FROM build_files WHERE path IN (SELECT CAST(folder || name AS BLOB) FROM listed)")
+
+
+def move(db: sqlite3.Connection, old: bytes, new: bytes) -> None:
+    """So that forgetting the new folder leaves no name behind."""
+    db.execute(
+        "UPDATE build_files SET path = CAST(? || substr(path, ?) AS BLOB) WHERE path >= ? AND path < ?",
+        (new, len(old) + 1, *span(old)),
+    )
+    _replace_roots(db, old, lambda root: new + root.removeprefix(old))
+    db.execute(
+        "UPDATE builds SET message = replace(message, ?, ?)", [_storable(shown(one)) for one in (old, new)]
+    )
+
+
+def _replace_roots(db: sqlite3.Connection, folder: bytes, other: Callable[[bytes], bytes | None]) -> None:
+    for build_id, stored in db.execute("SELECT id, roots FROM builds").fetchall():
+        given = map(os.fsencode, json.loads(stored))
+        kept = filter(None, (other(root) if root.startswith(folder) else root for root in given))
+        db.execute(
+            "UPDATE builds SET roots = ? WHERE id = ?", (json.dumps([*map(os.fsdecode, kept)]), build_id)
+        )
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
 
 
 def listed(db: sqlite3.Connection, *, building: bool) -> list[Build]:

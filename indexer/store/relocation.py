@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from indexer.paths import LIST_ROOT, SEPARATOR, is_url, span, split
-from indexer.store import files, roots
+from indexer.store import files, history, roots
 
 _BELOW = "path >= ? AND path < ?"
 _FOLDER_COLUMNS = {
@@ -111,6 +111,7 @@ def move(db: sqlite3.Connection, old: bytes, new: bytes, moved: Callable[[bytes]
         db.execute(f"DELETE FROM {table} WHERE {column} < X'01'")
     _assign_roots(db, new)
     _move_excludes(db, old, new)
+    history.move(db, old, new)
     return int(count - nameless)
 
 

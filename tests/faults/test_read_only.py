@@ -35,7 +35,7 @@ def test_it_keeps_its_snapshot_and_then_sees_the_change(built, library, tmp_path
     command = [*MOUNTED, built.index, sys.executable, "-c", PAUSING, built.index, tmp_path / "out.npz"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as reader:
         assert reader.stdout.readline() == "in its snapshot\n"
-        writer = built.start("quarantine", "add", *library.paths[:10])
+        writer = built.start("build", "--exclude", "0000?.jpg")  # Ten photos leave the index.
         if is_a_copy:  # The writer has to wait for this reader.
             wait_until(lambda: writer.poll() is not None or (built.index / "index.db-shm").exists())
             time.sleep(1)

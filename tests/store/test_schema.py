@@ -50,7 +50,7 @@ def test_an_earlier_format_is_read_as_it_is_and_migrated_by_a_build(tmp_path, ph
     in_earlier_format(index, version)
     assert seen() == before
     report = index.build()
-    assert (report.encoded, report.reused, report.status.indexed, report.status.quarantined) == (0, 1, 3, 1)
+    assert (report.encoded, report.reused, report.status.indexed, report.status.quarantined) == (1, 0, 3, 1)
     with database.snapshot(index.folder) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (database.FORMAT_VERSION,)
 
@@ -66,7 +66,7 @@ def test_migrating_keeps_vector_ids_from_being_reused_and_makes_room_for_moments
         copy = """INSERT INTO vectors
                   (content_id, model_id, moment_ms, decoder_version, full_quality, sketch, vector)
                   SELECT content_id, model_id, ?, decoder_version, 0, sketch, vector
-                  FROM vectors WHERE id = 1"""
+                  FROM vectors WHERE id = (SELECT min(id) FROM vectors)"""
         assert db.execute(copy, (2000,)).lastrowid == 101
         with pytest.raises(sqlite3.IntegrityError):
             db.execute(copy, (0,))
