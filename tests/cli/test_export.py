@@ -34,7 +34,7 @@ def test_each_format_holds_the_same_rows(run, photos, tmp_path):
     assert pq.read_table(tmp_path / "out/metadata/metadata_0.parquet")["image_path"].to_pylist() == paths
     assert np.allclose(np.load(tmp_path / "out/img_emb/img_emb_0.npy"), vectors, atol=1e-3)
 
-    assert "left alone" in run.json("export", paths[0], expect=1)["message"]
+    assert "left alone" in run.json("export", paths[0], "--format", "npz", expect=1)["message"]
 
 
 def test_an_export_needs_an_index_and_a_known_format(run, tmp_path):
@@ -50,8 +50,8 @@ def test_a_known_extension_chooses_the_format_unless_one_is_given(run, photos, t
     Index(run.index).export(tmp_path / "b.INDEX")
     assert [faiss.read_index(str(tmp_path / name)).ntotal for name in ("a.faiss", "b.INDEX")] == [2, 2]
     run("export", tmp_path / "c.faiss", "--format", "npz")
-    assert "Its format is npz" in run("export", tmp_path / "d.csv").stderr
-    for name in ("c.faiss", "d.csv"):
+    assert "Its format is npz" in run("export", tmp_path / "d").stderr
+    for name in ("c.faiss", "d"):
         with np.load(tmp_path / name) as arrays:
             assert len(arrays["paths"]) == 2
 

@@ -54,7 +54,8 @@ def test_what_is_left_out_or_damaged_is_named_with_a_command_for_the_same_index(
     run("quarantine", "release", paths[0], *where)
     ending = f" --index {tmp_path / 'chosen'}\n"
     for command in (["export", tmp_path / "out.npz"], ["duplicates"]):
-        assert f"1 pending file. To finish the build: indexer build{ending}" in run(*command, *where).stderr
+        assert f"finish with: indexer build{ending}" in (said := run(*command, *where).stderr)
+        assert "1 pending file" in said
     next(tmp_path.glob("chosen/segments/*")).unlink()
     assert f"indexer check --repair{ending}" in run("search", "cat", *where).stderr
     assert f"indexer check --repair{ending}" in run("check", *where, expect=1).stdout
