@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import sqlite3
+import sys
 import time
 from collections.abc import Callable
 from itertools import filterfalse
@@ -301,4 +302,6 @@ def main(choose_backend: Callable[[Request], Backend]) -> NoReturn:
 
 
 if __name__ == "__main__":
+    # sqlite-utils would load pandas wherever it is installed, which is a fifth of a small first build.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     main(ThisMachine)
