@@ -14,7 +14,7 @@ from indexer.cli.options import AsJson, IndexFolder, NullSeparated, OnlyPaths, c
 from indexer.errors import Command, Message
 from indexer.units import count_of, format_time
 
-_NO_MATCH = "No photo seems to show that. These are merely the closest."
+_NO_MATCH = "No photo seems to show that. These are the nearest that there are."
 
 
 @with_filters
@@ -37,7 +37,7 @@ def search(
         list[str] | None, typer.Option("--not", metavar="TEXT", help="Less of this. Repeatable.")
     ] = None,
     matches: Annotated[
-        bool, typer.Option("--matches", help="Only photos that match, and none that are merely the closest.")
+        bool, typer.Option("--matches", help="Only photos that seem to match, and not the nearest others.")
     ] = False,
     min_score: Annotated[
         float | None, typer.Option(metavar="SCORE", help="Leave out photos that score less.")
@@ -143,10 +143,10 @@ def _verdict(hits: indexer.Hits) -> str | None:
         return None
     if not (count := sum(bool(hit.match) for hit in hits)):
         return _NO_MATCH
-    verb = "matches" if count == 1 else "match"
+    verb = "seems" if count == 1 else "seem"
     if all(hit.match for hit in hits[:count]):
-        return f"Only the first {count:,} {verb}. The others are merely the closest."
-    return f"Only {count:,} of these {verb}. To leave out the others, add --matches."
+        return f"Only the first {count:,} {verb} to match. The others are the nearest that there are."
+    return f"Only {count:,} of these {verb} to match. To leave out the others, add --matches."
 
 
 def _hit_lines(hits: indexer.Hits, *, dated: bool, scored: bool) -> list[str]:
@@ -158,7 +158,7 @@ def _hit_lines(hits: indexer.Hits, *, dated: bool, scored: bool) -> list[str]:
         for place, hit in enumerate(hits)
     ]
     if is_marked and end < len(hits):
-        rule = "The matches end here. These are merely the closest." if end else _NO_MATCH
+        rule = "The likely matches end here. These are the next nearest." if end else _NO_MATCH
         lines[end] = f"{output.dim(f'-- {rule}')}\n{lines[end]}"
     return lines
 
@@ -168,7 +168,7 @@ def _hit_line(hit: indexer.Hit, dated: bool, scored: bool, *, is_weak: bool) -> 
     if dated:
         columns.append(f"{hit.taken.date().isoformat() if hit.taken else 'undated':<10}")
     columns.append(output.link(hit.path) + ("" if hit.at is None else f" {format_time(hit.at)}"))
-    notes = ["no match"] * is_weak + ["offline"] * hit.offline
+    notes = ["unlikely"] * is_weak + ["offline"] * hit.offline
     if hit.copies:
         notes.append(f"+{len(hit.copies):,} {'copy' if len(hit.copies) == 1 else 'copies'}")
     if hit.stack:

@@ -161,7 +161,8 @@ class _Download:
             have = file.tell() if size and file.tell() <= size else 0
             if size and size >= MB and not self._announced:
                 self._announced, rest = True, f", from {have * 100 // size}%" if have else ""
-                self._notify(f"Downloading {self._repo} ({format_size(size)}){rest}. This happens once.")
+                what = f"{self._file} of {self._repo} ({format_size(size)})"
+                self._notify(f"Downloading {what}{rest}. This happens once.")
             if size and have == size:
                 return
             headers = build_hf_headers(token=self._token) | {"Accept-Encoding": "identity"}

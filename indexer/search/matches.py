@@ -1,13 +1,20 @@
 """Whether a photo shows what was asked for, or is only the closest that there is.
 
 A cosine has no scale of its own. But a photo's cosines with a few hundred everyday descriptions give it
-one: nearly all of those are wrong, so they show how a wrong description scores, and the best show what
-a fitting one does. A query matches when it stands well above the first and near the second. That needs no
-number for each model, only the descriptions' vectors, which are made once. Run as a child, this makes them.
+one, since nearly all of those are wrong. A photo's *standing* for a query is how many deviations the query
+scores above them. That needs no number for each model, only the descriptions' vectors, which are made once.
+Run as a child, this module makes them.
+
+The best standings in the library say whether the thing is there at all. If it is, the bar for a match lies
+between the usual standing and the best: a model gives "a man" far less than "a skateboard", even where
+both are plain to see. The numbers were chosen on the tuning half of `make bench-quality`.
 """
 
 import contextlib
+import functools
+import math
 import os
+import re
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -21,17 +28,61 @@ from indexer.models import Model
 from indexer.store.vector_search import Floats
 
 MODULE = "indexer.search.matches"
-_DEVIATIONS = 3.1
-_RIVALS, _SHARE_OF_THEIR_LEAD = 3, 0.9
 _DESCRIPTIONS = Path(__file__).with_name("everyday.txt")
+_PRESENT, _PRESENT_ALONE = 3.05, 4.2  # Standings: of the best few photos, and of a single one.
+# In a library below that size chance gives less, so less is asked: so much for each factor of e.
+_FULL_SIZE, _EASING = 500, 0.25
+_HEAD_START = 0.15  # The share of the usual standing that says nothing about the library.
+_HIGHEST_USUAL = 0.5  # Beyond it, most of the library shows the thing.
+_SHARE_OF_THE_LEAD, _MARGIN = 0.5, 0.35
+_PLURALS = {"man": "men", "woman": "women", "child": "children", "mouse": "mice", "cactus": "cacti"}
+_PLURALS |= {"leaf": "leaves", "knife": "knives", "shelf": "shelves", "scarf": "scarves"}
 
 
-def matching(photos: Floats, query: Floats, everyday: Floats) -> list[bool]:
-    scores = np.sort(photos @ everyday.T)
-    usual = scores.mean(axis=1)
-    rivals_lead = scores[:, -_RIVALS:].mean(axis=1) - usual
-    lead_needed = np.maximum(_DEVIATIONS * scores.std(axis=1), _SHARE_OF_THEIR_LEAD * rivals_lead)
-    return list((photos @ query - usual >= lead_needed).tolist())
+class Photos:
+    def __init__(self, vectors: Floats, everyday: Floats) -> None:
+        scores = vectors @ everyday.T
+        self._vectors, self._mean, self._deviation = vectors, scores.mean(axis=1), scores.std(axis=1)
+
+    def standings(self, query: Floats) -> Floats:
+        return np.asarray((self._vectors @ query - self._mean) / np.maximum(self._deviation, 1e-9))
+
+
+def bar(best: Sequence[float], typical: Floats, size: int) -> float:
+    """The standing that a match needs, or infinity if the thing is absent.
+
+    `best` holds the highest standings among `size` photos, and `typical` those of a sample.
+    """
+    top = sorted(best, reverse=True)[: min(3, 1 + size // 100)]
+    high = sum(top) / len(top)
+    usual = min(float(np.sort(typical)[len(typical) // 4]), _HIGHEST_USUAL)
+    needed = _PRESENT - _EASING * math.log(max(1, _FULL_SIZE / size)) + _HEAD_START * usual
+    if high < needed and top[0] < _PRESENT_ALONE:
+        return math.inf
+    return usual + _SHARE_OF_THE_LEAD * (high - usual) + _MARGIN
+
+
+def row_of(text: str) -> int | None:
+    """Of the everyday description that this text is, but for its article and its number."""
+    return _rows().get(_bare(text))
+
+
+@functools.cache
+def _rows() -> dict[str, int]:
+    descriptions = _DESCRIPTIONS.read_text("utf-8").splitlines()
+    counted = {row: _bare(text) for row, text in enumerate(descriptions) if re.match("an? ", text)}
+    plurals = {_plural(text): row for row, text in counted.items()}
+    return plurals | {_bare(text): row for row, text in enumerate(descriptions)}  # Glasses are no glass.
+
+
+def _bare(text: str) -> str:
+    return re.sub("^(an?|the) ", "", " ".join(text.lower().split()))
+
+
+def _plural(noun: str) -> str:
+    if noun.endswith(("s", "x", "sh", "ch")):
+        return _PLURALS.get(noun, f"{noun}es")
+    return _PLURALS.get(noun) or f"{re.sub('(?<=[^aeiou])y$', 'ie', noun)}s"
 
 
 def cache_path(fingerprint: str) -> Path:

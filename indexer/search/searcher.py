@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import compress, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from indexer.errors import Command, Message, ModelError, Option, PathError, Usag
 from indexer.results import Hit, Hits
 from indexer.search import asking, batches, blas, filters, hits, language, matches, ranking, scoring
 from indexer.search.embedder import Embedder, Known, ModelReplacedError, unknown_file
+from indexer.search.judge import LEADERS, Judge, Verdicts
 from indexer.search.query import Term, milliseconds
 from indexer.search.stacks import Stacks
 from indexer.store import database, lookup, models, segments, unfinished, videos
@@ -32,19 +33,26 @@ _DAMAGED = Message("A damaged segment slowed this search. Rebuild it with: ", Co
 
 
 class _Ranked:
-    """The best contents for a query, as deep as they are asked for. With `judge`, only those that match."""
+    """The best contents for a query, as deep as they are asked for, and which of them match."""
 
     def __init__(
-        self, best: Callable[[int], ranking.Best], judge: Callable[[Sequence[int]], dict[int, bool]] | None
+        self,
+        best: Callable[[int], ranking.Best],
+        judge: Callable[[Sequence[int]], Verdicts] | None,
+        only_matches: bool,
     ) -> None:
-        self._best, self._judge = best, judge
+        self._best, self._judge, self._only_matches = best, judge, only_matches
 
     def first(self, count: int) -> list[int]:
-        self.scores, self.vector_ids, self.unreadable = self._best(
-            max(_LEAST_JUDGED, 4 * count) if self._judge else count
-        )
+        depth = _depth(count, is_judged=bool(self._judge), only_matches=self._only_matches)
+        self.scores, self.vector_ids, self.unreadable = self._best(depth)
         contents = list(self.scores)
-        return list(filter(self._judge(contents).get, contents))[:count] if self._judge else contents
+        self.verdicts: Verdicts = self._judge(contents) if self._judge and contents else lambda _: {}
+        return list(filter(self.verdicts(contents).get, contents) if self._only_matches else contents)[:count]
+
+
+def _depth(count: int, *, is_judged: bool, only_matches: bool) -> int:
+    return max(_LEAST_JUDGED, 4 * count) if only_matches else max(count, LEADERS * is_judged)
 
 
 class Searcher:
@@ -85,7 +93,8 @@ class Searcher:
         stack: bool,
     ) -> list[Hits]:
         descriptions = [_description(terms, is_required=only_matches) for terms in queries]
-        depth = max(_LEAST_JUDGED, 4 * page.stop) if only_matches else page.stop * (4 if stack else 1)
+        count = page.stop * (4 if stack and not only_matches else 1)
+        depth = _depth(count, is_judged=any(descriptions), only_matches=only_matches)
         answers: list[Hits] = []
         while len(answers) < len(queries):
             with database.snapshot(self._folder) as db:
@@ -99,18 +108,20 @@ class Searcher:
             with contextlib.suppress(ModelReplacedError), blas.one_thread():
                 known = self._embedder.vectors(model, queries[some]) if len(queries) > 1 else {}
                 vectors = [self._embedder.combine(model, terms, known) for terms in queries[some]]
-                judges = [self._judge(model, terms, known) for terms in descriptions[some]]
+                judged = [self._judged_by(model, terms, known) for terms in descriptions[some]]
+                everyday = self._embedder.encoders(model).everyday() if any(descriptions[some]) else None
                 found, unreadable = [], []
                 with self._embedder.snapshot(model) as db:
                     firsts = batches.first_rankings(self._folder, db, model, vectors, wanted, deep)
                     best = partial(ranking.best, db, self._scorer, model, min_score=min_score)
                     describe = partial(hits.describe, db, filters=wanted, by_date=by_date)
-                    for query, judge, first in zip(vectors, judges, firsts, strict=True):
-                        sieve = partial(judge, db) if only_matches else None
-                        ranked = _Ranked(partial(best, query, wanted, first=first), sieve)
+                    judge = None if everyday is None else Judge(db, model, everyday)
+                    for query, words, first in zip(vectors, judged, firsts, strict=True):
+                        its_judge = partial(judge.verdicts, words) if judge and words is not None else None
+                        ranked = _Ranked(partial(best, query, wanted, first=first), its_judge, only_matches)
                         contents, stacked = _page(db, model, ranked.first, page, stack)
                         scores = {content: ranked.scores[content] for content in contents}
-                        verdicts, moments = judge(db, contents), ranked.vector_ids
+                        verdicts, moments = ranked.verdicts(contents), ranked.vector_ids
                         found.append(describe(scores, matches=verdicts, stacked=stacked, vector_ids=moments))
                         unreadable += ranked.unreadable
                     notices += unfinished.of_files(db)
@@ -196,23 +207,18 @@ class Searcher:
     def _hits(self, found: list[Hit], notices: list[str]) -> Hits:
         return Hits(found, notices, _draw=lambda shown: hits.gallery(shown, self.thumbnails))
 
-    def _judge(
-        self, model: StoredModel, described: Sequence[Term], known: Known
-    ) -> Callable[[sqlite3.Connection, Sequence[int]], dict[int, bool]]:
-        """A way to tell which contents match. Without a description it tells nothing."""
+    def _judged_by(self, model: StoredModel, described: Sequence[Term], known: Known) -> Floats | None:
+        """The vector that matches are told by. "dogs" and "the dog" take that of the everyday "a dog"."""
         if not described:
-            return lambda _db, _contents: {}
-        query = self._embedder.combine(model, described, known)
+            return None
         everyday = self._embedder.encoders(model).everyday()
-
-        def judge(db: sqlite3.Connection, contents: Sequence[int]) -> dict[int, bool]:
-            verdicts = dict.fromkeys(contents, False)
-            for ids, vectors in lookup.moments_of(db, model.id, contents):
-                photos = np.frombuffer(vectors, "<f2").reshape(len(ids), -1).astype(np.float32)
-                verdicts |= dict.fromkeys(compress(ids, matches.matching(photos, query, everyday)), True)
-            return verdicts
-
-        return judge
+        terms = [
+            term
+            if (row := matches.row_of(term.value)) is None
+            else Term("vector", everyday[row], term.weight)
+            for term in described
+        ]
+        return self._embedder.combine(model, terms, known)
 
     def _damage(self, unreadable: list[segments.Segment]) -> list[str]:
         if unreadable:

@@ -16,7 +16,7 @@ from indexer.store.vector_search import Floats
 
 GAP_SECONDS = 2
 _MOST_IN_A_SECOND = 256  # More is no burst, but a clock that stood still.
-_LEAST_COSINE = 0.55  # With `basic`, other photos score under 0.4, and a frame panned by a twelfth over 0.6.
+LEAST_COSINE = 0.55  # With `basic`, other photos score under 0.4, and a frame panned by a twelfth over 0.6.
 _LEAST_CORRELATION = 0.35  # Of the sketches. It ignores exposure, so a bracket is a stack too.
 _DEEPER = 4
 
@@ -104,7 +104,7 @@ def _alike(one: _Second | None, other: _Second | None) -> list[tuple[int, int]]:
     rows, columns = np.nonzero(
         (one.cameras[:, None] == other.cameras)
         & (one.sketches @ other.sketches.T >= _LEAST_CORRELATION)
-        & (one.vectors @ other.vectors.T >= _LEAST_COSINE)
+        & (one.vectors @ other.vectors.T >= LEAST_COSINE)
     )
     pairs = zip(rows.tolist(), columns.tolist(), strict=True)
     return [(one.content_ids[row], other.content_ids[column]) for row, column in pairs]

@@ -1,5 +1,6 @@
-"""Whether a hit matches. The rule is tried here on vectors made for it; `make bench-facts` has real ones."""
+"""Whether a hit matches. The rule is tried on vectors made for it; `make bench-quality` has real ones."""
 
+import math
 import os
 import pty
 
@@ -33,7 +34,7 @@ def run(tmp_path_factory, model):
 def test_nothing_is_hidden_unless_asked(run):
     assert [hit["match"] for hit in run.json("search", "a qzx")] == [True] * 2 + [False] * 4
     plain = run("search", "a qzx")
-    assert len(plain.stdout.splitlines()) == 6 and "Only the first 2 match" in plain.stderr
+    assert len(plain.stdout.splitlines()) == 6 and "Only the first 2 seem to match" in plain.stderr
     assert sorted(run("search", "a qzx", "--matches", "--paths").stdout.split()) == [
         "/yes/0.jpg",
         "/yes/1.jpg",
@@ -52,7 +53,7 @@ def test_a_terminal_gets_a_line_where_the_matches_end(run):
     run("search", "a qzx", "-n", 3, stdout=theirs)
     lines = os.read(ours, 1 << 16).decode().splitlines()
     os.close(ours), os.close(theirs)
-    assert ["The matches end here" in line for line in lines] == [False, False, True, False]
+    assert ["The likely matches end here" in line for line in lines] == [False, False, True, False]
 
 
 def test_a_picture_is_not_judged(run):
@@ -61,20 +62,52 @@ def test_a_picture_is_not_judged(run):
         Index(run.index).search(like_id=1, matches=True)
 
 
-def test_the_verdict_does_not_depend_on_a_models_scale_or_offset():
+def test_a_standing_does_not_depend_on_a_models_scale_or_offset():
     rng = np.random.default_rng(0)
-    photos, everyday = rng.standard_normal((50, 64)), rng.standard_normal((300, 64))
-    query, shared = photos[:3].sum(axis=0) / 2 + photos[0] / 2, 5 * rng.standard_normal(64)
-    verdicts = matches.matching(photos, query, everyday)
-    assert verdicts[0] and sum(verdicts) <= 4
-    assert matches.matching(photos, shared + query / 9, shared + everyday / 9) == verdicts
+    photos, everyday, (query, shared) = (rng.standard_normal((count, 64)) for count in (50, 300, 2))
+    standings = matches.Photos(photos, everyday).standings(query)
+    moved = matches.Photos(photos, 5 * shared + everyday / 9).standings(5 * shared + query / 9)
+    assert standings.std() > 0.5
+    np.testing.assert_allclose(moved, standings, atol=1e-6)
 
 
-def test_a_query_that_everyday_descriptions_far_outdo_is_no_match():
-    everyday, query = np.eye(301)[:300], np.eye(301)[300]
-    noise = np.random.default_rng(0).standard_normal(301) / 100
-    alone, outdone = noise + 0.3 * query, noise + 0.3 * query + 0.4 * everyday[:3].sum(axis=0)
-    assert matches.matching(np.array([alone, outdone]), query, everyday) == [True, False]
+def test_the_bar_follows_the_best_photos_and_chance_in_a_large_library_does_not_reach_it():
+    typical = np.zeros(100)
+    assert matches.bar([3.2] * 3, typical, 500) < 2.5 < matches.bar([6] * 3, typical, 500) < 6
+    assert matches.bar([2.6] * 3, typical, 20) < matches.bar([2.6] * 3, typical, 500) == math.inf
+    assert matches.bar([4.5, 1, 1], typical, 500) < 4.5  # The only photo of a thing.
+    assert matches.bar([4] * 3, typical + 3, 500) < 3  # A library of nothing else.
+
+
+def test_a_verdict_is_the_same_on_every_page_and_among_many_queries(tmp_path, model):
+    found, rng = find_model(model), np.random.default_rng(0)
+    query = TextEncoder(found).encode(["a qzx"])[0]
+    everyday = matches.everyday(found.fingerprint, TextEncoder(found).encode)
+    telling = np.linalg.solve(np.cov(everyday.T) + 1e-6 * np.eye(len(query)), query - everyday.mean(axis=0))
+    with library(tmp_path, found.dimensions, found.name, found.fingerprint) as rows:
+        for number, noise in enumerate(rng.standard_normal((400, len(query)))):
+            rows.file(f"/{number}.jpg", rows.content(noise + number / 20 * telling / np.linalg.norm(telling)))
+    index = Index(tmp_path)
+    whole = [hit.match for hit in index.search("a qzx", top=400)]
+    assert 10 < sum(whole) < 390
+    assert [
+        hit.match for start in range(0, 400, 8) for hit in index.search("a qzx", top=8, offset=start)
+    ] == whole
+    assert [hit.match for hit in index.search_many(["a qzx", "other"], top=400)[0].hits] == whole
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [("a dog", "Dogs", "the  dog"), ("a child", "children"), ("a beach", "beaches"), ("a baby", "babies")],
+)
+def test_an_everyday_word_is_judged_alike_in_each_form(forms):
+    rows = set(map(matches.row_of, forms))
+    assert len(rows) == 1 and None not in rows
+
+
+def test_other_words_are_judged_as_they_are():
+    assert matches.row_of("glasses") != matches.row_of("a glass")
+    assert matches.row_of("a black dog") is matches.row_of("Haus") is None
 
 
 def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
