@@ -21,11 +21,11 @@ def test_a_line_ends_the_matches_and_none_at_all_is_said(page, library):
     with served(judging(library.index.folder, matching)) as site:
         page.goto(f"{site.address}?q=zebra")
         shows(page, [ranked[0], ranked[3], ranked[1], ranked[2], ranked[4]])
-        expect(page.locator("#grid li").nth(2)).to_contain_text("The 2 matches end here")
+        expect(page.locator("#grid li").nth(2)).to_contain_text("The 2 likely matches end here")
         expect(page.locator("#nothing")).to_be_hidden()
         matching.clear()
         box(page).fill("a rocket")
-        expect(page.get_by_text("Nothing like that here")).to_be_in_viewport()
+        expect(page.get_by_text("No clear match")).to_be_in_viewport()
         expect(page.locator(".heading")).to_have_count(0)
         shows(page, library.index.search("a rocket"))
 

@@ -9,8 +9,8 @@ import { showNotices, status } from "./status.js";
 export function sectionsOf({ hits, start, matches, dated, months }) {
   const starts = [{ rank: 0, heading: null }];
   if (matches) {
-    const title = matches === 1 ? "The only match is above" : `The ${number(matches)} matches end here`;
-    starts.push({ rank: matches, heading: { kind: "line", title, remark: "The closest other photos follow" } });
+    const title = matches === 1 ? "The one likely match is above" : `The ${number(matches)} likely matches end here`;
+    starts.push({ rank: matches, heading: { kind: "line", title, remark: "This is a guess, and more may follow" } });
   }
   if (dated) starts.push({ rank: dated, heading: { kind: "line", title: `The best ${dated} are above, by date`, remark: "" } });
   for (const { month, count, rank } of months ?? []) {
