@@ -35,15 +35,16 @@ def relocate(index: Path, old_as_typed: bytes, old_name: bytes, new_name: bytes)
         if taken := relocation.taken(db, old, moved):
             raise PathError(
                 Message(
-                    f"The index has photos in {shown(taken)} already, so nothing was changed. Build "
-                    f"{shown(new)}, which encodes no photo twice, and then run: ",
+                    f"The index has photos in {shown(taken)} already, so nothing was changed. Run ",
+                    _build_instead(db, old, new),
+                    ", which encodes no photo twice, and then: ",
                     Command("forget", shown(old)),
                 )
             )
         sample = relocation.sample(db, old, SAMPLE)
         differing = _differing(sample, moved)
         if sample and 2 * len(differing) >= len(sample):
-            raise _refusal(sample, differing, old, new)
+            raise _refusal(db, sample, differing, old, new)
         is_part = roots.is_in_a_root(db, old) and not roots.is_root(db, old)
         if roots.is_in_a_root(db, old):
             relocation.make_root(db, old)
@@ -135,7 +136,17 @@ def _member_at(path: bytes, packed: bytes | None) -> bytes | None:
     return None
 
 
-def _refusal(sample: list[Sample], differing: list[bytes], old: bytes, new: bytes) -> PathError:
+def _build_instead(db: sqlite3.Connection, old: bytes, new: bytes) -> Command:
+    """With the old folder's excludes, since a new root has none."""
+    around = [root for root in roots.listed(db) if old.startswith(root.path)]
+    globs = relocation.globs_from(around[-1], old) if around else []
+    moved = (relocation.respelled(glob, old, new) for glob in globs)
+    return Command("build", shown(new), *(word for glob in moved for word in ("--exclude", glob)))
+
+
+def _refusal(
+    db: sqlite3.Connection, sample: list[Sample], differing: list[bytes], old: bytes, new: bytes
+) -> PathError:
     cause = (
         f"{shown(new)} does not hold the photos of {shown(old)}: of {count_of(len(sample), 'file')} tried, "
         f"{len(differing):,} are missing or different, such as {shown(differing[0])}. Nothing was changed. "
@@ -148,7 +159,7 @@ def _refusal(sample: list[Sample], differing: list[bytes], old: bytes, new: byte
         Message(
             cause,
             "Check the folder. If the photos were edited or sorted anew: ",
-            Command("build", shown(new)),
+            _build_instead(db, old, new),
         )
     )
 

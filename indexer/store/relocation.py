@@ -4,10 +4,11 @@ import json
 import os
 import sqlite3
 from collections.abc import Callable
+from glob import escape
 from typing import NamedTuple
 
 from indexer.paths import LIST_ROOT, SEPARATOR, is_url, span, split
-from indexer.store import files, history, roots
+from indexer.store import files, history, quarantine, roots
 
 _BELOW = "path >= ? AND path < ?"
 _FOLDER_COLUMNS = {
@@ -60,15 +61,42 @@ def make_root(db: sqlite3.Connection, folder: bytes) -> None:
     """It keeps the options that it inherited, wherever it goes."""
     roots.register(db, folder)
     root = next(root for root in roots.listed(db) if root.path == folder)
-    own = []
+    roots.set_excludes(db, root.id, globs_from(root, folder), roots.own_excludes(db, root.id)[1])
+    roots.register(db, folder, *(getattr(root, name) for name in roots.SWITCHES))
+
+
+def globs_from(root: roots.StoredRoot, folder: bytes) -> list[str]:
+    """The root's excludes, spelled for a root at this folder within it."""
+    found = []
     for base, globs in root.excludes:
         way = os.fsdecode(folder.removeprefix(base).replace(SEPARATOR, b"/"))
         for glob in globs:
             inner = glob.removeprefix("./").removeprefix("/")
             is_below = way and inner.lower().startswith(way.lower())
-            own.append("/" + inner[len(way) :] if is_below else glob)
-    roots.set_excludes(db, root.id, own, roots.own_excludes(db, root.id)[1])
-    roots.register(db, folder, *(getattr(root, name) for name in roots.SWITCHES))
+            found.append("/" + inner[len(way) :] if is_below else glob)
+    return found
+
+
+def keep_out_too(db: sqlite3.Connection, root_id: int, old: bytes, new: bytes) -> bool:
+    """`old` has become a link to `new`. What was left out there is left out here. True if there is any."""
+    root = next((root for root in roots.listed(db) if root.id == root_id), None)
+    if root is None or (target := roots.id_around(db, new)) is None:
+        return False
+    globs = [respelled(glob, old, new) for glob in globs_from(root, old)]
+    if not roots.is_root(db, new):  # They must not hold in the rest of the root around it.
+        top = os.fsdecode(new.replace(SEPARATOR, b"/"))
+        globs = [glob if glob.startswith(top) else _below(top, glob) for glob in globs]
+    own, not_inherited = roots.own_excludes(db, target)
+    roots.set_excludes(db, target, [*own, *globs], not_inherited)
+    kept_out = db.execute("SELECT * FROM kept_out WHERE folder >= ? AND folder < ?", span(old)).fetchall()
+    for folder, name in kept_out:
+        quarantine.keep_out(db, new + folder.removeprefix(old), name)
+    return bool(globs or kept_out)
+
+
+def _below(top: str, glob: str) -> str:
+    is_a_name = "/" not in glob.rstrip("/")
+    return escape(top) + "**/" * is_a_name + glob.removeprefix("./").removeprefix("/")
 
 
 def dissolve_root(db: sqlite3.Connection, folder: bytes) -> None:
@@ -106,7 +134,8 @@ def move(db: sqlite3.Connection, old: bytes, new: bytes, moved: Callable[[bytes]
         db.execute(
             f"UPDATE {table} SET {column} = moved({column}) WHERE {column} >= ? AND {column} < ?", span(old)
         )
-        # A root that is there already stays, with its options.
+        if table == "roots":
+            _join_roots(db)
         db.execute(f"UPDATE OR IGNORE {table} SET {column} = substr({column}, 2) WHERE {column} < X'01'")
         db.execute(f"DELETE FROM {table} WHERE {column} < X'01'")
     _assign_roots(db, new)
@@ -146,15 +175,27 @@ def _assign_roots(db: sqlite3.Connection, new: bytes) -> None:
         db.execute(assign, (root_id, *span(path)))
 
 
+def _join_roots(db: sqlite3.Connection) -> None:
+    """A root that is at the new path stays. It gains the other's excludes, and the options that it lacks."""
+    query = """SELECT moved.id, there.id FROM roots AS moved JOIN roots AS there
+               ON there.path = substr(moved.path, 2) WHERE moved.path < X'01'"""
+    for moved, there in db.execute(query).fetchall():
+        own, not_inherited = roots.own_excludes(db, there)
+        roots.set_excludes(db, there, own + roots.own_excludes(db, moved)[0], not_inherited)
+        for name in roots.SWITCHES:
+            value = f"coalesce({name}, (SELECT {name} FROM roots WHERE id = ?))"
+            db.execute(f"UPDATE roots SET {name} = {value} WHERE id = ?", (moved, there))
+
+
 def _move_excludes(db: sqlite3.Connection, old: bytes, new: bytes) -> None:
-    """A glob that spells out the whole path must go on leaving its files out."""
-    before, after = (os.fsdecode(folder.replace(folder[-1:], b"/")) for folder in (old, new))
     query = f"SELECT id, excludes FROM roots WHERE excludes IS NOT NULL AND {_BELOW}"
     for root_id, stored in () if is_url(old) else db.execute(query, span(new)).fetchall():
-        globs = json.loads(stored)
-        whole = [os.path.expanduser(glob).replace(chr(old[-1]), "/") for glob in globs]
-        globs = [
-            after + path.removeprefix(before) if path.startswith(before) else glob
-            for glob, path in zip(globs, whole, strict=True)
-        ]
+        globs = [respelled(glob, old, new) for glob in json.loads(stored)]
         db.execute("UPDATE roots SET excludes = ? WHERE id = ?", (json.dumps(globs), root_id))
+
+
+def respelled(glob: str, old: bytes, new: bytes) -> str:
+    """A glob that spells out the whole path must go on leaving its files out."""
+    before, after = (os.fsdecode(folder.replace(folder[-1:], b"/")) for folder in (old, new))
+    whole = os.path.expanduser(glob).replace(chr(old[-1]), "/")
+    return after + whole.removeprefix(before) if whole.startswith(before) else glob

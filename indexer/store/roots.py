@@ -38,6 +38,7 @@ def listed(db: sqlite3.Connection) -> list[StoredRoot]:
     rows = db.execute(
         "SELECT *, NULL, NULL, NULL, NULL FROM roots ORDER BY path"
     )  # Earlier formats lack some.
+    lists_add_up = "not_inherited" in (column[0] for column in rows.description)  # Since format 4.
     for root_id, path, own, include_hidden, offline, archives, ocr, videos, not_inherited, *_ in rows:
         while around and not path.startswith(around[-1].path):
             around.pop()
@@ -45,7 +46,7 @@ def listed(db: sqlite3.Connection) -> list[StoredRoot]:
             id=root_id, path=path, offline=bool(offline)
         )
         if own or not_inherited:
-            held_off = json.loads(not_inherited or "[]")
+            held_off = json.loads(not_inherited or "[]") if lists_add_up else root.globs
             lists = [
                 (base, [glob for glob in globs if glob not in held_off]) for base, globs in root.excludes
             ]

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from indexer import UsageError
+from indexer import PathError, UsageError
 from tests.support.pictures import write_photo
 
 
@@ -77,3 +77,29 @@ def test_an_exclude_follows_a_folder_that_is_relocated_within_its_root(index, ph
     index.relocate(photos / "2020", photos / "old")
     index.build()
     assert folders(index, photos) == {"old/open", "2021"}
+
+
+@pytest.mark.parametrize("new_root", ["big/photos", "big"])
+def test_what_was_left_out_stays_out_when_a_root_moves_and_leaves_a_link(index, photos, tmp_path, new_root):
+    fill(photos, "2020/private", "scans", "drafts", "open", "by hand")
+    index.quarantine_add(photos / "by hand/a.jpg")
+    index.build(photos, exclude=["private", "./scans", photos / "drafts"])
+    other = write_photo(tmp_path / "big/private/a.jpg", 9)
+    photos.symlink_to(moved := photos.rename(tmp_path / "big/photos"))
+    index.build(tmp_path / new_root)
+    assert index.paths() == [moved / "open/a.jpg", *[other] * (new_root == "big")]
+
+
+def test_relocating_into_a_root_keeps_the_excludes_of_both(index, photos, tmp_path):
+    fill(photos, "private", "exports", "open")
+    (new := tmp_path / "new").mkdir()
+    index.build(photos, exclude="private")
+    index.build(new, exclude="exports")
+    write_photo(new / "unrelated.jpg", 9)
+    with pytest.raises(PathError, match="--exclude private"):
+        index.relocate(photos, new)
+    (new / "unrelated.jpg").unlink()
+    photos.replace(new)
+    index.relocate(photos, new)
+    index.build()
+    assert folders(index, new) == {"open"}

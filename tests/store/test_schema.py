@@ -7,7 +7,7 @@ import pytest
 from indexer import Index
 from indexer.store import database
 from tests.support.library import searchable
-from tests.support.pictures import write_photos
+from tests.support.pictures import write_photo, write_photos
 
 SCRIPTS = sorted((Path(__file__).parents[2] / "migrations").glob("*.sql"))
 
@@ -70,3 +70,17 @@ def test_migrating_keeps_vector_ids_from_being_reused_and_makes_room_for_moments
         assert db.execute(copy, (2000,)).lastrowid == 101
         with pytest.raises(sqlite3.IntegrityError):
             db.execute(copy, (0,))
+
+
+def test_migrating_keeps_a_root_with_its_own_excludes_from_inheriting_others(tmp_path, photos, model):
+    index = Index(tmp_path / "index")
+    paths = [write_photo(photos / name, 0) for name in ("a.jpg", "own/raw/a.jpg")]
+    write_photo(photos / "inherits/raw/a.jpg", 1)
+    index.build(photos, photos / "own", photos / "inherits", model=model)
+    in_earlier_format(index, 3)
+    with contextlib.closing(sqlite3.connect(index.folder / "index.db")) as db, db:
+        for folder, globs in ((photos, '["raw"]'), (photos / "own", '["*.png"]')):
+            db.execute("UPDATE roots SET excludes = ? WHERE path = ?", (globs, bytes(folder) + b"/"))
+    for status in (index.status(), index.build().status):
+        assert [root.exclude for root in status.roots] == [("raw",), ("raw",), ("*.png",)]
+    assert sorted(searchable(index.folder)) == list(map(str, paths))

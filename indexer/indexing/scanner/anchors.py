@@ -138,7 +138,7 @@ class Aliases:
                 first, end = (bisect_left(tops, bound) for bound in span(real))
                 inside = [top[len(real) :] for top in tops[first:end]]
                 for below in [b""] if _is_reached(real, scanned) else inside:
-                    yield findings.Alias(root.id, path + below)
+                    yield findings.Alias(root.id, path + below, real + below)
 
     def _root_of(self, path: bytes) -> bytes:
         return next(folder for folder in upwards(path) if folder in self._roots)

@@ -107,6 +107,7 @@ class Alias(NamedTuple):
 
     root_id: int
     folder: bytes
+    real: bytes = b""
 
 
 class UnreadableFolder(NamedTuple):

@@ -11,7 +11,7 @@ from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.indexing.scanner import findings
 from indexer.paths import LIST_ROOT, is_url, shown, upwards
-from indexer.store import drives, facts, files, members, quarantine, roots
+from indexer.store import drives, facts, files, members, quarantine, relocation, roots
 from indexer.store.writer import Writer
 from indexer.units import count_of, describe_skipped
 from indexer.workers.loop import Loop
@@ -36,7 +36,7 @@ class Recorder:
         self._patience = max(_SILENCE_SECONDS, request.options.file_timeout or 0)
         self._scanner = Supervised(loop, "indexer.indexing.scanner.scanner", self._heard, self._failed)
         self._anchor = b""
-        self._swaps: set[bytes] = set()  # The anchors that the scanner has left for its next pass.
+        self._swaps: set[bytes] = set()  # The folders that need another pass of the scanner.
         self._has_swapped = False
         self._noticed: set[str] = set()
         self._notice_counts: Counter[type] = Counter()
@@ -133,7 +133,9 @@ class Recorder:
                 roots.record_mount(db, path, is_link)
             case findings.NoLongerMount(path):
                 roots.drop_mount(db, path)
-            case findings.Alias(root_id, folder):
+            case findings.Alias(root_id, folder, real):
+                if real and roots.knows(db, folder) and relocation.keep_out_too(db, root_id, folder, real):
+                    self._swaps.add(real)
                 count("removed", roots.drop_alias(db, root_id, folder))
             case findings.UnreadableFolder(folder, cause):
                 self._reporter.unreadable_folder(folder)

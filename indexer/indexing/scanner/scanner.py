@@ -139,7 +139,7 @@ class RootWalk:
             return None
         real, is_root = folder_key(path), path == self._root.path
         if is_root and real != path and self._aliases.is_below_a_root(real):  # Moved, with a link left.
-            self._send(findings.Alias(self._root.id, path))
+            self._send(findings.Alias(self._root.id, path, real))
             self._left_alone.add(path)
             return None
         leads_up = place.real.startswith(real) or self._root.path.startswith(real)
