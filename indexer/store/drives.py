@@ -139,9 +139,8 @@ def settle(db: sqlite3.Connection, drive: Drive, *, prune: bool) -> int:
         removed = delete("1")
     elif may_be_here:
         removed = delete(
-            f"""EXISTS (SELECT 1 FROM files AS moved CROSS JOIN folders AS there ON there.id = moved.folder_id
-                        WHERE moved.content_id = files.content_id AND NOT there.away_on
-                          AND +moved.id > (SELECT max(files.id) FROM {_AWAY_FILES}))"""
+            f"""+content_id IN (SELECT content_id FROM files CROSS JOIN folders ON folders.id = folder_id
+                                WHERE NOT away_on AND files.id > (SELECT max(files.id) FROM {_AWAY_FILES}))"""
         )
     db.execute(
         """DELETE FROM folders WHERE away_on AND away_on = :drive

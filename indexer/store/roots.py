@@ -35,9 +35,8 @@ def listed(db: sqlite3.Connection) -> list[StoredRoot]:
     """Outer roots first, with inherited options filled in."""
     found: list[StoredRoot] = []
     around: list[StoredRoot] = []  # In this order, all that lie in a root come right after it.
-    rows = db.execute(
-        "SELECT *, NULL, NULL, NULL, NULL FROM roots ORDER BY path"
-    )  # Earlier formats lack some.
+    # Earlier formats lack the last columns.
+    rows = db.execute("SELECT *, NULL, NULL, NULL, NULL FROM roots ORDER BY path")
     lists_add_up = "not_inherited" in (column[0] for column in rows.description)  # Since format 4.
     for root_id, path, own, include_hidden, offline, archives, ocr, videos, not_inherited, *_ in rows:
         while around and not path.startswith(around[-1].path):

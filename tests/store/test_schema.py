@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import sqlite3
 from pathlib import Path
 
@@ -44,11 +45,13 @@ def test_an_earlier_format_is_read_as_it_is_and_migrated_by_a_build(tmp_path, ph
     index.quarantine_release(paths[0])
 
     def seen():
-        return index.status(), index.search("a cat"), set(searchable(index.folder)), index.check()
+        status = dataclasses.replace(index.status(), notices=())
+        return status, index.search("a cat"), set(searchable(index.folder)), index.check()
 
     before = seen()
     in_earlier_format(index, version)
     assert seen() == before
+    assert ["facts" in notice for notice in index.status().notices] == [True] * (version < 3)
     report = index.build()
     assert (report.encoded, report.reused, report.status.indexed, report.status.quarantined) == (1, 0, 3, 1)
     with database.snapshot(index.folder) as db:
