@@ -17,6 +17,7 @@ from indexer.store.vector_search import Floats
 if TYPE_CHECKING:
     from indexer.encode.query import QueryImageEncoder, TextEncoder
 
+_SURELY_READ = 150  # Bytes. Models read 64 tokens or more, and ordinary words take over two bytes a token.
 _REMEMBERED_TEXTS = 256  # Paging and changing a filter repeat the same query.
 
 
@@ -38,6 +39,12 @@ class Encoders:
     def texts(self, texts: Sequence[str]) -> Floats:
         """In batches, on every core."""
         return self._mending(lambda: self._encode_all(texts, batches.threads("texts").map))
+
+    def cuts_short(self, text: str) -> bool:
+        """Whether the text fills all that the model reads, so that one more word changes nothing."""
+        return len(text.encode(errors="replace")) > _SURELY_READ and np.array_equal(
+            self.text(text), self.text(f"{text} dog")
+        )
 
     def everyday(self) -> Floats:
         """The vectors that `matches` compares a query with."""

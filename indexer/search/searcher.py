@@ -129,6 +129,10 @@ class Searcher:
                         notices += asking.hints(db, queries[0], given.asked)
                 if texts := [term.value for terms in queries[some] for term in terms if term.kind == "text"]:
                     notices += language.hints(self._embedder.encoders(model).model, texts)
+                    if self._embedder.encoders(model).cuts_short(longest := max(texts, key=len)):
+                        notices.append(
+                            f"The model reads only the start of {longest[:30]!r}…. Use fewer words."
+                        )
                 notices += self._damage(unreadable)
                 answers += (self._hits(its_hits, notices) for its_hits in found)
         return answers

@@ -1,6 +1,7 @@
 """Finding by what is known, through the installed command."""
 
 import os
+import random
 import shlex
 import shutil
 
@@ -227,3 +228,21 @@ def test_a_repeated_place_camera_or_kind_means_any_of_them(album):
 )
 def test_no_other_choice_of_files_is_dropped_for_being_repeated(album, words):
     assert "more than once" in album(*words.split(), expect=2).stderr
+
+
+def test_several_values_find_the_union_of_what_each_finds(album):
+    chance, index = random.Random(0), Index(album.index)
+    values = {
+        "place": ["Paris", "Paris TX", "Italy", "Atlantis", "Munich, Germany", "Narnia"],
+        "camera": ["X100V", "leica", "summilux 35mm", "none"],
+        "kind": ["photo", "raw", "screenshot", "video"],
+    }
+
+    def found(text, **filters):
+        return {hit.path for hit in index.search(text, top=20, **filters)}
+
+    for _ in range(20):
+        name, text = chance.choice(list(values)), chance.choice([None, "a cat"])
+        chosen, rest = chance.sample(values[name], chance.randint(2, 4)), chance.choice([{}, {"until": 2019}])
+        each = (found(text, **{name: value}, **rest) for value in chosen)
+        assert found(text, **{name: chosen}, **rest) == set().union(*each)

@@ -122,3 +122,15 @@ def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
         assert (matches.everyday("model", encode) == 1).all()
         (path := matches.cache_path("model")).write_bytes(damage(path.read_bytes()))
     assert len(calls) == 3
+
+
+def test_it_says_when_the_list_ends_before_the_matches_do(run):
+    assert "More photos may match" in run("search", "a qzx", "--matches", "-n", 1).stderr
+    assert "More photos may match" not in run("search", "a qzx", "--matches").stderr
+
+
+def test_it_says_when_the_model_has_not_read_all_of_a_text(run):
+    assert "only the start" in run("search", "a dog on a beach " * 30).stderr
+    assert not any(
+        "only the start" in notice for notice in Index(run.index).search("a" + " " * 200 + "dog").notices
+    )
