@@ -191,3 +191,21 @@ def test_options_that_cannot_work_are_refused_before_anything_is_written(tmp_pat
     with pytest.raises(UsageError, match=list(options)[-1].replace("_", "-")):
         Index(tmp_path / "index").build(photos, **options)
     assert not (tmp_path / "index").exists()
+
+
+def test_it_tells_a_root_that_was_sorted_anew_from_another_drive(run, photos, tmp_path):
+    write_photos(photos / "old", 2)
+    write_photos(tmp_path / "two", 3, first_seed=2)
+    process = run.start("build", photos, "--watch")
+    said(process, "watching 1 folder")
+    (photos / "old").rename(photos / "new")
+    follows(run, photos)
+
+    def holds(indexed, offline):
+        status = Index(run.index).status()
+        return (status.indexed, status.offline, status.pending) == (indexed, offline, 0)
+
+    for leaving, coming, counts in (("one", "two", (3, 2)), ("two", "one", (2, 3))):
+        photos.rename(tmp_path / leaving)
+        (tmp_path / coming).rename(photos)
+        wait_until(lambda counts=counts: holds(*counts), 60)
