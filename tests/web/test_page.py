@@ -56,7 +56,7 @@ def test_filters_narrow_the_results(page, site, library):
     expect(page.locator("#folders b")).to_have_text(["old trip"])
     page.keyboard.press("Enter")
     shows_only(page, library.old)
-    page.get_by_text("Clear").click()
+    page.get_by_role("button", name="Clear").click()
     shows(page, listed(library.index, "cat"))
 
     page.locator("#date-filter summary").click()
@@ -68,7 +68,7 @@ def test_filters_narrow_the_results(page, site, library):
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("June")
     expect(page.get_by_role("alert")).to_contain_text("Until 'June' is not a date")
-    page.get_by_text("Clear").click()
+    page.get_by_role("button", name="Clear").click()
 
     page.locator("#refine-filter summary").click()
     page.get_by_label("More of").fill("snow::2")

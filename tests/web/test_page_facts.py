@@ -60,7 +60,7 @@ def test_a_suggestion_takes_only_its_own_words_and_counts_within_the_filters(pag
     page.keyboard.press("Enter")
     expect(page).to_have_url(f"{album_site.address}?q=a+dog&place=Italy&tag=family")
     expect(page.locator(".tile")).to_have_count(4)
-    page.get_by_text("Clear").click()
+    page.get_by_role("button", name="Clear").click()
     page.locator("#refine-filter summary").click()
     page.get_by_label("Rating").select_option("3")
     page.get_by_label("Words in the picture").fill("plumber")
