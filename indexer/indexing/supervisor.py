@@ -24,7 +24,7 @@ from indexer.paths import is_url, shown
 from indexer.pipeline import budget, known
 from indexer.pipeline.executor import Executor, Setup
 from indexer.results import BuildReport
-from indexer.store import facts, files, jobs, models, roots, status, vectors
+from indexer.store import drives, facts, files, jobs, models, roots, status, vectors
 from indexer.store.writer import Writer, open_writer
 from indexer.units import count_of, format_size
 from indexer.workers import platform
@@ -120,8 +120,9 @@ class Supervisor:
             if committer.needs_scan and scans <= _RESCANS:
                 committer.needs_scan = committer.errors_are_final = committer.store_failed = False
                 self._recorder.start(self._startup.scanned_ids)
+                may_work = self._executor is not None or not drives.could_be_mistaken(self._db)
                 while self._reporter.is_scanning:
-                    self._turn()
+                    self._turn(may_work=may_work)
                 committer.errors_are_final, scans = scans > 0, scans + 1
             self._reporter.pending(jobs.count(self._db, self._startup.root_ids))
             self._claims.take_suspects(jobs.suspects(self._db))  # Those whose folder has come back.
@@ -164,8 +165,10 @@ class Supervisor:
             self._executor.close()
             self._executor = None
 
-    def _turn(self) -> None:
-        self._step_executor()
+    def _turn(self, *, may_work: bool = True) -> None:
+        self._had_events = False
+        if may_work:
+            self._step_executor()
         if self._db.in_transaction:  # The checkpointer commits too.
             self._reporter.save_counts()
         now = self._loop.now
@@ -179,7 +182,6 @@ class Supervisor:
     def _step_executor(self) -> None:
         if self._executor is None:
             if not self._claims.has_work():
-                self._had_events = False
                 return
             self._executor = self._open_executor()  # Only now: a build with nothing to do loads no model.
         self._claims.supply(self._executor)

@@ -45,6 +45,11 @@ def inherit(db: sqlite3.Connection, root: bytes) -> None:
         record(db, root, identity)
 
 
+def could_be_mistaken(db: sqlite3.Connection) -> bool:
+    """Whether an indexed file waits to be encoded again. Until a scan, its path may be another drive's."""
+    return bool(db.execute("SELECT 1 FROM jobs WHERE is_unchanged").fetchone())
+
+
 def away(db: sqlite3.Connection, anchor: bytes | None = None) -> list[Drive]:
     """From this anchor, or from any. The one that left last comes first."""
     where, values = ("1", ()) if anchor is None else ("anchor = ?", (anchor,))

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -77,6 +78,19 @@ def test_two_cards_with_the_same_names_both_keep_their_photos(index, slot, tmp_p
     assert not index.search(like=first[0], top=1)[0].offline
     assert slot.build(tmp_path / root, "--prune")[0] == {"removed": 2}
     assert index.counts() == {"indexed": 3} and index.check(sample=0).ok
+
+
+def test_encoding_again_does_not_read_one_cards_photos_from_another(index, slot, tmp_path, monkeypatch):
+    write_card(tmp_path / "one", [0, 1]), write_card(tmp_path / "two", [2, 3])
+    slot.insert("one")
+    slot.build(tmp_path / "media/usb")
+    slot.insert("two")
+    (log := tmp_path / "spy.log").touch()
+    slow_scan = {"SPY_LOG": log, "SPY_TRIPWIRE": tmp_path / "media/usb", "SPY_COMMAND": "sleep 10"}
+    for name, value in (slow_scan | {"PYTHONPATH": Path(__file__).parents[1] / "spy"}).items():
+        monkeypatch.setenv(name, str(value))
+    slot.build("--full-quality")
+    assert "tripped" in log.read_text() and index.counts() == {"indexed": 2, "offline": 2}
 
 
 def test_a_new_disk_with_the_old_photos_leaves_offline_only_what_it_lacks(index, slot, tmp_path):
