@@ -11,7 +11,7 @@ from indexer.encode.conversion import CONFIG_FILE
 from indexer.encode.failures import summary
 from indexer.encode.tokenizer import HUB_TOKENIZER_FILE
 from indexer.errors import ModelError
-from indexer.model_names import DEFAULT_MODEL, LIGHT_MODEL, architectures
+from indexer.model_names import DEFAULT_MODEL, HUB_PREFIX, LIGHT_MODEL, architectures
 from indexer.models.model_files import ModelFiles
 
 if TYPE_CHECKING:  # The hub's client takes a while to import.
@@ -128,7 +128,8 @@ def _look_up(name: str) -> tuple[dict[str, Any], dict[str, Any], str]:
     """The architecture, the preprocessing and the place on the hub that open_clip lists for `ARCH/TAG`."""
     arch, tag = name.split("/")
     if arch not in (known := architectures()):
-        remedy = f"Did you mean {' or '.join(difflib.get_close_matches(arch, known))}?"
+        close = " or ".join(difflib.get_close_matches(arch, known))
+        remedy = f"Did you mean {close}? For a hub repository of that name, use {HUB_PREFIX}{name}."
         raise ModelError(f"There is no model called {name}: open_clip has no architecture {arch}. {remedy}")
     import open_clip
 

@@ -16,7 +16,7 @@ from indexer.store.vector_search import Floats
 
 GAP_SECONDS = 2
 _MOST_IN_A_SECOND = 256  # More is no burst, but a clock that stood still.
-LEAST_COSINE = 0.55  # With `basic`, other photos score under 0.4, and a frame panned by a twelfth over 0.6.
+LEAST_COSINE = 0.8  # With `siglip`, other photos score about 0.5, and a frame panned by a twelfth over 0.85.
 _LEAST_CORRELATION = 0.35  # Of the sketches. It ignores exposure, so a bracket is a stack too.
 _DEEPER = 4
 
