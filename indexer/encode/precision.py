@@ -2,7 +2,7 @@
 
 What it remembers is in the `precision` folder of a conversion:
 
-    samples.safetensors   the photos gathered so far, as the model sees them; deleted with a choice
+    samples.safetensors   the photos gathered so far, as the model sees them; until a choice, or a wipe
     MACHINE.json          the variant that won on that kind of machine, and what each one scored
     MACHINE.blob          the winner, compiled, if it was tuned on the samples
     MACHINE.attempts      when checks began that never ended
@@ -40,6 +40,7 @@ _TIMED_BATCH = 4
 RULES = 2  # Raise this when the variants or the pass marks change.
 _ATTEMPTS_AT_ONCE = 2
 _ATTEMPT_LAPSES = 600  # Seconds.
+_FOLDER, _SAMPLES = "precision", "samples.safetensors"
 
 Run = Callable[[Array], Array]  # From pixels to vectors of any length.
 
@@ -173,6 +174,12 @@ def choose(runtime: Runtime, samples: Samples, full: Trial) -> Choice:
     return Choice(best.variant, best_run, trials)
 
 
+def drop_samples(conversions: Path) -> None:
+    """Of every model, since nothing records which photos they are. Half-written ones too."""
+    for path in conversions.glob(f"*/{_FOLDER}/*{_SAMPLES}*"):
+        path.unlink(missing_ok=True)
+
+
 class StoredChoice(NamedTuple):
     variant: str
     exported: Path | None
@@ -181,12 +188,12 @@ class StoredChoice(NamedTuple):
 class Records:
     def __init__(self, model: Model, machine: str) -> None:
         self._model, self._machine = model, machine
-        self._folder = model.folder / "precision"
+        self._folder = model.folder / _FOLDER
         key = blake3(f"{RULES} {machine}".encode()).hexdigest(8)
         self._choice, self._exported, self._attempts = (
             self._folder / f"{key}.{suffix}" for suffix in ("json", "blob", "attempts")
         )
-        self._samples = self._folder / "samples.safetensors"
+        self._samples = self._folder / _SAMPLES
         if any(self._folder.glob(f"*{TEMPORARY_SUFFIX}")):
             with contextlib.suppress(OSError), self._writing():
                 pass  # Taking the lock removes what a killed writer left.

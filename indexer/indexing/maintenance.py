@@ -123,7 +123,10 @@ def forget(index: Path, path: bytes) -> int:
 
 
 def _wipe(writer: Writer) -> None:
-    """Leaves no byte of what has no file any more: no vector, fact, name or word."""
+    """Leaves no byte of what has no file any more: no vector, fact, name, word or pixel."""
+    from indexer.encode.precision import drop_samples
+    from indexer.models.catalog import models_folder
+
     db = writer.db
     wipe.owe(db)
     vectors.purge_orphans(db, at_once=True)
@@ -132,13 +135,15 @@ def _wipe(writer: Writer) -> None:
         pass
     with contextlib.closing(Loop()) as loop:
         Checkpointer(writer, loop, lambda _problem: None).finish(loop.turn, purge=True)
+    with contextlib.suppress(PathError, OSError):  # This user has no cache, or one that takes no samples.
+        drop_samples(models_folder())
     wipe.rewrite(writer.folder, db)
 
 
 def check(
     index: Path, sample: int | Literal["all"], progress: Callable[[Progress], None], *, repair: bool
 ) -> CheckReport:
-    from indexer.indexing.spot_check import SpotCheck  # The other changes need no model code.
+    from indexer.indexing.spot_check import SpotCheck  # Most changes need no model code.
 
     if sample != "all" and not (isinstance(sample, int) and sample >= 0):
         raise UsageError(f"--sample cannot be {sample!r}. Give a number of photos, 0 for none, or all.")

@@ -1,8 +1,15 @@
 """What is forgotten or kept out leaves no byte in any of the index's files."""
 
+import shutil
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from indexer import PathError, StorageError
+from indexer.encode.precision import Records, Samples
+from indexer.files import temporary_beside
+from indexer.models.catalog import conversion_folder, find_model
 from indexer.paths import split, stamp_of
 from indexer.store import database, facts, files
 from indexer.store.writer import open_writer
@@ -97,3 +104,22 @@ def test_a_forget_that_a_reader_holds_up_says_so_and_can_be_repeated(index, phot
         with pytest.raises(StorageError, match="could not be wiped"):
             index.forget(photos / "zanzibar")
     assert index.forget(photos / "zanzibar").removed == 0 and found_in(index, "zanzibar") == []
+
+
+@pytest.mark.parametrize("command", ["forget", "quarantine_add"])
+def test_the_precision_check_keeps_no_picture_that_was_dropped(
+    index, photos, model, tmp_path, monkeypatch, command
+):
+    (path,) = write_photos(photos, 1)
+    index.build(photos)
+    conversion = find_model(model)
+    monkeypatch.setenv("INDEXER_CACHE", str(tmp_path / "cache"))  # Other tests share the usual one.
+    (folder := conversion_folder(conversion.fingerprint)).mkdir(parents=True)
+    records = Records(replace(conversion, folder=folder), "a machine")
+    pixels = np.asarray(picture(0, (conversion.frame.width, conversion.frame.height)))[None]
+    records.write_samples(Samples(pixels, np.ones((1, conversion.dimensions), np.float32)))
+    (kept,) = (path for path in folder.rglob("*.safetensors") if pixels.tobytes() in path.read_bytes())
+    shutil.copy(kept, temporary_beside(kept))  # As a killed build leaves it.
+
+    getattr(index, command)(photos if command == "forget" else path)
+    assert not any(pixels.tobytes() in path.read_bytes() for path in kept.parent.iterdir())
