@@ -420,9 +420,8 @@ class Index:
                 raise UsageError(
                     "--between cannot be combined with --in, --sheet, --paths or -0. Choose one."
                 )
-            notices = self._unfinished()
             pairs = find(self.folder, self._folders(between), query.lowest_score(min_score))
-            return Found((pair for pair in pairs if pair.exact or not exact), notices)
+            return Found((pair for pair in pairs if pair.exact or not exact), pairs.notices)
         floor = groups.MIN_SCORE if min_score is None else query.lowest_score(min_score)
         path = None if sheet is None else self._sheet(sheet)
         given, notices = self._given(in_, None, None), self._unfinished()

@@ -125,10 +125,6 @@ def search(
         output.notice(verdict)
     for notice in hits.notices or ([] if hits else ["No photo matches."]):
         output.notice(notice)
-    if is_listing and len(hits) == top and opened.search(top=1, offset=top, stack=stack, **filters):
-        output.notice(f"These are the newest {top:,}. For more, give a larger --top.")
-    elif matches and not is_listing and len(hits) == top:
-        output.notice(f"These are the best {top:,}. More photos may match: give a larger --top.")
     if sheet is not None:
         output.notice(f"Wrote {Path(sheet).expanduser().absolute()}" if hits else "So no sheet was written.")
     if hits and (copy_to is not None or link_to is not None):

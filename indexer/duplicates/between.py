@@ -19,9 +19,9 @@ from indexer.errors import PathError, UsageError
 from indexer.frame import Frame
 from indexer.models import find_own
 from indexer.paths import Stamp, as_path, shown
-from indexer.results import SharedPair
+from indexer.results import Found, SharedPair
 from indexer.search import batches, blas, filters
-from indexer.store import database, lookup, members, models, sides
+from indexer.store import database, lookup, members, models, quarantine, sides, unfinished
 from indexer.store.lookup import StoredFile
 from indexer.store.sides import Side
 from indexer.store.vector_search import Floats, Ids, widened
@@ -64,7 +64,7 @@ class _Match(NamedTuple):
     likeness: float = 1.0
 
 
-def find(index: Path, names: list[str], min_score: float) -> list[SharedPair]:
+def find(index: Path, names: list[str], min_score: float) -> Found[SharedPair]:
     if len(names) != 2:
         raise UsageError("--between takes two folders or archives, such as: train test")
     with database.snapshot(index) as db:
@@ -73,8 +73,9 @@ def find(index: Path, names: list[str], min_score: float) -> list[SharedPair]:
             raise UsageError(
                 f"--between was given {shown(a)} twice. For copies within it, leave --between out."
             )
+        notices = [*unfinished.of_files(db, counted=True), *quarantine.left_out(db, (a, b))]
         if (model := models.get(db, "active")) is None:
-            return []
+            return Found([], notices)
         two = Side(a, b if b.startswith(a) else None), Side(b, a if a.startswith(b) else None)
         in_a, in_b = (sides.content_ids(db, side) for side in two)
     with blas.one_thread():
@@ -87,7 +88,8 @@ def find(index: Path, names: list[str], min_score: float) -> list[SharedPair]:
             for start in range(0, len(matches), _PAGE)
             for pair in comparison.pairs(matches[start : start + _PAGE])
         ]
-    return sorted(pairs, key=lambda pair: (str(pair.paths[1]), -pair.score, str(pair.paths[0])))
+    pairs.sort(key=lambda pair: (str(pair.paths[1]), -pair.score, str(pair.paths[0])))
+    return Found(pairs, notices)
 
 
 class _Comparison:

@@ -10,7 +10,7 @@ from indexer.export import destination
 from indexer.export.rows import Rows, write_array
 from indexer.results import ExportReport
 from indexer.search import filters
-from indexer.store import database, models, unfinished
+from indexer.store import database, models, quarantine, unfinished
 from indexer.store.vector_search import flat_header
 
 _ARRAYS = ["paths.npy", "vectors.npy", "offline.npy"]
@@ -49,7 +49,7 @@ def export(
         for name in given.folders:
             filters.required_folder(db, name)
         wanted, notices = filters.resolve(db, given)
-        notices = [*unfinished.of_files(db, counted=True), *notices]
+        notices = [*unfinished.of_files(db, counted=True), *quarantine.left_out(db, wanted.folders), *notices]
         rows = Rows(db, model, wanted, moments)
         with destination.explained(path):
             destination.remove_leftovers(path)

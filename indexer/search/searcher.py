@@ -29,6 +29,7 @@ _SPARE_MOMENTS = 256  # A video's moments score alike, and a ranking that is too
 _NOTHING_YET = Message(
     "No photo is in the index yet. Add some, or finish a build, with: ", Command("build", "FOLDER")
 )
+_LARGER_TOP = "give a larger --top."
 _DAMAGED = Message("A damaged segment slowed this search. Rebuild it with: ", Command("check", "--repair"))
 
 
@@ -75,7 +76,11 @@ class Searcher:
         stack: bool = False,
     ) -> Hits:
         if not terms:
-            return self.browse(given, page, by_date=True, stack=stack)
+            listing = partial(self.browse, given, by_date=True, stack=stack)
+            found = listing(page)
+            if _is_full(found, page) and listing(slice(page.stop, page.stop + 1)):
+                found.notices += (f"The list ends at the newest {page.stop:,}. For more, {_LARGER_TOP}",)
+            return found
         [found] = self.search_many(
             [terms], given, page, min_score, by_date=by_date, only_matches=only_matches, stack=stack
         )
@@ -134,7 +139,10 @@ class Searcher:
                             f"The model reads only the start of {longest[:30]!r}…. Use fewer words."
                         )
                 notices += self._damage(unreadable)
-                answers += (self._hits(its_hits, notices) for its_hits in found)
+                cut = f"The list ends at the best {page.stop:,}. More photos may match: {_LARGER_TOP}"
+                for its_hits in found:
+                    is_cut = only_matches and _is_full(its_hits, page)
+                    answers.append(self._hits(its_hits, [*notices, cut] if is_cut else notices))
         return answers
 
     def embed(self, terms: Sequence[Term]) -> Floats:
@@ -241,6 +249,10 @@ def _page(
     stacks = Stacks(db, model.id)
     contents = stacks.tops(first, page.stop)[page]
     return contents, stacks.others(contents)
+
+
+def _is_full(found: Sequence[Hit], page: slice) -> bool:
+    return bool(found) and len(found) == page.stop - page.start
 
 
 def _description(terms: Sequence[Term], *, is_required: bool) -> list[Term]:

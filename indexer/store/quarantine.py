@@ -10,6 +10,7 @@ from indexer.errors import Command, Message, UsageError
 from indexer.paths import as_path, span
 from indexer.results import QuarantinedFile, Reason
 from indexer.store import files, jobs
+from indexer.units import count_of
 
 _RELEASE = Command("quarantine", "release", "PATH")
 _BY_HAND = f"Kept out by hand. To index it again: {_RELEASE}"
@@ -46,6 +47,16 @@ def reason_of(db: sqlite3.Connection, file_id: int) -> str | None:
 
 def count(db: sqlite3.Connection) -> int:
     return int(db.execute(f"SELECT count(*) FROM {_WITH_PATHS} WHERE NOT offline").fetchone()[0])
+
+
+def left_out(db: sqlite3.Connection, folders: Collection[bytes]) -> list[str]:
+    """A notice for an answer that should cover all of these folders, or with none, all of the index."""
+    rows = db.execute(f"SELECT path FROM {_WITH_PATHS} WHERE NOT offline AND reason != 'manual'")
+    inside = tuple(folders) or b""
+    if not (number := sum(path.startswith(inside) for (path,) in rows)):
+        return []
+    what = count_of(number, "quarantined file")
+    return [Message(f"This leaves out {what}. To see why: ", Command("quarantine", "list"))]
 
 
 def listed(db: sqlite3.Connection, reason: str | None) -> list[QuarantinedFile]:

@@ -50,6 +50,21 @@ def test_pending_files_are_named_by_every_door(run, photos, tmp_path):
         assert says(site.json("/api/duplicates")["notices"], "3 pending files")
 
 
+def test_an_export_and_a_search_for_leaks_name_the_quarantined_files_that_they_leave_out(
+    run, photos, tmp_path
+):
+    a, b, c = (write_photos(photos / name, 2)[0].parent for name in "abc")
+    (a / "cut.jpg").write_text("no picture")
+    run("build", photos)
+    index, out, said = Index(run.index), tmp_path / "out.npz", "leaves out 1 quarantined file."
+    index.quarantine_add(b / "00000.jpg")  # That one is left out on purpose.
+    assert says(index.export(out).notices, said) and says(index.duplicates(between=[b, a]).notices, said)
+    assert says(index.duplicates(between=[photos, a], exact=True).notices, said)
+    assert says(run.json("export", out, "--in", a)["notices"], said)
+    assert said in run("duplicates", "--between", a, b).stderr
+    assert index.export(out, in_=[b, c]).notices == index.duplicates(between=[b, c]).notices == ()
+
+
 def test_a_scan_that_was_killed_is_named_until_that_root_is_built(run, photos, tmp_path):
     write_photos(photos, 2)
     write_photos(other := tmp_path / "other", 1, first_seed=5)

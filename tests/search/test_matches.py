@@ -127,6 +127,15 @@ def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
 def test_it_says_when_the_list_ends_before_the_matches_do(run):
     assert "More photos may match" in run("search", "a qzx", "--matches", "-n", 1).stderr
     assert "More photos may match" not in run("search", "a qzx", "--matches").stderr
+    index = Index(run.index)
+    for top, is_cut in ((1, True), (6, False)):
+        (answer,) = index.search_many(["a qzx"], matches=True, top=top)
+        for found in (
+            index.search("a qzx", matches=True, top=top),
+            answer,
+            index.search(in_="/yes", top=top),
+        ):
+            assert any("larger --top" in notice for notice in found.notices) == is_cut
 
 
 def test_it_says_when_the_model_has_not_read_all_of_a_text(run):
