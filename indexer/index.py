@@ -74,7 +74,7 @@ class Index:
         chosen = environment.default_index_folder() if folder is None else Path(os.fsdecode(folder))
         if "\0" in str(chosen):
             raise UsageError("An index's folder cannot have a NUL character in its name. Choose another.")
-        require_no_url(str(chosen), "an index")
+        require_no_url(os.environ.get("INDEXER_INDEX", "") if folder is None else str(chosen), "an index")
         self.folder = Path(os.path.expanduser(os.fsdecode(respelled(bytes(chosen))))).absolute()
         self._searchers: dict[int, Searcher] = {}
 

@@ -38,6 +38,7 @@ def test_a_name_that_promises_nothing_else_gets_npz(index, tmp_path, name):
 @pytest.mark.parametrize("url", ["s3://bucket/x", "gs://bucket/x", "https://store.test/x"])
 def test_a_url_is_never_taken_for_a_folder(index, tmp_path, monkeypatch, url):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("INDEXER_INDEX", url)
     for write in (
         lambda: index.export(f"{url}.npz"),
         lambda: index.export(url, format="parquet"),
@@ -45,6 +46,7 @@ def test_a_url_is_never_taken_for_a_folder(index, tmp_path, monkeypatch, url):
         lambda: index.search("a cat", sheet=f"{url}.jpg"),
         lambda: index.search("a cat", copy_to=url),
         lambda: Index(url).status(),
+        lambda: Index().status(),
     ):
         with pytest.raises(UsageError, match="is a URL"):
             write()
