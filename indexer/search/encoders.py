@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from indexer.encode.query import QueryImageEncoder, TextEncoder
 
 _SURELY_READ = 150  # Bytes. Models read 64 tokens or more, and ordinary words take over two bytes a token.
+_ROUNDING = 1e-5  # The same tokens may give slightly other numbers in another batch.
 _REMEMBERED_TEXTS = 256  # Paging and changing a filter repeat the same query.
 
 
@@ -40,11 +42,12 @@ class Encoders:
         """In batches, on every core."""
         return self._mending(lambda: self._encode_all(texts, batches.threads("texts").map))
 
-    def cuts_short(self, text: str) -> bool:
-        """Whether the text fills all that the model reads, so that one more word changes nothing."""
-        return len(text.encode(errors="replace")) > _SURELY_READ and np.array_equal(
-            self.text(text), self.text(f"{text} dog")
-        )
+    def cut_short(self, texts: Iterable[str]) -> set[str]:
+        """Those that fill all that the model reads, so that one more word changes nothing."""
+        if not (long := list({text for text in texts if len(text.encode(errors="replace")) > _SURELY_READ})):
+            return set()
+        plain, longer = np.split(self.texts([*long, *(f"{text} dog" for text in long)]), 2)
+        return set(compress(long, np.abs(plain - longer).max(axis=1) < _ROUNDING))
 
     def everyday(self) -> Floats:
         """The vectors that `matches` compares a query with."""

@@ -132,17 +132,22 @@ class Searcher:
                     notices += unfinished.of_files(db)
                     if len(queries) == 1:
                         notices += asking.hints(db, queries[0], given.asked)
-                if texts := [term.value for terms in queries[some] for term in terms if term.kind == "text"]:
+                too_long: set[str] = set()
+                if texts := [text for terms in queries[some] for text in _texts(terms)]:
                     notices += language.hints(self._embedder.encoders(model).model, texts)
-                    if self._embedder.encoders(model).cuts_short(longest := max(texts, key=len)):
-                        notices.append(
-                            f"The model reads only the start of {longest[:30]!r}…. Use fewer words."
-                        )
+                    too_long = self._embedder.encoders(model).cut_short(texts)
                 notices += self._damage(unreadable)
-                cut = f"The list ends at the best {page.stop:,}. More photos may match: {_LARGER_TOP}"
-                for its_hits in found:
-                    is_cut = only_matches and _is_full(its_hits, page)
-                    answers.append(self._hits(its_hits, [*notices, cut] if is_cut else notices))
+                for terms, its_hits in zip(queries[some], found, strict=True):
+                    own = [
+                        f"The model reads only the start of {text[:30]!r}…. Use fewer words."
+                        for text in _texts(terms)
+                        if text in too_long
+                    ]
+                    if only_matches and _is_full(its_hits, page):
+                        own.append(
+                            f"The list ends at the best {page.stop:,}. More photos may match: {_LARGER_TOP}"
+                        )
+                    answers.append(self._hits(its_hits, notices + own))
         return answers
 
     def embed(self, terms: Sequence[Term]) -> Floats:
@@ -249,6 +254,10 @@ def _page(
     stacks = Stacks(db, model.id)
     contents = stacks.tops(first, page.stop)[page]
     return contents, stacks.others(contents)
+
+
+def _texts(terms: Sequence[Term]) -> list[str]:
+    return [term.value for term in terms if term.kind == "text"]
 
 
 def _is_full(found: Sequence[Hit], page: slice) -> bool:

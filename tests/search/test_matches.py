@@ -143,3 +143,6 @@ def test_it_says_when_the_model_has_not_read_all_of_a_text(run):
     assert not any(
         "only the start" in notice for notice in Index(run.index).search("a" + " " * 200 + "dog").notices
     )
+    answers = Index(run.index).search_many(["a dog on a beach " * 30, "a dog", "a cat on a sofa " * 40])
+    said = [[notice for notice in answer.notices if "only the start" in notice] for answer in answers]
+    assert list(map(len, said)) == [1, 0, 1] and "a dog on" in said[0][0] and "a cat on" in said[2][0]
