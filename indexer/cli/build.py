@@ -83,7 +83,7 @@ def build(
     strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if files are in quarantine.")] = False,
     fail_on: Annotated[
         list[str] | None,
-        typer.Option(metavar="LIST", help="Exit 3 for any of: offline,quarantine,empty."),
+        typer.Option(metavar="LIST", help="Exit 3 for any of: offline,quarantine,empty,unreadable."),
     ] = None,
     watch: Annotated[
         bool, typer.Option("--watch", help="Then keep the index current until stopped.")

@@ -7,7 +7,7 @@ from indexer.errors import Command, Message, StrictError, UsageError
 from indexer.results import BuildReport, Root
 from indexer.units import count_of
 
-CONDITIONS = ("offline", "quarantine", "empty")
+CONDITIONS = ("offline", "quarantine", "empty", "unreadable")
 _MOST_NAMED = 5
 
 
@@ -31,13 +31,13 @@ def require_passed(
             report,
         )
     roots = [root for root in report.status.roots if not folders or _key(root).startswith(tuple(folders))]
-    if failures := dict(_failures(roots, fail_on)):
+    if failures := dict(_failures(roots, report.unreadable_folders, fail_on)):
         error = StrictError(f"Not passed (--fail-on): {'; '.join(failures.values())}.", report)
         error.code = next(iter(failures))
         raise error
 
 
-def _failures(roots: list[Root], fail_on: Collection[str]) -> Iterator[tuple[str, str]]:
+def _failures(roots: list[Root], unreadable: int, fail_on: Collection[str]) -> Iterator[tuple[str, str]]:
     if "offline" in fail_on and (offline := [root for root in roots if root.offline or not root.online]):
         files = count_of(sum(root.offline for root in offline), "file")
         yield "offline", f"{files} offline in {_names(offline)}"
@@ -52,6 +52,8 @@ def _failures(roots: list[Root], fail_on: Collection[str]) -> Iterator[tuple[str
         }
         if empty := [root for root in roots if root.path not in filled]:
             yield "empty", f"no photos in {_names(empty)}"
+    if "unreadable" in fail_on and unreadable:
+        yield "unreadable", f"{count_of(unreadable, 'folder')} could not be read"
 
 
 def _key(root: Root) -> bytes:

@@ -1,7 +1,7 @@
 """What builds have still to do, as notices for every answer that it may leave incomplete."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from indexer.errors import Command, Message
 from indexer.paths import LIST_ROOT, as_path
@@ -12,6 +12,7 @@ _TO_FINISH = Message("If no build is running, finish with: ", Command("build"))
 _PENDING = Message("Some files are not indexed yet.", " To see how many: ", Command("status"))
 _FACTS = Message("The facts of some photos are not read yet, so filters may miss them. ", _TO_FINISH)
 _BEGUN = "begun:"  # With a root's id, a note. Until it goes, the job table may lack some of that root's work.
+_UNREADABLE = "unreadable:"  # With a root's id, a note of how many folders its scan could not read.
 
 
 def begin(db: sqlite3.Connection, root_ids: Iterable[int]) -> None:
@@ -21,6 +22,14 @@ def begin(db: sqlite3.Connection, root_ids: Iterable[int]) -> None:
 
 def all_is_queued(db: sqlite3.Connection, root_ids: Iterable[int]) -> None:
     db.executemany("DELETE FROM notes WHERE name = ?", [(f"{_BEGUN}{root_id}",) for root_id in root_ids])
+
+
+def note_unreadable(db: sqlite3.Connection, counts: Mapping[int, int], *, is_whole_scan: bool) -> None:
+    """By root. A scan of a part cannot tell that the other folders have become readable."""
+    for root_id, count in counts.items():
+        before = jobs.note(db, name := f"{_UNREADABLE}{root_id}") or 0
+        if count > before or (is_whole_scan and count < before):
+            jobs.leave_note(db, name, count)
 
 
 def of_files(db: sqlite3.Connection, *, counted: bool = False) -> list[str]:
@@ -39,14 +48,30 @@ def of_files(db: sqlite3.Connection, *, counted: bool = False) -> list[str]:
 
 
 def of_scans(db: sqlite3.Connection) -> list[str]:
-    query = "SELECT path FROM notes CROSS JOIN roots ON name = ? || roots.id WHERE name GLOB ? ORDER BY path"
-    if not (paths := [path for (path,) in db.execute(query, (_BEGUN, f"{_BEGUN}*"))]):
-        return []
-    first = "a list of files" if paths[0] == LIST_ROOT else as_path(paths[0])
-    more = f" and {len(paths) - 1:,} more" if paths[1:] else ""
-    return [
-        Message(f"The latest build of {first}{more} has not finished, so photos may be missing. ", _TO_FINISH)
-    ]
+    notices: list[str] = []
+    if begun := _noted(db, _BEGUN):
+        cause = f"The latest build of {_names(begun)} has not finished"
+        notices.append(Message(f"{cause}, so photos may be missing. ", _TO_FINISH))
+    if closed := _noted(db, _UNREADABLE):
+        cause = (
+            f"The latest build could not read {count_of(sum(closed.values()), 'folder')} in {_names(closed)}"
+        )
+        remedy = "Mend the permissions, or use --exclude. To see which: "
+        notices.append(Message(f"{cause}, so photos may be missing. {remedy}", Command("build")))
+    return notices
+
+
+def _noted(db: sqlite3.Connection, kind: str) -> dict[bytes, int]:
+    """The roots that have such a note, each with its value."""
+    query = """SELECT path, value FROM notes CROSS JOIN roots ON name = ? || roots.id
+               WHERE name GLOB ? AND value ORDER BY path"""
+    return dict(db.execute(query, (kind, f"{kind}*")))
+
+
+def _names(paths: Iterable[bytes]) -> str:
+    first, *rest = paths
+    more = f" and {len(rest):,} more" if rest else ""
+    return f"{'a list of files' if first == LIST_ROOT else as_path(first)}{more}"
 
 
 def of_facts(db: sqlite3.Connection) -> list[str]:

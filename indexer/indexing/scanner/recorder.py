@@ -11,7 +11,7 @@ from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.indexing.scanner import findings
 from indexer.paths import LIST_ROOT, is_url, shown, upwards
-from indexer.store import drives, facts, files, members, quarantine, relocation, roots
+from indexer.store import drives, facts, files, members, quarantine, relocation, roots, unfinished
 from indexer.store.writer import Writer
 from indexer.units import count_of, describe_skipped
 from indexer.workers.loop import Loop
@@ -38,6 +38,7 @@ class Recorder:
         self._anchor = b""
         self._swaps: set[bytes] = set()  # The folders that need another pass of the scanner.
         self._has_swapped = False
+        self._unreadable: set[bytes] = set()  # The folders that were so in this scan.
         self._noticed: set[str] = set()
         self._notice_counts: Counter[type] = Counter()
         self.offline: set[bytes] = set()  # The roots and mounts that were found so.
@@ -51,6 +52,7 @@ class Recorder:
 
     def start(self, root_ids: Iterable[int]) -> None:
         self._order = self._order._replace(root_ids=frozenset(root_ids), swapped=frozenset())
+        self._unreadable.clear()
         self._send_order()
 
     def settle_drives(self, root_ids: Collection[int]) -> None:
@@ -59,10 +61,13 @@ class Recorder:
             return
         db, wanted = self._db, set(root_ids)
         for drive in drives.away(db):
-            if (roots.id_around(db, drive.anchor) or roots.id_around(db, LIST_ROOT)) in wanted:
+            if self._root_of(drive.anchor) in wanted:
                 self._reporter.count("removed", drives.settle(db, drive, prune=self._order.prune))
                 if count := drives.count(db, drive):
                     self._notice(drive, _about_drive(db, drive, count))
+
+    def _root_of(self, folder: bytes) -> int:
+        return roots.id_around(self._db, folder) or roots.id_around(self._db, LIST_ROOT) or 0
 
     def _send_order(self) -> None:
         self._db.commit()  # The scanner compares with what is committed.
@@ -139,6 +144,7 @@ class Recorder:
                 count("removed", roots.drop_alias(db, root_id, folder))
             case findings.UnreadableFolder(folder, cause):
                 self._reporter.unreadable_folder(folder)
+                self._unreadable.add(folder)
                 self._notice(
                     finding, f"Cannot read all of {shown(folder)} ({cause}). What was indexed there stays."
                 )
@@ -191,6 +197,8 @@ class Recorder:
         if self._order.changed is None:
             self._scanner.stop()
         self._scanner.failures, self._scanner.patience = 0, None
+        unreadable = dict.fromkeys(self._order.root_ids, 0) | Counter(map(self._root_of, self._unreadable))
+        unfinished.note_unreadable(self._db, unreadable, is_whole_scan=self._order.changed is None)
         self._reporter.scan_ended(finding.skipped_files, finding.skipped_folders, quarantine.count(self._db))
         self._reporter.spent("scan", finding.seconds)
         others = finding.skipped_files.get("other-type", {})

@@ -150,7 +150,9 @@ def test_what_cannot_be_read_is_reported_kept_and_tried_again(index, photos, unp
         assert [(file.path.name, file.reason) for file in index.quarantine_list()] == [
             ("g.jpg", "unreadable")
         ]
-        assert build_through(unprivileged)["newly_quarantined"] == 0
+        for answer in (index.status(), index.search("a dog"), index.export(photos.parent / "out.npz")):
+            assert f"could not read 4 folders in {photos}" in " ".join(answer.notices)
+        assert build_through(unprivileged, "--fail-on", "unreadable", expect=3)["newly_quarantined"] == 0
         assert "closed to this user" in build_through(unprivileged, photos / "closed", expect=1)["message"]
 
         photos.chmod(0)
@@ -158,7 +160,8 @@ def test_what_cannot_be_read_is_reported_kept_and_tried_again(index, photos, unp
     finally:
         for path in (photos, *modes):
             path.chmod(0o700)
-    assert counts(index.build().status) == {"indexed": 7}
+    status = index.build(fail_on="unreadable").status
+    assert counts(status) == {"indexed": 7} and not status.notices
 
 
 def test_progress_counts_the_quarantine_as_status_does(index, photos, tmp_path):
