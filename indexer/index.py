@@ -119,8 +119,8 @@ class Index:
         The work runs in child processes, and nothing is printed: `progress` gets counts and notices.
         `memory` is bytes, or a size such as "4G". An exception from `progress`, or Ctrl-C, stops the
         build with its work saved. With `strict`, files in quarantine raise `StrictError`, as does
-        whatever `fail_on` names: "offline", "quarantine" or "empty". `quiet` leaves out routine notices.
-        With `watch` it keeps the index current, and ends only by an exception.
+        whatever `fail_on` names: "offline", "quarantine", "empty" or "unreadable". `quiet` leaves out
+        routine notices. With `watch` it keeps the index current, and ends only by an exception.
         """
         from indexer.indexing import launch, request
 

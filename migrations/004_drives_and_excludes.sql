@@ -54,3 +54,15 @@ ALTER TABLE jobs ADD COLUMN interruptions INTEGER NOT NULL DEFAULT 0;  -- a vide
 
 -- The commits of the hub that a model's files came from, as OWNER/NAME@COMMIT between spaces.
 ALTER TABLE models ADD COLUMN revisions TEXT NOT NULL DEFAULT '';
+
+-- Quarantine
+
+-- How a file that is kept out by hand is known under another path.
+CREATE TABLE kept_out_stamps (
+    size     INTEGER NOT NULL,
+    mtime_ns INTEGER NOT NULL,
+    inode    INTEGER NOT NULL,  -- the ctime, where the system gives none
+    PRIMARY KEY (size, mtime_ns, inode)
+) WITHOUT ROWID;
+INSERT OR IGNORE INTO kept_out_stamps SELECT size, mtime_ns, iif(inode, inode, ctime_ns)
+FROM verdicts CROSS JOIN files ON files.id = file_id WHERE reason = 'manual';

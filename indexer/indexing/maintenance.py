@@ -110,8 +110,8 @@ def forget(index: Path, path: bytes) -> int:
             history.forget_listed(db)
             removed = members.forget_lists(db, root_id)
         elif folder := known_folder(db, path) or known_folder(db, path, wipe.has_a_trace):
-            removed = roots.drop(db, folder)
             quarantine.forget_kept_out(db, folder)
+            removed = roots.drop(db, folder)
             members.forget_listed(db, folder)
             history.forget(db, folder)
         elif not wipe.is_owed(db):

@@ -1,5 +1,6 @@
 """Verdicts: recording, listing, releasing, and letting them lapse."""
 
+import contextlib
 import json
 import os
 import sqlite3
@@ -7,15 +8,16 @@ from collections.abc import Collection, Sequence
 from typing import get_args
 
 from indexer.errors import Command, Message, UsageError
-from indexer.paths import as_path, span
+from indexer.paths import as_path, native, span, stamp_of
 from indexer.results import QuarantinedFile, Reason
-from indexer.store import files, jobs
+from indexer.store import files, jobs, roots
 from indexer.units import count_of
 
 _RELEASE = Command("quarantine", "release", "PATH")
 _BY_HAND = f"Kept out by hand. To index it again: {_RELEASE}"
 _MANUAL = ("manual", _BY_HAND, 0, None, None)
 _WITH_PATHS = "verdicts CROSS JOIN files ON files.id = file_id CROSS JOIN folders ON folders.id = folder_id"
+_INODE = "iif(files.inode, files.inode, ctime_ns)"  # Windows gives none, and its ctime is the file's birth.
 
 
 def check_reason(reason: str | None) -> None:
@@ -84,10 +86,50 @@ def keep_out(db: sqlite3.Connection, folder: bytes, name: bytes) -> bool:
     added = db.execute("INSERT OR IGNORE INTO kept_out VALUES (?, ?)", (folder, name)).rowcount
     for file_id in files.ids_of(db, folder, name):
         record(db, file_id, _MANUAL, None)
+    db.executemany("INSERT OR IGNORE INTO kept_out_stamps VALUES (?, ?, ?)", _stamps_at(db, folder, name))
     return bool(added)
 
 
+def _stamps_at(db: sqlite3.Connection, folder: bytes, name: bytes) -> list[tuple[int, int, int]]:
+    """As the index has them, and as the disk has it now."""
+    query = f"SELECT size, mtime_ns, {_INODE} FROM files WHERE id = ?"
+    found = [db.execute(query, (file_id,)).fetchone() for file_id in files.ids_of(db, folder, name)]
+    with contextlib.suppress(OSError):
+        size, mtime_ns, ctime_ns, inode = stamp_of(os.stat(native(folder + name)))
+        found.append((size, mtime_ns, inode or ctime_ns))
+    return found
+
+
+def _follow(db: sqlite3.Connection, condition: str, file_id: int) -> None:
+    """Keeps out the new paths of kept-out files, among the files that meet the condition.
+
+    A renamed file has its inode still. One that was moved to another drive has its name, and left its path.
+    """
+    query = f"""SELECT path, name, member IS NULL AND stamps.inode = {_INODE}
+                FROM files CROSS JOIN kept_out_stamps AS stamps USING (size, mtime_ns)
+                CROSS JOIN folders ON folders.id = folder_id WHERE files.id {condition} ?"""
+    for folder, name, is_renamed in db.execute(query, (file_id,)).fetchall():
+        earlier = db.execute("SELECT folder FROM kept_out WHERE name = ?", (name,))
+        if is_renamed or any(not os.path.lexists(native(old + name)) for (old,) in earlier):
+            db.execute("INSERT OR IGNORE INTO kept_out VALUES (?, ?)", (folder, name))
+
+
+def _hold(db: sqlite3.Connection, file_id: int) -> None:
+    record(db, file_id, _MANUAL, None)
+    db.execute(
+        f"INSERT OR IGNORE INTO kept_out_stamps SELECT size, mtime_ns, {_INODE} FROM files WHERE id = ?",
+        (file_id,),
+    )
+
+
+def _drop_stamps(db: sqlite3.Connection, condition: str, values: Sequence[object]) -> None:
+    for folder, name in db.execute(f"SELECT * FROM kept_out WHERE {condition}", values).fetchall():
+        query = "DELETE FROM kept_out_stamps WHERE size = ? AND mtime_ns = ? AND inode = ?"
+        db.executemany(query, _stamps_at(db, folder, name))
+
+
 def apply_kept_out(db: sqlite3.Connection, folder: bytes, *, after_id: int) -> int:
+    _follow(db, ">", after_id)
     rows = db.execute(
         """SELECT files.id FROM kept_out CROSS JOIN folders ON path = folder
            CROSS JOIN files ON folder_id = folders.id AND files.name = kept_out.name
@@ -95,7 +137,7 @@ def apply_kept_out(db: sqlite3.Connection, folder: bytes, *, after_id: int) -> i
         (folder, after_id),
     ).fetchall()
     for (file_id,) in rows:
-        record(db, file_id, _MANUAL, None)
+        _hold(db, file_id)
     return len(rows)
 
 
@@ -117,6 +159,7 @@ def release_path(db: sqlite3.Connection, folder: bytes, name: bytes, reason: str
     values = (folder, name, *span(os.path.join(folder + name, b"")))
     released = 0
     if reason in (None, "manual"):
+        _drop_stamps(db, where.format("folder"), values)
         _release(db, f"reason = 'manual' AND {where.format('path')}", values)
         released = db.execute(f"DELETE FROM kept_out WHERE {where.format('folder')}", values).rowcount
     return released + len(
@@ -125,12 +168,20 @@ def release_path(db: sqlite3.Connection, folder: bytes, name: bytes, reason: str
 
 
 def forget_kept_out(db: sqlite3.Connection, folder: bytes) -> None:
+    """If a root around it will bring the folder back, its files' stamps stay to keep them out."""
+    if not roots.ids_around(db, folder):
+        _drop_stamps(db, "folder >= ? AND folder < ?", span(folder))
     db.execute("DELETE FROM kept_out WHERE folder >= ? AND folder < ?", span(folder))
 
 
 def lapse_changed(db: sqlite3.Connection, file_id: int) -> bool:
     """Queues a file that has changed, unless it is kept out by hand. True if that made a new job."""
     db.execute("DELETE FROM verdicts WHERE file_id = ? AND reason != 'manual'", (file_id,))
+    _follow(db, "=", file_id)
+    query = """SELECT 1 FROM files CROSS JOIN folders ON folders.id = folder_id
+               CROSS JOIN kept_out ON folder = path AND kept_out.name = files.name WHERE files.id = ?"""
+    if db.execute(query, (file_id,)).fetchone():
+        _hold(db, file_id)
     return not reason_of(db, file_id) and jobs.queue(db, file_id)
 
 
