@@ -11,7 +11,7 @@ from tests.support.command import Command
 
 
 class Old(NamedTuple):
-    """An index that 0.1.0 made, among its photos."""
+    """An index that a release made, among its photos."""
 
     base: Path
     index: Index
@@ -35,3 +35,8 @@ def finished(tmp_path, model):
 @pytest.fixture
 def killed(tmp_path, model):
     yield from _set_down("killed", tmp_path, model)
+
+
+@pytest.fixture
+def format_3(tmp_path, model):
+    yield from _set_down("format_3", tmp_path, model)

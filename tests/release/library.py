@@ -5,6 +5,7 @@ An index knows a photo by its hash, so these PNGs are written byte by byte, what
 
 import contextlib
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -40,6 +41,14 @@ def _series(folder, seeds):
     return {f"{folder}/{seed}.png": png(seed) for seed in seeds}
 
 
+def _tar(files):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        for name, content in files.items():
+            (member := tarfile.TarInfo(name)).size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return packed.getvalue()
+
+
 # Each index's files, in the lots in which its builds met them.
 FINISHED = (
     {
@@ -64,6 +73,26 @@ KILLED = (
     _series("home/suspects", range(60, 62)),
     {**_series("work", range(70, 76)), "work/claimed.png": png(76)},
 )
+FORMAT_3 = (
+    {
+        **_series("home", range(80, 83)),
+        "home/june.png": png(83, taken="2019:06:30 12:00:00"),
+        "home/june.png.json": b'{"title": "june.png", "description": "A midsummer picnic",\n'
+        b'            "photoTakenTime": {"timestamp": "1561896000"}, '
+        b'"geoData": {"latitude": 43.46, "longitude": 11.88}}',
+        "home/shard.tar": _tar(_series("packed", range(84, 86))),
+        "home/cut.png": png(86)[:2000],
+        "home/private.png": png(87),
+        "home/pending.png": png(88),
+        "home/drafts/excluded.png": png(89),
+    },
+    _series("drive", range(90, 92)),  # Unplugged afterwards.
+)
+FROZEN = {  # For each index: the release's files of indexes and answers, and the photos that are online.
+    "finished": ("indexes.tar.xz", "answers.json", (FINISHED[0], FINISHED[2])),
+    "killed": ("indexes.tar.xz", "answers.json", KILLED),
+    "format_3": ("indexes-0.2.0.tar.xz", "answers-0.2.0.json", FORMAT_3[:1]),
+}
 
 
 def write(base, *lots):
@@ -74,12 +103,13 @@ def write(base, *lots):
 
 
 def set_down(name, base, model):
-    """Puts the index called `name` in `base/index`, and its photos around it. Returns what 0.1.0 answered.
+    """Puts the index called `name` in `base/index`, and its photos around it. Returns what it answered.
 
     Only what belongs to a place is rewritten: paths, the model's folder, and each file's ctime and inode.
     """
-    write(base, *{"finished": (FINISHED[0], FINISHED[2]), "killed": KILLED}[name])
-    with tarfile.open(HERE / "indexes.tar.xz") as archive:
+    indexes, answers, lots = FROZEN[name]
+    write(base, *lots)
+    with tarfile.open(HERE / indexes) as archive:
         for member in archive:
             if member.isfile() and member.name.startswith(f"{name}/"):
                 path = base / "unpacked" / member.name.removeprefix(f"{name}/")
@@ -92,7 +122,7 @@ def set_down(name, base, model):
     if name != "killed":
         shutil.copytree(base / "unpacked", base / "index")
     shutil.rmtree(base / "unpacked")
-    text = (HERE / "answers.json").read_text().replace(f"local-dir:{MADE_IN}/model", json.dumps(model)[1:-1])
+    text = (HERE / answers).read_text().replace(f"local-dir:{MADE_IN}/model", json.dumps(model)[1:-1])
     return json.loads(text.replace(MADE_IN, json.dumps(str(base))[1:-1]))[name]
 
 
@@ -103,6 +133,8 @@ def _relocate(db, base, model):
     db.execute("UPDATE models SET name = ?", (model,))
     query = "SELECT files.id, path, name FROM files JOIN folders ON folders.id = folder_id WHERE NOT offline"
     for file_id, folder, name in db.execute(query).fetchall():
+        if b".tar/" in folder:  # A member keeps its stamp, so its archive counts as touched.
+            continue
         status = os.stat(folder + name)
         stamp = status.st_ctime_ns, status.st_ino
         db.execute("UPDATE files SET ctime_ns = ?, inode = ? WHERE id = ?", (*stamp, file_id))

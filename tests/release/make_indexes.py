@@ -1,6 +1,6 @@
-"""Made `indexes.tar.xz` and `answers.json`. They are frozen: run it again only to add to them.
+"""Made the `indexes*.tar.xz` and `answers*.json`. They are frozen: run it again only to add to them.
 
-python -m tests.release.make_indexes PATH/TO/0.1.0/bin/indexer
+python -m tests.release.make_indexes PATH/TO/RELEASE/bin/indexer
 """
 
 import contextlib
@@ -27,6 +27,7 @@ SEARCHES = {
     "folder": ["a tree", "--in", f"{BASE}/work"],
     "dates": ["a tree", "--since", "2019-06", "--until", "2024", "--sort", "date", "--top", "50"],
 }
+FACT_SEARCHES = {"place": ["a tree", "--place", "Arezzo"], "caption": ["a tree", "--text", "picnic"]}
 
 
 def start(*arguments):
@@ -83,12 +84,23 @@ def make_killed():
     assert (BASE / "index/index.db-wal").stat().st_size and "held-by" in (BASE / "index/lock").read_text()
 
 
+def make_format_3():
+    library.write(BASE, *library.FORMAT_3)
+    run("quarantine", "add", "home/private.png", "home/pending.png")
+    run("build", "home", "drive", "--model", MODEL, "--exclude", "drafts", "--archives", "--full-quality")
+    shutil.rmtree(BASE / "drive")
+    run("build", "--full-quality")
+    run("quarantine", "release", "home/pending.png")
+    assert ask("SELECT state FROM jobs") == [("pending",)]
+
+
 def answers(searches):
+    asked = SEARCHES | FACT_SEARCHES
     run("export", "out.npz")
     return {
         "weights": library.weights_digest(MODEL),
         "status": run("status"),
-        "searches": {name: [SEARCHES[name], run("search", *SEARCHES[name])] for name in searches},
+        "searches": {name: [asked[name], run("search", *asked[name])] for name in searches},
         "quarantine": run("quarantine", "list"),
         "duplicates": run("duplicates"),
         "export": library.exported(BASE / "out.npz"),
@@ -100,21 +112,22 @@ def anonymous(member):
 
 
 def main():
-    assert subprocess.check_output([sys.argv[1], "--version"]) == b"indexer 0.1.0\n"
+    indexes = {
+        b"0.1.0": [("finished", make_finished, SEARCHES), ("killed", make_killed, ["text", "folder"])],
+        b"0.2.0": [("format_3", make_format_3, ["text", "dates", *FACT_SEARCHES])],
+    }[subprocess.check_output([sys.argv[1], "--version"]).split()[1]]
+    archive_name, answers_name, _ = library.FROZEN[indexes[0][0]]
     BASE.mkdir()
     write_tiny_model(BASE / "model")
     recorded = {}
-    with tarfile.open(library.HERE / "indexes.tar.xz", "w:xz") as archive:
-        for name, make, searches in (
-            ("finished", make_finished, SEARCHES),
-            ("killed", make_killed, ["text", "folder"]),
-        ):
+    with tarfile.open(library.HERE / archive_name, "w:xz") as archive:
+        for name, make, searches in indexes:
             make()
             archive.add(BASE / "index", name, filter=anonymous)
             recorded[name] = answers(searches)
             for folder in ("index", "home", "work"):
-                shutil.rmtree(BASE / folder)
-    (library.HERE / "answers.json").write_text(json.dumps(recorded, indent=1) + "\n")
+                shutil.rmtree(BASE / folder, ignore_errors=True)
+    (library.HERE / answers_name).write_text(json.dumps(recorded, indent=1) + "\n")
     shutil.rmtree(BASE)
 
 

@@ -1,4 +1,4 @@
-"""Indexes that 0.1.0 made are read as they are, and the next build takes them over whole."""
+"""Indexes that releases made are read as they are, and the next build takes them over whole."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from tests.release.compare import assert_holds
 from tests.support.facts import xmp
 
 _KEYWORDS = {"--top": "top", "--like": "like", "--add": "add", "--not": "not_", "--in": "in_"}
-_KEYWORDS |= {"--since": "since", "--until": "until", "--sort": "sort"}
+_KEYWORDS |= {"--since": "since", "--until": "until", "--sort": "sort", "--place": "place", "--text": "text_"}
 NOTHING_DONE = {"encoded": 0, "reused": 0, "removed": 0, "kept": 0}
 
 
@@ -38,7 +38,7 @@ def stored(old):
     return {path: path.read_bytes() for path in files if not path.name.endswith("-shm")}
 
 
-@pytest.mark.parametrize("name", ["finished", "killed"])
+@pytest.mark.parametrize("name", ["finished", "killed", "format_3"])
 def test_it_is_read_as_it_is_and_left_untouched(name, request):
     old = request.getfixturevalue(name)
     before = stored(old)
@@ -99,3 +99,17 @@ def test_a_lost_segment_is_read_from_the_database_and_rebuilt(finished):
     assert_holds(finished.index.check(), {"ok": False, "problems": [str], "repaired": []})
     assert_holds(finished.index.check(repair=True), {"ok": True, "problems": [], "repaired": [str]})
     assert_holds(search(finished.index, words), hits)
+
+
+def test_an_index_of_0_2_0_is_migrated_whole_and_its_pending_file_is_all_that_is_encoded(format_3):
+    index, home = format_3.index, format_3.base / "home"
+    assert index.quarantine_release(reason="too-large").released == 0  # Any write migrates it.
+    assert_answers_as_before(format_3)
+
+    (home / "private.png").rename(home / "renamed.png")
+    report = index.build()
+    assert_holds(report, {"encoded": 1, "removed": 1, "newly_quarantined": 0})
+    counts = {"indexed": 7, "pending": 0, "quarantined": 2, "offline": 2}
+    assert_holds(report.status, counts | {"full_quality": True})
+    assert export(format_3).items() > format_3.answers["export"].items()
+    assert [hit.path for hit in index.search(place="Arezzo", text_="picnic")] == [home / "june.png"]
