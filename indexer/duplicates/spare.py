@@ -3,8 +3,10 @@
 A file is spare only if a kept file has the same bytes, and nothing beside it shares its name or stem.
 """
 
+import contextlib
 import filecmp
 import os
+import re
 import sys
 import unicodedata
 from collections import defaultdict
@@ -15,6 +17,8 @@ from indexer.paths import Stamp, folder_key, is_url, native, shown, split, stamp
 from indexer.sources import archives_around
 from indexer.store.lookup import StoredFile
 from indexer.workers import platform
+
+_LABEL = re.compile("tags|rating|comment", re.IGNORECASE)  # In the name of an extended attribute.
 
 
 class _HeldError(Exception):
@@ -92,6 +96,22 @@ def _require_same(file: StoredFile, kept: StoredFile, verify: bool) -> None:
     is_unsure = sys.platform == "win32" or file.ctime_ns < 0 or kept.ctime_ns < 0
     if (verify or is_unsure) and not filecmp.cmp(native(file.path), native(kept.path), shallow=False):
         raise _HeldError(f"no longer has the same bytes as {shown(kept.path)}")
+    if _labels(file.path) - _labels(kept.path):
+        raise _HeldError("has tags, stars or a comment from a file manager")
+
+
+def _labels(path: bytes) -> set[tuple[str, bytes]]:
+    """File managers keep them in extended attributes, which Python reads only on Linux."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # The file system has none.
+            return {(name, os.getxattr(path, name)) for name in os.listxattr(path) if _LABEL.search(name)}
+    elif sys.platform == "darwin":
+        import ctypes
+
+        name, value = "com.apple.metadata:_kMDItemUserTags", ctypes.create_string_buffer(1 << 16)
+        size = ctypes.CDLL(None).getxattr(path, name.encode(), value, ctypes.c_size_t(len(value)), 0, 0)
+        return {(name, value.raw[:size])} if size > 0 else set()
+    return set()
 
 
 def _status(file: StoredFile, subject: str) -> os.stat_result:

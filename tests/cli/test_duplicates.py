@@ -124,6 +124,19 @@ def test_the_list_for_deletion_names_nothing_of_the_users_own_work(run, photos):
     assert "motion 2.jpg  (has a motion clip)" in run("duplicates").stdout
 
 
+def test_a_copy_with_a_file_managers_tags_or_stars_stays(run, photos):
+    copies = [shutil.copy(path, path.with_name(f"copy {path.name}")) for path in write_photos(photos, 3)]
+    try:
+        os.setxattr(copies[0], "user.xdg.tags", b"Grandma")
+    except (AttributeError, OSError):
+        pytest.skip("needs Linux's extended attributes")
+    os.setxattr(copies[1], "user.baloo.rating", b"10")
+    os.setxattr(copies[2], "user.DOSATTRIB", b"0x20")  # Samba's own note.
+    run("build", photos)
+    done = run("duplicates", "--paths")
+    assert done.stdout.splitlines() == [str(copies[2])] and done.stderr.count("file manager") == 2
+
+
 def test_paths_are_only_those_whose_deletion_loses_nothing(run, photos):
     for seed, name in enumerate(["fine", "best gone", "best edited", "copy edited", "now a link", "a\nb"]):
         os.utime(best := write_photo(photos / "a" / f"{name}.jpg", seed), (0, 0))
