@@ -20,6 +20,7 @@ from indexer.store import (
     integrity,
     members,
     quarantine,
+    relocation,
     roots,
     segments,
     vectors,
@@ -111,6 +112,7 @@ def forget(index: Path, path: bytes) -> int:
             removed = members.forget_lists(db, root_id)
         elif folder := known_folder(db, path) or known_folder(db, path, wipe.has_a_trace):
             quarantine.forget_kept_out(db, folder)
+            relocation.pass_excludes_out(db, folder)
             removed = roots.drop(db, folder)
             members.forget_listed(db, folder)
             history.forget(db, folder)

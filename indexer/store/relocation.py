@@ -84,8 +84,7 @@ def keep_out_too(db: sqlite3.Connection, root_id: int, old: bytes, new: bytes) -
         return False
     globs = [respelled(glob, old, new) for glob in globs_from(root, old)]
     if not roots.is_root(db, new):  # They must not hold in the rest of the root around it.
-        top = os.fsdecode(new.replace(SEPARATOR, b"/"))
-        globs = [glob if glob.startswith(top) else _below(top, glob) for glob in globs]
+        globs = [_below(new, glob) for glob in globs]
     own, not_inherited = roots.own_excludes(db, target)
     roots.set_excludes(db, target, [*own, *globs], not_inherited)
     kept_out = db.execute("SELECT * FROM kept_out WHERE folder >= ? AND folder < ?", span(old)).fetchall()
@@ -94,7 +93,19 @@ def keep_out_too(db: sqlite3.Connection, root_id: int, old: bytes, new: bytes) -
     return bool(globs or kept_out)
 
 
-def _below(top: str, glob: str) -> str:
+def pass_excludes_out(db: sqlite3.Connection, folder: bytes) -> None:
+    """From the roots at and below `folder` to the root around it, which walks there once they are gone."""
+    if around := roots.ids_around(db, folder):
+        own, not_inherited = roots.own_excludes(db, around[0])
+        for root in roots.listed(db):
+            if root.path.startswith(folder):
+                own += [_below(root.path, glob) for glob in roots.own_excludes(db, root.id)[0]]
+        roots.set_excludes(db, around[0], own, not_inherited)
+
+
+def _below(folder: bytes, glob: str) -> str:
+    if glob.startswith(top := os.fsdecode(folder.replace(SEPARATOR, b"/"))):
+        return glob
     is_a_name = "/" not in glob.rstrip("/")
     return escape(top) + "**/" * is_a_name + glob.removeprefix("./").removeprefix("/")
 

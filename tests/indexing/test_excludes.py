@@ -103,3 +103,12 @@ def test_relocating_into_a_root_keeps_the_excludes_of_both(index, photos, tmp_pa
     index.relocate(photos, new)
     index.build()
     assert folders(index, new) == {"open"}
+
+
+def test_forgetting_an_inner_root_does_not_let_the_outer_one_index_what_it_excluded(index, photos):
+    fill(photos, "work/2020/private", "work/scans", "work/open", "home/private")
+    index.build(photos / "work", exclude=["private", "./scans"])
+    index.build(photos)
+    index.forget(photos / "work")
+    index.build()
+    assert folders(index, photos) == {"work/open", "home/private"}
