@@ -34,7 +34,7 @@ from indexer.store import database, lookup, members, models, shots
 from indexer.store.lookup import StoredFile
 from indexer.workers.threads import Threads
 
-MIN_SCORE = 0.5  # Low, because a small, rough copy can score 0.7 against its own original.
+MIN_SCORE = 0.5  # Low, because a small, rough copy can score 0.66 against its own original.
 _FINE_SKETCHES_KEPT = 24_000  # 8 KB each.
 _FINE_STEPS = 128  # To a grey level.
 _READ_AHEAD = 64
