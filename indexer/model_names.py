@@ -47,6 +47,14 @@ def canonical_name(name: str) -> str:
     )
 
 
+def is_local(name: str) -> bool:
+    return name.removeprefix(TIMM_PREFIX).startswith(LOCAL_PREFIX)
+
+
+def is_on_hub(name: str) -> bool:
+    return name != BASIC_MODEL and not is_local(name)
+
+
 def is_listed(name: str) -> bool:
     """Whether it is meant as open_clip's `ARCH/TAG`, if misspelled, and not as a hub repository."""
     import difflib

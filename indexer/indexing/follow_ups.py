@@ -24,15 +24,16 @@ def index_names(db: sqlite3.Connection, meanwhile: Callable[[], None]) -> None:
         meanwhile()
 
 
-def prepare_matches(model: Model, budget: int | None, meanwhile: Callable[[], None]) -> None:
+def prepare_matches(model: Model, budget: int | None, reporter: Reporter) -> None:
     """Once for a model, so that its first search need not. If this fails, that search does it."""
     from indexer.search import matches
 
     if not matches.is_prepared(model):
+        reporter.notify(matches.NOTICE, is_routine=True)
         child = Service(matches.MODULE, works_silently=True)
         try:
             with contextlib.suppress(ChildFailedError):
-                child.ask(model, seconds=_SILENCE_SECONDS, memory=budget, meanwhile=meanwhile)
+                child.ask(model, seconds=_SILENCE_SECONDS, memory=budget, meanwhile=reporter.listen)
         finally:
             child.child.stop()
 

@@ -9,13 +9,15 @@ from indexer.errors import Command, Message, UsageError, quoted
 from indexer.indexing import excludes, naming, recovery
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
-from indexer.model_names import BASIC_MODEL, FALLBACK_MODEL
+from indexer.model_names import BASIC_MODEL, FALLBACK_MODEL, is_on_hub
 from indexer.models import DEFAULT_MODEL, Model, canonical_name, find_own
 from indexer.models.catalog import Pin
-from indexer.models.obtain import obtain_model, ready_model
+from indexer.models.obtain import downloaded_revisions, obtain_model, ready_model
 from indexer.paths import LIST_ROOT
 from indexer.store import facts, jobs, members, models, quarantine, roots, status, unfinished, vectors
 from indexer.units import count_of
+
+_DOWNLOAD_READ = "download read"
 
 
 class Startup:
@@ -55,15 +57,14 @@ class Startup:
 
     def _choose_model(self) -> models.StoredModel:
         db, name = self._db, self._request.model
+        self._recover_revisions()
         if name is None and (stored := models.being_built(db)):
-            if not stored.revisions and (own := find_own(stored.name, stored.fingerprint)):
-                models.note_revisions(db, own.fingerprint, own.revisions)  # An older index has none yet.
             return stored
         name = name or os.environ.get("INDEXER_MODEL")
-        active = models.get(db, "active")
+        wanted = canonical_name(name or DEFAULT_MODEL)
         model = obtain_model(
-            canonical_name(name or DEFAULT_MODEL),
-            pin=Pin(active.fingerprint) if active and name == active.name == BASIC_MODEL else None,
+            wanted,
+            pin=self._pin_of(wanted),
             may_fall_back=not name,
             budget=self._budget,
             notify=self._reporter.notify,
@@ -77,6 +78,29 @@ class Startup:
         stored = models.being_built(db)
         assert stored
         return stored
+
+    def _pin_of(self, name: str) -> Pin | None:
+        """Naming a model that the index has must not bring a publisher's update, and encode all again."""
+        for stored in (models.get(self._db, "active"), models.get(self._db, "target")):
+            if (
+                stored
+                and stored.name == name
+                and (name == BASIC_MODEL or (stored.revisions and is_on_hub(name)))
+            ):
+                return Pin(stored.fingerprint, stored.revisions)
+        return None
+
+    def _recover_revisions(self) -> None:
+        """For an index of an earlier release."""
+        db, stored = self._db, models.being_built(self._db)
+        if not stored or stored.revisions or not is_on_hub(stored.name):
+            return
+        own = find_own(stored.name, stored.fingerprint)
+        revisions = own.revisions if own else ""
+        if not (revisions or jobs.note(db, _DOWNLOAD_READ)):  # That takes seconds, so it is done once.
+            revisions = downloaded_revisions(stored.name, stored.fingerprint, self._budget, self._meanwhile)
+            jobs.leave_note(db, _DOWNLOAD_READ, True)
+        models.note_revisions(db, stored.fingerprint, revisions)
 
     def _begin_switch(self) -> None:
         db = self._db

@@ -237,7 +237,7 @@ class Supervisor:
         vectors.give_back_space(db)
         if self._model:
             spare = self._backend.budget and self._backend.budget - budget.OVERHEAD
-            prepare_matches(self._model, spare, self._reporter.listen)
+            prepare_matches(self._model, spare, self._reporter)
 
     def _flip_model(self) -> None:
         active, target = models.get(self._db, "active"), models.get(self._db, "target")

@@ -31,11 +31,12 @@ from indexer.model_names import (
     FALLBACK_NAME,
     LOCAL_PREFIX,
     canonical_name,
+    is_local,
 )
 from indexer.models import catalog
 from indexer.models.catalog import Pin
 from indexer.models.model_files import ModelFiles
-from indexer.models.sources import download_files, is_local, local_files
+from indexer.models.sources import download_files, local_files
 from indexer.workers.channel import Channel
 from indexer.workers.worker import serve
 
@@ -127,16 +128,17 @@ def _without_network(name: str, pin: Pin | None, notify: Callable[[str], None]) 
 def _basic_files(pin: Pin | None) -> ModelFiles:
     """Earlier releases assembled it, and kept it with the data."""
     folder = environment.data_folder() / "models" / BASIC_MODEL
-    if pin and folder.is_dir():
+    cause = f"The {BASIC_MODEL} model is no longer made"
+    if pin is None:
+        raise ModelError(
+            f"{cause}, and only an index that has it can use it. Give --model {FALLBACK_NAME} instead."
+        )
+    if folder.is_dir():
         files = local_files(f"{LOCAL_PREFIX}{folder}")
         if files.fingerprint() == pin.fingerprint:
             return files
-    cause = f"The {BASIC_MODEL} model is no longer made"
-    if pin:
-        cause += f", and {folder} does not hold this index's copy. Put that back, or"
-    else:
-        cause += ", and only an index that has it can use it. Instead,"
-    raise ModelError(Message(f"{cause} use a better model: ", Command("build", "--model", FALLBACK_NAME)))
+    cause += f", and {folder} does not hold this index's copy. Put that back, or use a better model: "
+    raise ModelError(Message(cause, Command("build", "--model", FALLBACK_NAME)))
 
 
 def _convert(

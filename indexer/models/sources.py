@@ -17,10 +17,6 @@ if TYPE_CHECKING:  # The hub's client takes a while to import.
 _CONFIG = "config.json"
 
 
-def is_local(name: str) -> bool:
-    return name.removeprefix(TIMM_PREFIX).startswith(LOCAL_PREFIX)
-
-
 def local_files(name: str) -> ModelFiles:
     folder = Path(name.removeprefix(TIMM_PREFIX).removeprefix(LOCAL_PREFIX))
     if not folder.is_dir():

@@ -52,6 +52,8 @@ class Encoders:
     def everyday(self) -> Floats:
         """The vectors that `matches` compares a query with."""
         if self._everyday is None:
+            if not matches.is_prepared(self.model):
+                _explain_the_wait(matches.NOTICE)
             self._everyday = self._mending(lambda: matches.everyday(self.model.fingerprint, self._encode_all))
         return self._everyday
 

@@ -28,6 +28,7 @@ from indexer.models import Model
 from indexer.store.vector_search import Floats
 
 MODULE = "indexer.search.matches"
+NOTICE = "Preparing the model to tell which hits match. This is done once, and may take a minute."
 _DESCRIPTIONS = Path(__file__).with_name("everyday.txt")
 _PRESENT, _PRESENT_ALONE = 3.05, 4.2  # Standings: of the best few photos, and of a single one.
 # In a library below that size chance gives less, so less is asked: so much for each factor of e.

@@ -5,6 +5,9 @@ import shutil
 import pytest
 
 from indexer.model_names import BASIC_MODEL
+from indexer.models import catalog
+from indexer.search import matches
+from indexer.store import models
 from indexer.store.writer import open_writer
 from tests.encode.support import prepare
 from tests.models.hub import Hub
@@ -38,6 +41,26 @@ def test_a_search_asks_for_the_revision_that_the_index_was_built_with(hub, tmp_p
         hub.requests.clear()
         assert run.json("search", "a dog") == before
         assert (hub.prepare(REPO)["fingerprint"], hub.requests) == (newest, [])
+        assert "Switching" not in run("build", "--model", REPO).stderr
+        assert run.json("search", "a dog") == before
+
+
+def test_an_earlier_index_learns_its_revision_from_the_download(hub, tmp_path, cache, photos):
+    write_photos(photos, 1)
+    with Command(tmp_path / "index", REPO) as run:
+        run.environment = hub.environment(INDEXER_INDEX=str(run.index))
+        assert matches.NOTICE in run("build", photos, "--model", REPO).stderr
+        catalog.register(REPO, catalog.read_entry(REPO)._replace(revisions=""))
+        with open_writer(run.index, create=False) as writer:
+            writer.db.execute("UPDATE models SET revisions = ''")
+            writer.db.commit()
+        hub.requests.clear()
+        run("build")
+        with open_writer(run.index, create=False) as writer:
+            assert (models.being_built(writer.db).revisions, hub.requests) == (f"{REPO}@{FIRST}", [])
+
+        shutil.rmtree(cache / "everyday")  # Earlier releases made none, so a search has to.
+        assert [matches.NOTICE in run("search", "a dog").stderr for _ in range(2)] == [True, False]
 
 
 def test_a_revision_that_is_gone_gives_way_to_the_newest_with_the_same_weights(hub, tmp_path, cache):
@@ -54,7 +77,7 @@ def test_an_index_that_has_basic_goes_on_and_no_other_gets_it(tmp_path, cache, p
     write_photos(photos, 2)
     with Command(tmp_path / "index", f"local-dir:{folder}") as run:
         run.environment["XDG_DATA_HOME"] = str(tmp_path / "data")
-        assert "no longer made" in run("build", photos, "--model", BASIC_MODEL, expect=1).stderr
+        assert "Give --model siglip" in run("build", photos, "--model", BASIC_MODEL, expect=1).stderr
         run("build", photos)
         before = run.json("search", "a dog")
         with open_writer(run.index, create=False) as writer:
