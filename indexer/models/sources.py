@@ -1,6 +1,7 @@
 """From a model's name to its files: which layout a folder or a hub repository has."""
 
 import dataclasses
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,7 +32,10 @@ def local_files(name: str) -> ModelFiles:
     def find(file: str) -> Path | None:
         return folder / file if (folder / file).is_file() else None
 
-    return transformers_files(str(folder), folder / _CONFIG, find, folder)
+    def require(file: str) -> Path:
+        raise ModelError(f"{folder} gives no {file}. Put it there, or choose another --model.")
+
+    return transformers_files(str(folder), folder / _CONFIG, find, require, folder)
 
 
 def download_files(name: str, hub: "Hub") -> ModelFiles:
@@ -56,4 +60,4 @@ def _in_repository(repo: str, hub: "Hub") -> ModelFiles:
         if error.is_absent:
             raise unsupported(repo, f"a repository with no {CONFIG_FILE} and no {_CONFIG}") from error
         raise
-    return transformers_files(repo, config, lambda file: hub.find(repo, file))
+    return transformers_files(repo, config, partial(hub.find, repo), partial(hub.fetch, repo))

@@ -23,14 +23,16 @@ _FILTERS = {2: "bilinear", 3: "bicubic"}  # By Pillow's numbers.
 _CLIP_WORDS = "29bf28af139579b7"  # Of its tokens in order, without the two marks.
 
 
-def transformers_files(source: str, config_file: Path, find: Find, folder: Path | None = None) -> ModelFiles:
-    """`source` is the repository or the folder. The weights come last, since they may be gigabytes."""
+def transformers_files(
+    source: str, config_file: Path, find: Find, require: Callable[[str], Path], folder: Path | None = None
+) -> ModelFiles:
+    """`source` is the repository or the folder. `require` raises the reason why a file is not found.
+
+    The weights come last, since they may be gigabytes.
+    """
 
     def first_of(*names: str) -> Path:
-        if found := next(filter(None, map(find, names)), None):
-            return found
-        remedy = "Put it there" if folder else "Check your access to the repository"
-        raise ModelError(f"{source} gives no {names[0]}. {remedy}, or choose another --model.")
+        return next(filter(None, map(find, names)), None) or require(names[0])
 
     config = _read(config_file)
     if "pretrained_cfg" in config:

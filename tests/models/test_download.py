@@ -101,6 +101,14 @@ def test_a_hub_that_is_silent_or_failing_is_an_error_and_no_fallback(hub, fault,
     assert [words in notice for notice in report["notices"]] == [True, True]
 
 
+def test_a_download_that_lacks_its_weights_names_the_one_cause(hub, tmp_path):
+    write_family(folder := tmp_path / "family", "dinov2")
+    (folder / "model.safetensors").unlink()
+    hub.repos["some/model"] = folder
+    assert "refuses model.safetensors of some/model (HTTP 404)" in hub.prepare("some/model")["message"]
+    assert "HF_HUB_OFFLINE" in hub.prepare("some/model", HF_HUB_OFFLINE="1")["message"]
+
+
 def test_offline_mode_is_named_as_the_cause(hub):
     assert "HF_HUB_OFFLINE" in hub.prepare(DEFAULT_MODEL, may_fall_back=True, HF_HUB_OFFLINE="1")["message"]
     assert hub.requests == []
