@@ -53,9 +53,9 @@ class Profile:
             raise BenchmarkError(f"The process that writes {self._database} was not seen, or left no note.")
         threads: dict[int, tuple[str, float]] = {}
         for note in notes:
-            if "thread" in note:  # A parent that notes a thread does not know its name.
-                name = threads.get(note["thread"], (note["name"],))[0]
-                threads[note["thread"]] = name, note["seconds"]
+            if "thread" in note:  # A parent that notes a thread lacks its name, and rounds its time down.
+                name, before = threads.get(note["thread"], (note["name"], 0.0))
+                threads[note["thread"]] = name, max(before, note["seconds"])
         seconds: Counter[str] = Counter()
         for thread, (name, used) in threads.items():
             seconds["main" if thread == self._writer else name.rpartition("(")[2].rstrip(")")] += used
