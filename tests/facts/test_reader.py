@@ -179,7 +179,8 @@ def test_all_real_photos_agree_with_exiftool(shared_data):
             elif field == "camera":
                 assert value.endswith(theirs.strip()), path
             elif field == "tags":
-                assert json.loads(value) == theirs, path
+                listed = theirs if isinstance(theirs, list) else [theirs]
+                assert json.loads(value) == list(map(str, listed)), path  # Its JSON makes a number of "2010".
             elif theirs == "24 24 2.8 2.8":
                 assert value == "24mm f/2.8"
             else:

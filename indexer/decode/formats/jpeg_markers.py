@@ -109,7 +109,7 @@ def parse_layout(file: FileView) -> Layout:
         elif marker == _APP1 and b"exif\0" in start[:9].lower():
             if not exif or (start[6:10] not in (b"II*\0", b"MM\0*") and len(exif) < _MOST_TABLE_BYTES):
                 exif += file.at(*body)[6:]  # One that outgrows its segment goes on in the next.
-        elif marker == _APP1 and start.startswith(b"http://ns.adob"):
+        elif marker == _APP1 and start.startswith((b"http://ns.adob", b"XMP\0")):  # Some tools write that.
             xmp = xmp or file.at(*body)
         elif marker == _PHOTOSHOP:
             iptc = iptc or file.at(*body)
