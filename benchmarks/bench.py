@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import photos
-from benchmarks.harness import REPOSITORY, BenchmarkError, kept, run, say
+from benchmarks.harness import REPOSITORY, BenchmarkError, kept, say
 from benchmarks.peer import Rclip
 from benchmarks.product import Product
 from benchmarks.random_models import default_shape, full_size_model, write_tiny_model
@@ -34,7 +34,6 @@ class Sizes(NamedTuple):
 
 
 QUICK = Sizes(2000, 15_000, 300, 15, 60, 9, 6, 60, 20, 60, 200, 2000, 20_000, 16)
-RELEASE, _RELEASE_COMMIT = "0.1.0", "d8d2d43"
 _ENOUGH_FOR_THE_PRECISION_CHECK = 60
 
 
@@ -79,23 +78,6 @@ class Bench:
         """With a model that costs next to nothing, and whose vectors are as long as the default's."""
         folder = kept(self.work / "tiny-model-768", lambda folder: write_tiny_model(folder, dimensions=768))
         product = Product(self.work, f"local-dir:{folder}", "cpu")
-        product.build(self._warm_up)
-        return product
-
-    @cached_property
-    def release(self) -> Product | None:
-        """In the shape of its own default model. None without the git history that holds it."""
-
-        def unpack(folder: Path) -> None:
-            archive = folder / "source.tar"
-            run("git", "archive", "--output", archive, _RELEASE_COMMIT, "indexer", "migrations")
-            run("tar", "-xf", archive, folder=folder)
-
-        try:
-            source = kept(self.work / f"release-{_RELEASE_COMMIT}", unpack)
-        except BenchmarkError:
-            return None
-        product = Product(self.work, f"local-dir:{full_size_model(self.work)}", "cpu", source)
         product.build(self._warm_up)
         return product
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import limits, peer, photos
-from benchmarks.bench import RELEASE, Bench
+from benchmarks.bench import Bench
 from benchmarks.harness import BenchmarkError, Watcher, emptied, median_ratio, paired, run, tree_pss
-from benchmarks.product import Build
 from benchmarks.table import Line, cpu_flags, seconds
 from indexer.units import MB, count_of
 from indexer.workers.platform import usable_cores
@@ -20,12 +19,12 @@ _MOST_MB = 500
 
 def camera(bench: Bench) -> Iterator[Line]:
     folder = photos.camera(bench.work, bench.sizes.camera, bench.samples)
-    yield from _against_rclip(bench, "camera", "Camera JPEGs", folder, over_release=1.1)
+    yield from _against_rclip(bench, "camera", "Camera JPEGs", folder)
 
 
 def web_size(bench: Bench) -> Iterator[Line]:
     folder = photos.web_size(bench.work, bench.sizes.web, bench.samples)
-    yield from _against_rclip(bench, "web", "Web-size JPEGs", folder, over_release=1.0)
+    yield from _against_rclip(bench, "web", "Web-size JPEGs", folder)
 
 
 def progressive(bench: Bench) -> Iterator[Line]:
@@ -33,31 +32,10 @@ def progressive(bench: Bench) -> Iterator[Line]:
     yield from _against_rclip(bench, "progressive", "Progressive JPEGs", folder)
 
 
-def _against_rclip(
-    bench: Bench, row: str, what: str, folder: Path, over_release: float | None = None
-) -> Iterator[Line]:
-    """With `over_release`, the release is a third side in the same rounds."""
-    rclip, release = bench.rclip, bench.release if over_release else None
-    released: list[Build] = []
-
-    def release_side() -> float:
-        released.append(release.build(folder))
-        return released[-1].seconds
-
-    sides = [lambda: rclip.build(folder), lambda: _timed(bench, folder), *[release_side] * bool(release)]
-    theirs, ours, *before = paired(bench.rounds(), *sides)
+def _against_rclip(bench: Bench, row: str, what: str, folder: Path) -> Iterator[Line]:
+    rclip = bench.rclip
+    theirs, ours = paired(bench.rounds(), lambda: rclip.build(folder), lambda: _timed(bench, folder))
     yield _above_floor(bench, row, f"{what} against rclip {peer.VERSION}", folder, ours, theirs)
-    if over_release is None:
-        return
-    what, target = _described(f"{what} against {RELEASE}", folder, ours), f"≥ {over_release:.2f}×"
-    if not before:
-        yield Line(what, f"skipped: this copy lacks the git history that holds {RELEASE}", target, None)
-        return
-    ratio = median_ratio(before[0], ours)
-    measured = f"{ratio:.2f}×: {seconds(ours)} against {seconds(before[0])}"
-    if (precision := released[-1].precision) != bench.precision:
-        measured += f", which ran in {precision}"
-    yield Line(what, measured, target, ratio >= over_release)
 
 
 def heic(bench: Bench) -> Iterator[Line]:

@@ -1,6 +1,6 @@
 """A whole build on a GPU, beside a plain open_clip loop. Exits with 1 if a row misses its target.
 
-It needs no download, no photos of yours, no OpenVINO, no git history and no installation.
+It needs no download, no photos of yours, no OpenVINO and no installation.
 """
 
 import argparse
@@ -19,7 +19,6 @@ from statistics import median
 import psutil
 
 from benchmarks import photos, random_models, table
-from benchmarks.bench import RELEASE
 from benchmarks.cpu_time import Profile, microseconds_each
 from benchmarks.harness import DEFAULT_WORK, BenchmarkError, median_ratio, module, paired, positive, run, say
 from benchmarks.product import Product, cosines, read_vectors
@@ -30,47 +29,37 @@ from indexer.store.database import DATABASE_NAME
 
 Timeline = Sequence[tuple[float, int]]  # A time in seconds, and the photos finished by then.
 # By row: what its photos are, how they are made, and the least ratio to the loop's steady rate on a GPU.
-_ROWS = {"web": ("web-size JPEGs", photos.web_size, 1.7), "camera": ("camera JPEGs", photos.camera, 4.3)}
-_OURS, _PLAIN = "indexer", "the plain loop"
+_ROWS = {"web": ("web-size JPEGs", photos.web_size, 2.0), "camera": ("camera JPEGs", photos.camera, 4.3)}
 _LEAST_MEAN_COSINE = 0.99
 _ENOUGH_FOR_THE_PRECISION_CHECK = 200
 
 
 class Comparison:
-    def __init__(self, work: Path, device: str, release: Path | None) -> None:
+    def __init__(self, work: Path, device: str) -> None:
         self._work, self._device, self._weights = work, device, random_models.full_size_model(work)
-        model = f"local-dir:{self._weights}"
-        self._products = {_OURS: Product(work, model, device)}
-        if release:
-            self._products[RELEASE] = Product(work, model, device, release.resolve())
-        self._plain_vectors = work / "scratch" / "plain.npz"
-        self._rates: dict[str, list[float]] = {}
-        self.precisions: dict[str, str] = {}
+        self._product = Product(work, f"local-dir:{self._weights}", device)
+        self._index, self._plain_vectors = work / "scratch" / "gpu-index", work / "scratch" / "plain.npz"
+        self._our_rates: list[float] = []
+        self._plain_rates: list[float] = []
+        self.precision = ""
 
     def warm_up(self, folder: Path) -> None:
-        """Converts the model and checks its precision. It also brings torch into the page cache for all."""
-        for product in self._products.values():
-            product.build(folder)
+        """Converts the model and checks its precision. It also brings torch into the page cache."""
+        self._product.build(folder)
 
     def lines(self, what: str, folder: Path, rounds: int, target: float | None) -> Iterator[Line]:
-        sides = {name: partial(self._build, name, folder) for name in self._products}
-        sides[_PLAIN] = partial(self._plain, folder)
-        rates = self._rates = {name: [] for name in sides}
-        took = dict(zip(sides, paired(rounds, *sides.values()), strict=True))
-        for other in [_PLAIN, *[RELEASE] * (RELEASE in sides)]:
-            ratio, least = median_ratio(rates[_OURS], rates[other]), target if other == _PLAIN else None
-            yield Line(
-                f"{what} against {other}",
-                f"steady {ratio:.2f}×: {median(rates[_OURS]):,.0f}/s against {median(rates[other]):,.0f}/s. "
-                f"Whole process {median_ratio(took[other], took[_OURS]):.2f}×: "
-                f"{table.seconds(took[_OURS])} against {table.seconds(took[other])}",
-                f"steady ≥ {least}×" if least else "none",
-                ratio >= least if least else None,
-            )
-        vectors, reference = (
-            self._products[_OURS].vectors(self._index(_OURS)),
-            read_vectors(self._plain_vectors),
+        ours, plain = self._our_rates, self._plain_rates = [], []
+        took, plain_took = paired(rounds, partial(self._build, folder), partial(self._plain, folder))
+        ratio = median_ratio(ours, plain)
+        yield Line(
+            f"{what} against the plain loop",
+            f"steady {ratio:.2f}×: {median(ours):,.0f}/s against {median(plain):,.0f}/s. "
+            f"Whole process {median_ratio(plain_took, took):.2f}×: "
+            f"{table.seconds(took)} against {table.seconds(plain_took)}",
+            f"steady ≥ {target}×" if target else "none",
+            ratio >= target if target else None,
         )
+        vectors, reference = self._product.vectors(self._index), read_vectors(self._plain_vectors)
         same, rows = cosines(vectors, reference), list(reference.values())
         unlike = cosines(vectors, dict(zip(reference, rows[1:] + rows[:1], strict=True)))
         yield Line(
@@ -80,11 +69,8 @@ class Comparison:
             bool(same.mean() >= _LEAST_MEAN_COSINE),
         )
 
-    def _index(self, name: str) -> Path:
-        return self._work / "scratch" / f"index-of-{name}"
-
-    def _build(self, name: str, folder: Path) -> float:
-        index, timeline = self._index(name), []
+    def _build(self, folder: Path) -> float:
+        index, timeline = self._index, []
         profile = Profile(self._work, index) if sys.platform == "linux" else None
 
         def watch(top: psutil.Process) -> None:
@@ -96,12 +82,12 @@ class Comparison:
                 timeline.append((time.perf_counter(), done))
 
         environment = profile.environment if profile else None
-        build = self._products[name].build(folder, index=index, environment=environment, watch=watch)
+        build = self._product.build(folder, index=index, environment=environment, watch=watch)
         if not timeline:
             raise BenchmarkError(f"The vectors in {index} could not be counted during the build.")
-        self.precisions[name] = build.precision
-        self._rates[name].append(steady_rate(timeline))
-        say(f"  {name}: {build.seconds:.1f} s, steady {self._rates[name][-1]:,.0f}/s, in {build.precision}")
+        self.precision = build.precision
+        self._our_rates.append(steady_rate(timeline))
+        say(f"  indexer: {build.seconds:.1f} s, steady {self._our_rates[-1]:,.0f}/s, in {build.precision}")
         say(f"    stage_seconds: {build.stages}")
         if profile:
             kinds, count = profile.processes(), timeline[-1][1] or 1
@@ -114,8 +100,8 @@ class Comparison:
         finished = run(
             *module("benchmarks.plain_loop"), self._weights, self._device, folder, self._plain_vectors
         )
-        self._rates[_PLAIN].append(steady_rate(json.loads(finished.output)))
-        say(f"  {_PLAIN}: {finished.seconds:.1f} s, steady {self._rates[_PLAIN][-1]:,.0f}/s")
+        self._plain_rates.append(steady_rate(json.loads(finished.output)))
+        say(f"  the plain loop: {finished.seconds:.1f} s, steady {self._plain_rates[-1]:,.0f}/s")
         return finished.seconds
 
 
@@ -138,7 +124,7 @@ def main() -> int:
     samples = options.photos or photos.made_up_samples(
         work, min(counts["camera"] // 8 + 1, 32), min(counts["web"], 200)
     )
-    comparison = Comparison(work, device, options.release)
+    comparison = Comparison(work, device)
     comparison.warm_up(photos.web_size(work, min(counts["web"], _ENOUGH_FOR_THE_PRECISION_CHECK), samples))
     lines = []
     for row in [options.only] if options.only else _ROWS:
@@ -157,7 +143,7 @@ def main() -> int:
         f"\n{_name_of(device)}; {table.hardware()}. "
         f"Random weights in the shape of {random_models.ARCHITECTURE}; "
         f"{'your photos' if options.photos else 'enlarged sample pictures with grain'}. "
-        f"indexer ran in {comparison.precisions[_OURS]}. "
+        f"indexer ran in {comparison.precision}. "
         "The plain loop is a DataLoader with a worker for each core, "
         f"in {'fp32' if is_cpu(device) else 'fp16'}. "
         "The steady rate is over the last two thirds of the photos."
@@ -169,12 +155,6 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     add = parser.add_argument
     add("--device", default="cuda", help="cuda, cuda:N, mps or cpu; every side gets one device")
-    add(
-        "--release",
-        type=Path,
-        metavar="DIR",
-        help=f"a third side: holds {RELEASE}'s indexer/ and migrations/",
-    )
     add("--photos", type=Path, metavar="DIR", help="with JPEGs in camera/ and web-size ones in labelled/")
     add("--web", type=positive, metavar="N", help="files of web size (default: 60,000)")
     add("--camera", type=positive, metavar="N", help="files of camera size (default: 1,536)")

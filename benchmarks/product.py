@@ -2,8 +2,6 @@
 
 import compileall
 import json
-import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +19,6 @@ from benchmarks.harness import (
     emptied,
     indexer_command,
     run,
-    search_path,
 )
 
 Vectors = dict[str, NDArray[np.float32]]  # By path.
@@ -44,25 +41,11 @@ def checked_build(finished: Finished, count: int, folder: Path) -> Build:
 
 
 class Product:
-    """The installed command, or with `source` the indexer in that folder, on the same installed packages."""
-
-    def __init__(self, work: Path, model: str, device: str, source: Path | None = None) -> None:
+    def __init__(self, work: Path, model: str, device: str) -> None:
         self.model, self.command = model, indexer_command()
         self.scratch_index = work / "scratch" / "index"
         self._device = device
-        self._environment: dict[str, str] = {}
-        if source:
-            self.command = [sys.executable, "-P", "-m", "indexer"]
-            # Conversions and the choice of precision are its own.
-            self._environment = {
-                "PYTHONPATH": search_path(source),
-                "INDEXER_CACHE": str(work / "cache-release"),
-            }
-            where = "import indexer; print(indexer.__file__)"
-            found = run(sys.executable, "-P", "-c", where, environment=self._environment).output.strip()
-            if Path(found) != source / "indexer" / "__init__.py":
-                raise BenchmarkError(f"{source} holds no indexer package. Give the folder above indexer/.")
-        compileall.compile_dir((source or REPOSITORY) / "indexer", quiet=2)
+        compileall.compile_dir(REPOSITORY / "indexer", quiet=2)
 
     def build(
         self,
@@ -75,23 +58,15 @@ class Product:
         """From an empty index, with the photos in the page cache."""
         count = sum(map(photos.read_into_cache, folders))
         command = self.build_command(folders, emptied(index or self.scratch_index), options)
-        finished = run(*command, environment=self._environment_with(environment), watch=watch)
+        finished = run(*command, environment=environment, watch=watch)
         return checked_build(finished, count, folders[0])
 
     def build_command(self, folders: Sequence[Path], index: Path, options: Sequence[str]) -> list[Word]:
         chosen = ["--model", self.model, "--device", self._device, *options]
         return [*self.command, "build", *folders, "--index", index, "--json", *chosen]
 
-    def _environment_with(self, more: Mapping[str, str] | None) -> dict[str, str]:
-        """Where both name a search path, its own source comes first."""
-        parts = [self._environment, dict(more or {})]
-        paths = [part["PYTHONPATH"] for part in parts if "PYTHONPATH" in part]
-        return parts[0] | parts[1] | ({"PYTHONPATH": os.pathsep.join(paths)} if paths else {})
-
     def search(self, index: Path, *options: Word) -> float:
-        finished = run(
-            *self.command, "search", QUERY, "--index", index, *options, environment=self._environment
-        )
+        finished = run(*self.command, "search", QUERY, "--index", index, *options)
         if len(finished.output.splitlines()) != HITS:
             raise BenchmarkError(f"A search of {index} did not give {HITS} hits: {finished.output}")
         return finished.seconds
@@ -99,7 +74,7 @@ class Product:
     def vectors(self, index: Path) -> Vectors:
         exported = index.with_name(f"{index.name}.npz")
         exported.unlink(missing_ok=True)
-        run(*self.command, "export", exported, "--index", index, environment=self._environment)
+        run(*self.command, "export", exported, "--index", index)
         return read_vectors(exported)
 
 
