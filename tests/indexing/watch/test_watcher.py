@@ -205,6 +205,7 @@ def test_it_tells_a_root_that_was_sorted_anew_from_another_drive(run, photos, tm
         status = Index(run.index).status()
         return (status.indexed, status.offline, status.pending) == (indexed, offline, 0)
 
+    wait_until(lambda: holds(2, 0), 60)  # The earlier names go only at the end of that round.
     for leaving, coming, counts in (("one", "two", (3, 2)), ("two", "one", (2, 3))):
         photos.rename(tmp_path / leaving)
         (tmp_path / coming).rename(photos)
