@@ -76,6 +76,7 @@ def test_prune_and_forget_drop_only_the_named_folder_and_purge_its_vectors(index
 
     assert (index.forget(unnamed).removed, index.forget(kept / "album").removed) == (1, 1)
     assert searchable(index.folder) == {} and paths[3].exists()
+    assert index.forget(missing).removed == 0  # The history still had its name.
     with pytest.raises(PathError, match="not a folder of this index"):
         index.forget(missing)
     (tmp_path / "saved.jpg").rename(paths[0])
