@@ -6,6 +6,7 @@ import pytest
 from indexer.encode.devices import resolve_devices
 from indexer.encode.image import ImageEncoder, open_image_encoder
 from indexer.encode.transformer import unit_length
+from indexer.errors import DeviceError
 from tests.encode.support import cosines, open_clip_image_vectors, photos_for, prepare, write_model
 
 needs_cuda = pytest.mark.skipif(
@@ -42,6 +43,15 @@ def test_kernels_serve_later_cards_of_their_major_version_and_ptx_serves_all_lat
     cards = [(7, 0), (7, 5), (8, 9), (9, 0), (12, 0)]
     assert [has_kernels(["sm_75", "sm_86", "sm_90a"], card) for card in cards] == [0, 1, 1, 1, 0]
     assert [has_kernels(["sm_100", "compute_90"], card) for card in cards] == [0, 0, 0, 1, 1]
+
+
+def test_an_encoder_refuses_a_card_that_its_torch_was_not_built_for(vit, monkeypatch):
+    import torch
+
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (12, 0))
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90"])
+    with pytest.raises(DeviceError, match=r"no kernels for cuda:0, whose compute capability is 12\.0"):
+        open_image_encoder(vit, "cuda:0", full_quality=False, threads=1)
 
 
 @needs_cuda
