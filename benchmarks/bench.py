@@ -10,8 +10,8 @@ from benchmarks.harness import REPOSITORY, BenchmarkError, kept, say
 from benchmarks.peer import Rclip
 from benchmarks.product import Product
 from benchmarks.random_models import default_shape, full_size_model, write_tiny_model
-from indexer.model_names import FALLBACK_MODEL
 from indexer.models import Model, find_model
+from indexer.spec.model_names import FALLBACK_MODEL
 
 
 class Sizes(NamedTuple):

@@ -10,7 +10,7 @@ from benchmarks import limits, peer, photos
 from benchmarks.bench import Bench
 from benchmarks.harness import BenchmarkError, Watcher, emptied, median_ratio, paired, run, tree_pss
 from benchmarks.table import Line, cpu_flags, seconds
-from indexer.units import MB, count_of
+from indexer.report.units import MB, count_of
 from indexer.workers.platform import usable_cores
 
 _LATENCY_MS = 20

@@ -31,7 +31,7 @@ from benchmarks.harness import (
 )
 from benchmarks.product import Build, checked_build
 from benchmarks.random_models import default_shape
-from indexer.units import count_of
+from indexer.report.units import count_of
 
 PHOTOS, RESULTS, ROUNDS = 1500, 100_000, 3
 _WARM_UP = 60

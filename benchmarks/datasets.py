@@ -38,7 +38,7 @@ from benchmarks.random_models import write_tiny_model
 from benchmarks.synthetic_index import library
 from benchmarks.table import Line, hardware, markdown
 from indexer import Index
-from indexer.units import MB
+from indexer.report.units import MB
 
 _LATENCY = 0.03
 _QUERIES = 1000

@@ -26,7 +26,7 @@ from PIL import Image
 
 from benchmarks.synthetic_index import library
 from indexer import decode
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 
 DIMENSIONS = 512
 PLANT_EVERY = 20

@@ -35,8 +35,8 @@ from benchmarks.table import Line, hardware, markdown
 from indexer import Index
 from indexer.facts import words
 from indexer.facts.gazetteer import Gazetteer
+from indexer.report.units import count_of
 from indexer.store.database import DATABASE_NAME
-from indexer.units import count_of
 
 
 def _cpu_seconds(*command: Word) -> tuple[float, str]:

@@ -19,8 +19,8 @@ from benchmarks.cpu_time import Profile, microseconds_each
 from benchmarks.harness import BenchmarkError, emptied, run, say, wait_until
 from benchmarks.product import Product
 from benchmarks.table import Line
-from indexer.frame import Frame
-from indexer.units import count_of
+from indexer.report.units import count_of
+from indexer.spec.frame import Frame
 
 _DEFAULT_FRAME = Frame(256, 256)
 _CORES_WANTED = 32

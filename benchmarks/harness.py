@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 
 import psutil
 
-from indexer.environment import opt_out_of_telemetry
+from indexer.disk.environment import opt_out_of_telemetry
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 DEFAULT_WORK = REPOSITORY / ".bench"

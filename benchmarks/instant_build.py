@@ -7,11 +7,11 @@ from collections.abc import Callable
 from blake3 import blake3
 
 from benchmarks import synthetic
+from indexer.disk.paths import stamp_of
 from indexer.facts.record import Facts, Reading
 from indexer.indexing import supervisor
 from indexer.indexing.request import Request
 from indexer.models import Model
-from indexer.paths import stamp_of
 from indexer.pipeline.executor import Decoded, Encoded, Event, Executor, Job, Setup
 from indexer.workers.loop import Loop
 

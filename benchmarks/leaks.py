@@ -16,8 +16,8 @@ from benchmarks.harness import BenchmarkError, emptied, indexer_command, kept, r
 from benchmarks.synthetic_index import library
 from benchmarks.table import Line
 from indexer import decode
-from indexer.frame import Frame
-from indexer.units import MB
+from indexer.report.units import MB
+from indexer.spec.frame import Frame
 
 
 def _cropped(picture: Image.Image, left: float, top: float, right: float, bottom: float) -> Image.Image:

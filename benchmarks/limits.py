@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.harness import module, run
 from indexer import decode
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 from indexer.workers.platform import usable_cores
 
 # Ratios that were measured: against rclip, and for HEIC against --full-quality. A floor is 90% of one.

@@ -14,9 +14,9 @@ from benchmarks.harness import DEFAULT_WORK, BenchmarkError, median_ratio, paire
 from benchmarks.product import Product
 from indexer.encode.query import QueryImageEncoder, TextEncoder
 from indexer.encode.tokenizer import HUB_TOKENIZER_FILE, hub_tokenizer
-from indexer.model_names import DEFAULT_MODEL
 from indexer.models import find_model
-from indexer.units import MB
+from indexer.report.units import MB
+from indexer.spec.model_names import DEFAULT_MODEL
 
 TEXTS = ["ein hund läuft am strand", "собака на пляже", "海辺を走る犬"]
 

@@ -23,9 +23,9 @@ from benchmarks.table import Line, hardware, markdown
 from indexer import decode
 from indexer.encode.query import QueryImageEncoder
 from indexer.encode.tokenizer import HUB_TOKENIZER_FILE, hub_tokenizer
-from indexer.model_names import FALLBACK_NAME
 from indexer.models.obtain import obtain_model
 from indexer.search import matches
+from indexer.spec.model_names import FALLBACK_NAME
 
 _BATCH = 16
 _ROUTES = {"camera JPEGs": "camera/*", "progressive JPEGs": "progressive/*", "HEICs": "formats/heic/IMG_*"}

@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from benchmarks.harness import kept
-from indexer.model_names import DEFAULT_MODEL
+from indexer.spec.model_names import DEFAULT_MODEL
 
 ARCHITECTURE = "ViT-B-32-256"
 _WEIGHTS, _CONFIG = "open_clip_model.safetensors", "open_clip_config.json"

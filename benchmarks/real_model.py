@@ -6,9 +6,9 @@ from pathlib import Path
 
 from benchmarks.harness import kept, say
 from indexer.encode.weights import Weights, write_weights
-from indexer.model_names import FALLBACK_MODEL
 from indexer.models.families import siglip
 from indexer.models.sources import download_files
+from indexer.spec.model_names import FALLBACK_MODEL
 
 
 def open_clip_folder(work: Path) -> Path:

@@ -12,11 +12,11 @@ from benchmarks import photos, synthetic
 from benchmarks.bench import Bench
 from benchmarks.harness import BenchmarkError, indexer_command, kept, median_ratio, paired, run, tree_pss
 from benchmarks.table import Line
+from indexer.disk.paths import folder_key
 from indexer.indexing import launch
 from indexer.indexing.request import Request
-from indexer.paths import folder_key
 from indexer.pipeline.executor import Options
-from indexer.units import MB, count_of
+from indexer.report.units import MB, count_of
 
 _GROWTH = 0.25  # What still counts as linear, and as flat, at ten times the files.
 

@@ -19,10 +19,10 @@ from benchmarks.bench import Bench
 from benchmarks.harness import emptied, kept, median_ratio, paired
 from benchmarks.product import HITS
 from benchmarks.table import Line, seconds
+from indexer.disk.paths import folder_key, span
 from indexer.encode.query import TextEncoder
-from indexer.paths import folder_key, span
+from indexer.report.units import count_of
 from indexer.store.database import DATABASE_NAME
-from indexer.units import count_of
 
 _ROUNDS = 7  # They are short, and so noisy.
 _QUERIES = [

@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 
-from indexer.paths import folder_key
+from indexer.disk.paths import folder_key
 from indexer.store import models, segments
 from indexer.store.writer import open_writer
 

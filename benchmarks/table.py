@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import psutil
 
-from indexer.files import atomic_write
-from indexer.units import GB
+from indexer.disk.files import atomic_write
+from indexer.report.units import GB
 from indexer.workers.platform import read_text, usable_cores
 
 _VERDICTS = {True: "met", False: "**missed**", None: "–"}

@@ -21,7 +21,7 @@ from benchmarks.harness import BenchmarkError, kept, median_ratio, module, paire
 from benchmarks.table import Line, seconds
 from indexer.encode.image import open_image_encoder
 from indexer.models import find_model
-from indexer.units import MB
+from indexer.report.units import MB
 from indexer.workers.platform import usable_cores
 
 _SIZE, _RATE, _TAKE_SECONDS = (1920, 1080), 30, 8

@@ -22,7 +22,7 @@ from benchmarks.harness import DEFAULT_WORK, BenchmarkError, indexer_command, ke
 from benchmarks.random_models import write_tiny_model
 from benchmarks.synthetic import FILES_A_FOLDER
 from benchmarks.table import Line, markdown
-from indexer.units import MB
+from indexer.report.units import MB
 
 _IDLE_SECONDS = 30
 _COPIED = 10_000

@@ -6,7 +6,7 @@ for hit in index.search("a dog on a beach"):
     print(hit.score, hit.path)
 """
 
-from indexer import environment
+from indexer.disk import environment
 
 __version__ = "0.2.0"
 
@@ -57,9 +57,9 @@ environment.opt_out_of_telemetry()
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from indexer.errors import *  # noqa: F403
     from indexer.index import Index
-    from indexer.results import *  # noqa: F403
+    from indexer.report.errors import *  # noqa: F403
+    from indexer.report.results import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
@@ -67,8 +67,8 @@ else:
         from importlib import import_module
 
         if name in __all__:
-            home = "index" if name == "Index" else "errors" if name.endswith("Error") else "results"
-            return getattr(import_module(f"indexer.{home}"), name)
+            home = "report.errors" if name.endswith("Error") else "report.results"
+            return getattr(import_module("indexer.index" if name == "Index" else f"indexer.{home}"), name)
         raise AttributeError(f"module 'indexer' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

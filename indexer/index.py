@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
-from indexer import environment
-from indexer.errors import UsageError
-from indexer.paths import has_one_spelling, require_no_url, respelled
-from indexer.results import (
+from indexer.disk import environment
+from indexer.disk.paths import has_one_spelling, require_no_url, respelled
+from indexer.report.errors import UsageError
+from indexer.report.results import (
     AddReport,
     Answer,
     BackupReport,

@@ -11,9 +11,9 @@ from indexer.cli.events import Events
 from indexer.cli.maintenance import tally
 from indexer.cli.options import AsJson, IndexFolder
 from indexer.cli.progress import ProgressDisplay, duration
-from indexer.errors import Command
-from indexer.model_names import TIMM_PREFIX
-from indexer.units import count_of, describe_skipped
+from indexer.report.messages import Command
+from indexer.report.units import count_of, describe_skipped
+from indexer.spec.model_names import TIMM_PREFIX
 
 
 def build(

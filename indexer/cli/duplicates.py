@@ -10,7 +10,7 @@ import typer
 import indexer
 from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder, check_one_format
-from indexer.units import MB, count_of, format_size
+from indexer.report.units import MB, count_of, format_size
 
 
 def duplicates(

@@ -9,7 +9,7 @@ from functools import partial
 
 import indexer
 from indexer.cli import output
-from indexer.results import json_form
+from indexer.report.results import json_form
 
 _LINE_SECONDS = 1.0
 _RATE_SECONDS = 20.0

@@ -9,7 +9,7 @@ import indexer
 from indexer.cli import output
 from indexer.cli.filters import Chosen, with_filters
 from indexer.cli.options import AsJson, IndexFolder
-from indexer.units import count_of
+from indexer.report.units import count_of
 
 
 def show(

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from indexer.results import Kind
+from indexer.report.results import Kind
 
 Chosen = dict[str, Any]  # Keywords for a method of `Index`.
 

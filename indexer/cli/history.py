@@ -8,7 +8,7 @@ import indexer
 from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder
 from indexer.cli.progress import duration
-from indexer.errors import Command
+from indexer.report.messages import Command
 
 
 def history(

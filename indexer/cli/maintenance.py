@@ -11,9 +11,9 @@ import indexer
 from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder
 from indexer.cli.progress import ProgressDisplay
-from indexer.errors import Command, quoted
-from indexer.paths import folder_key, respelled
-from indexer.units import count_of, format_size
+from indexer.disk.paths import folder_key, respelled
+from indexer.report.messages import Command, quoted
+from indexer.report.units import count_of, format_size
 
 _SHOWN_IN_FLIGHT = 10
 

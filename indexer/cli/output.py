@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TextIO
 
 import indexer
-from indexer.errors import Message
-from indexer.results import json_form
+from indexer.report.messages import Message
+from indexer.report.results import json_form
 
 # Control characters, line and direction overrides, and the stand-ins for bytes that are not UTF-8.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import indexer
 from indexer.cli import output
-from indexer.units import format_time
+from indexer.report.units import format_time
 
 if TYPE_CHECKING:
     from tqdm import tqdm

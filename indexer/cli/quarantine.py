@@ -9,8 +9,8 @@ import typer
 import indexer
 from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder, NoRepeats, NullSeparated, OnlyPaths, check_one_format
-from indexer.errors import Command
-from indexer.units import count_of
+from indexer.report.messages import Command
+from indexer.report.units import count_of
 
 app = typer.Typer(help="See and manage the files that builds leave alone.")
 

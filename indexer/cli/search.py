@@ -11,8 +11,8 @@ import indexer
 from indexer.cli import output
 from indexer.cli.filters import Chosen, with_filters
 from indexer.cli.options import AsJson, IndexFolder, NullSeparated, OnlyPaths, check_one_format
-from indexer.errors import Command, Message
-from indexer.units import count_of, format_time
+from indexer.report.messages import Command, Message
+from indexer.report.units import count_of, format_time
 
 _NO_MATCH = "No photo seems to show that. These are the nearest that there are."
 

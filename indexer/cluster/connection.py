@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from indexer.cluster.link import Link
 from indexer.cluster.messages import Build, Member, Message
 from indexer.encode.failures import summary
-from indexer.errors import ClusterError, UsageError
+from indexer.report.errors import ClusterError, UsageError
 from indexer.workers.loop import Mailbox
 
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[\w:.%]+\]):([0-9]{1,5})/?", re.ASCII)

@@ -9,7 +9,6 @@ from indexer.cluster.connection import Connection, Roll, Said
 from indexer.cluster.messages import Build
 from indexer.cluster.roster import Node, Roster
 from indexer.encode.devices import resolve_devices
-from indexer.errors import ClusterError, DeviceError
 from indexer.indexing import supervisor
 from indexer.indexing.request import Request
 from indexer.models import Model
@@ -34,7 +33,8 @@ from indexer.pipeline.executor import (
     Trying,
 )
 from indexer.pipeline.known import KnownContents
-from indexer.units import format_size
+from indexer.report.errors import ClusterError, DeviceError
+from indexer.report.units import format_size
 from indexer.workers.loop import TURN_SECONDS, Loop
 
 _MOST_SUSPECTS = 16  # On one node, which tries them one at a time.

@@ -5,7 +5,7 @@ import itertools
 import os
 from typing import NamedTuple
 
-from indexer.paths import is_url, split
+from indexer.disk.paths import is_url, split
 from indexer.sources import archives_around
 
 _SAMPLE, _MOST_LISTED = 8, 256

@@ -11,8 +11,8 @@ import indexer
 from indexer.cluster import landmarks
 from indexer.cluster.actor import Occupation, Relay
 from indexer.cluster.messages import Build, Died, Member, Message, Unfit
+from indexer.disk.paths import SEPARATOR, is_url, shown, split
 from indexer.encode.failures import summary
-from indexer.paths import SEPARATOR, is_url, shown, split
 from indexer.pipeline.executor import Deferred, Event, Failed, Orders, Report
 
 _FAREWELL_SECONDS = 0.5

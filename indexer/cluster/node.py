@@ -10,14 +10,14 @@ from typing import NamedTuple
 import psutil
 
 from indexer.cluster.messages import Build, Joined, Member, Unfit
-from indexer.errors import IndexerError, ModelError
 from indexer.models import Model
 from indexer.models.catalog import Pin
 from indexer.models.obtain import obtain_model
 from indexer.pipeline import budget
 from indexer.pipeline.executor import Notice, Options, Orders, Report
 from indexer.pipeline.pipeline import Pipeline
-from indexer.units import count_of, format_size
+from indexer.report.errors import IndexerError, ModelError
+from indexer.report.units import count_of, format_size
 from indexer.workers import platform
 from indexer.workers.channel import Channel
 from indexer.workers.loop import Loop

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from indexer.cluster.connection import Connection
 from indexer.cluster.link import Link
 from indexer.cluster.messages import Build, Died, Joined, Member, Released, Unfit
-from indexer.errors import ClusterError
 from indexer.pipeline.executor import Job, Orders
-from indexer.units import count_of
+from indexer.report.errors import ClusterError
+from indexer.report.units import count_of
 from indexer.workers.loop import Loop
 
 _FIRST_WORKER_SECONDS = 10

@@ -9,9 +9,10 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 from indexer.decode import decoder
 from indexer.decode.decoder import Needs, OutOfMemory, Read, Rejected, Unreadable
-from indexer.errors import Message, Option, PathError, ResourceError
-from indexer.frame import Frame
-from indexer.units import GB, MB, format_size
+from indexer.report.errors import PathError, ResourceError
+from indexer.report.messages import Message, Option
+from indexer.report.units import GB, MB, format_size
+from indexer.spec.frame import Frame
 from indexer.workers import platform
 from indexer.workers.supervised import ChildFailedError, Failure, Service
 from indexer.workers.worker import ONE_THREAD, Death, cannot_start

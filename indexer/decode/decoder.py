@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import BinaryIO, NamedTuple, TypeVar
 
 from indexer import decode
-from indexer.files import hashed
-from indexer.frame import Frame
+from indexer.disk.files import hashed
 from indexer.sources import BadDataError, NeedsMemoryError
 from indexer.sources.opener import Opener, stamp_now
+from indexer.spec.frame import Frame
 from indexer.workers import platform
 from indexer.workers.channel import Channel
 from indexer.workers.worker import serve

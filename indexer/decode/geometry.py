@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 
 Size = tuple[int, int]
 Area = tuple[int, int, int, int]  # Left, top, right, bottom.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import av
 from PIL import Image
 
-from indexer.units import MB
+from indexer.report.units import MB
 
 if TYPE_CHECKING:
     from av.container import InputContainer

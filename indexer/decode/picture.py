@@ -14,8 +14,8 @@ from indexer.decode.fileview import FileView
 from indexer.decode.formats import HEAD_BYTES, Header, Route, sniff
 from indexer.decode.geometry import Target, turned
 from indexer.decode.metadata import Metadata
-from indexer.frame import Frame
-from indexer.units import MB
+from indexer.report.units import MB
+from indexer.spec.frame import Frame
 from indexer.workers import platform
 
 if TYPE_CHECKING:

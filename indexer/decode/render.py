@@ -8,8 +8,8 @@ from PIL import Image
 
 from indexer.decode import colour
 from indexer.decode.geometry import Area, Size, Target, Window
-from indexer.frame import Frame
-from indexer.units import MB
+from indexer.report.units import MB
+from indexer.spec.frame import Frame
 
 _HAS_SIMD = find_spec("cykooz_resizer") is not None  # It has no wheels for some platforms.
 if _HAS_SIMD:

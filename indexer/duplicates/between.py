@@ -14,13 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.decode.client import Decoders
+from indexer.disk.paths import Stamp, as_path, shown
 from indexer.duplicates import alignment, versions
-from indexer.errors import PathError, UsageError
-from indexer.frame import Frame
 from indexer.models import find_own
-from indexer.paths import Stamp, as_path, shown
-from indexer.results import Found, SharedPair
+from indexer.report.errors import PathError, UsageError
+from indexer.report.results import Found, SharedPair
 from indexer.search import batches, blas, filters
+from indexer.spec.frame import Frame
 from indexer.store import database, lookup, members, models, quarantine, sides, unfinished
 from indexer.store.lookup import StoredFile
 from indexer.store.sides import Side

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from indexer.decode.metadata import Metadata
+from indexer.disk.paths import Stamp
 from indexer.duplicates.versions import Version
-from indexer.paths import Stamp
-from indexer.units import MB
+from indexer.report.units import MB
 
 _WRITTEN = {"rating": "stars", "title": "a title", "caption": "a caption", "position": "a position"}
 _WRITTEN |= {"location": "a place"}

@@ -23,12 +23,12 @@ from numpy.typing import NDArray
 
 from indexer.decode.client import Decoders
 from indexer.decode.decoder import Needs
+from indexer.disk.paths import Stamp, as_path, native, shown
 from indexer.duplicates import extras, spare, versions
 from indexer.duplicates.sketches import Floats, Places, Sketches, clearly_nearest, differ_in_a_spot
 from indexer.duplicates.versions import Version, are_other_shots, may_be_two_originals
-from indexer.errors import PathError
-from indexer.paths import Stamp, as_path, native, shown
-from indexer.results import DuplicateFile, DuplicateGroup
+from indexer.report.errors import PathError
+from indexer.report.results import DuplicateFile, DuplicateGroup
 from indexer.search import blas, filters
 from indexer.store import database, lookup, members, models, shots
 from indexer.store.lookup import StoredFile

@@ -12,8 +12,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from indexer.disk.paths import Stamp, folder_key, is_url, native, shown, split, stamp_of, times_agree
 from indexer.facts.pairing import Pairing, may_be_sidecar
-from indexer.paths import Stamp, folder_key, is_url, native, shown, split, stamp_of, times_agree
 from indexer.sources import archives_around
 from indexer.store.lookup import StoredFile
 from indexer.workers import platform

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from indexer import decode
 from indexer.decode.decoder import Needs
 from indexer.decode.metadata import Metadata
-from indexer.frame import Frame
-from indexer.paths import Stamp, stamp_of
+from indexer.disk.paths import Stamp, stamp_of
 from indexer.sources.opener import HeldFile
+from indexer.spec.frame import Frame
 
 if TYPE_CHECKING:
     from indexer.store.lookup import StoredFile

@@ -16,10 +16,10 @@ from typing import Any, Literal
 
 from blake3 import blake3
 
+from indexer.disk.files import TEMPORARY_SUFFIX, atomic_write, patiently, sync_folder
 from indexer.encode.failures import LIMITS_REMEDY, raise_if_shortage, summary
-from indexer.errors import IndexerError, ModelError
-from indexer.files import TEMPORARY_SUFFIX, atomic_write, patiently, sync_folder
-from indexer.frame import Frame
+from indexer.report.errors import IndexerError, ModelError
+from indexer.spec.frame import Frame
 
 MANIFEST, CHECKSUMS = "manifest.json", "checksums.json"
 CONFIG_FILE = "open_clip_config.json"

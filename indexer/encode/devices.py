@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from indexer.encode.conversion import Model
-from indexer.errors import DeviceError, UsageError
-from indexer.units import MB
+from indexer.report.errors import DeviceError, UsageError
+from indexer.report.units import MB
 
 CPU_BATCH = 8  # The most that a CPU stream takes at once. More is no quicker.
 GPU_BATCH = 256

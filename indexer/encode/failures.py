@@ -5,7 +5,7 @@ import errno
 import re
 from collections.abc import Iterator
 
-from indexer.errors import ResourceError
+from indexer.report.errors import ResourceError
 from indexer.workers.limits import shortage
 from indexer.workers.platform import is_out_of_memory, ulimit
 

@@ -26,7 +26,7 @@ from indexer.encode.precision import (
 )
 from indexer.encode.transformer import unit_length
 from indexer.encode.weights import Array
-from indexer.errors import ResourceError
+from indexer.report.errors import ResourceError
 
 _SECONDS_BETWEEN_ATTEMPTS = 30
 

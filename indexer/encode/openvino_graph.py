@@ -13,7 +13,7 @@ from indexer.encode.devices import CPU_BATCH
 from indexer.encode.quantize import GELU_FLOOR, PATCH_LAYER, Int8Layer, patch_layer, zero_level
 from indexer.encode.transformer import POOL, QUICK_GELU_SLOPE, Shape, pool_query
 from indexer.encode.weights import Array, MappedFile
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 
 _CONVERTER = "openvino.tools.ovc"
 

@@ -21,11 +21,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from blake3 import blake3
 
+from indexer.disk.files import TEMPORARY_SUFFIX, atomic_write, hashed
 from indexer.encode.conversion import Model, sole_writer
 from indexer.encode.failures import is_gpu_failure, raise_if_shortage
 from indexer.encode.transformer import unit_length
 from indexer.encode.weights import Array, Weights, write_weights
-from indexer.files import TEMPORARY_SUFFIX, atomic_write, hashed
 from indexer.workers.platform import is_out_of_memory
 
 FULL = "fp32"

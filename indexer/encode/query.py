@@ -24,7 +24,8 @@ from indexer.encode.transformer import (
     unit_length,
 )
 from indexer.encode.weights import Array, Weights
-from indexer.errors import Message, ModelError, Option, ResourceError
+from indexer.report.errors import ModelError, ResourceError
+from indexer.report.messages import Message, Option
 
 _TEXTS_AT_ONCE = 64
 _STALL_SECONDS = 120  # Without any CPU time.

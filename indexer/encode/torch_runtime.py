@@ -13,7 +13,7 @@ from indexer.encode.devices import is_cpu, no_kernels
 from indexer.encode.precision import FULL, Run
 from indexer.encode.torch_towers import PixelTower, load_pixel_tower
 from indexer.encode.weights import Array
-from indexer.errors import DeviceError
+from indexer.report.errors import DeviceError
 from indexer.workers.platform import is_out_of_memory
 
 _TYPES = {FULL: torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}

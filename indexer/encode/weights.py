@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from indexer.files import atomic_write
+from indexer.disk.files import atomic_write
 
 Array = NDArray[Any]
 

@@ -5,10 +5,11 @@ import re
 import zipfile
 from pathlib import Path
 
-from indexer.errors import Command, Message, NoIndexError, UsageError
 from indexer.export import destination
 from indexer.export.rows import Rows, write_array
-from indexer.results import ExportReport
+from indexer.report.errors import NoIndexError, UsageError
+from indexer.report.messages import Command, Message
+from indexer.report.results import ExportReport
 from indexer.search import filters
 from indexer.store import database, models, quarantine, unfinished
 from indexer.store.vector_search import flat_header

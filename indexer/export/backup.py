@@ -6,9 +6,9 @@ import shutil
 import sqlite3
 from pathlib import Path
 
+from indexer.disk.files import PRIVATE_FILE, PRIVATE_FOLDER, atomic_write, patiently, sync_folder
 from indexer.export import destination
-from indexer.files import PRIVATE_FILE, PRIVATE_FOLDER, atomic_write, patiently, sync_folder
-from indexer.results import BackupReport
+from indexer.report.results import BackupReport
 from indexer.store import database, history, jobs, lock, segments
 
 _MARK = "backup"  # A file that tells a backup from an index in use. Any writer adds a lock to it.

@@ -13,10 +13,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from indexer.errors import PathError
+from indexer.disk.files import PRIVATE_FOLDER, atomic_write, sync_folder
 from indexer.export import destination
 from indexer.export.rows import PAGE_ROWS, Rows, write_array
-from indexer.files import PRIVATE_FOLDER, atomic_write, sync_folder
+from indexer.report.errors import PathError
 
 SHARD_PAGES = 50
 _MARK = {b"written_by": b"indexer"}  # Tells an earlier export from clip-retrieval's own work.

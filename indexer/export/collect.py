@@ -12,14 +12,14 @@ from typing import BinaryIO
 
 from indexer import decode
 from indexer.decode.client import Decoders
-from indexer.errors import PathError
+from indexer.disk.files import PRIVATE_FILE, PRIVATE_FOLDER, patiently, sync_folder
 from indexer.export import destination
-from indexer.files import PRIVATE_FILE, PRIVATE_FOLDER, patiently, sync_folder
-from indexer.results import Hit, Hits
+from indexer.report.errors import PathError
+from indexer.report.results import Hit, Hits
+from indexer.report.units import count_of
 from indexer.sources import Member
 from indexer.sources.opener import open_regular
 from indexer.store import members
-from indexer.units import count_of
 
 _LONGEST_NAME = 255  # In bytes.
 _PIECE = 1 << 20

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from indexer.errors import PathError, StorageError
-from indexer.files import (
+from indexer.disk.files import (
     PRIVATE_FILE,
     PRIVATE_FOLDER,
     TEMPORARY_SUFFIX,
@@ -19,6 +18,7 @@ from indexer.files import (
     sync_folder,
     temporary_beside,
 )
+from indexer.report.errors import PathError, StorageError
 from indexer.store.database import DATABASE_NAME
 from indexer.workers import platform
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from indexer import __version__
+from indexer.disk.paths import shown
 from indexer.export import destination
 from indexer.export.rows import Rows
-from indexer.paths import shown
 from indexer.sources import Member
 
 _WRITTEN_BY = b"indexer"

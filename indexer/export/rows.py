@@ -7,7 +7,7 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 
-from indexer.paths import shown
+from indexer.disk.paths import shown
 from indexer.store import lookup, members, videos
 from indexer.store.conditions import TAKEN, Conditions, Filters
 from indexer.store.models import StoredModel

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from indexer.decode.client import Decoders
-from indexer.errors import PathError, UsageError
 from indexer.export import destination
-from indexer.results import DuplicateGroup, Hit
+from indexer.report.errors import PathError, UsageError
+from indexer.report.results import DuplicateGroup, Hit
 from indexer.search.hits import caption
 from indexer.store import members
 from indexer.workers.threads import Threads

@@ -22,11 +22,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from indexer import environment
-from indexer.errors import PathError
+from indexer.disk import environment
+from indexer.disk.files import atomic_write, hashed
 from indexer.facts import words
 from indexer.facts.record import KM_A_DEGREE, Located, Place, km_between, middle_of
-from indexer.files import atomic_write, hashed
+from indexer.report.errors import PathError
 from indexer.workers.channel import Channel
 from indexer.workers.worker import serve
 

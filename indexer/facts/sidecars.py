@@ -13,11 +13,11 @@ from xml.etree import ElementTree
 from indexer.decode import annotations, metadata
 from indexer.decode.annotations import Annotations
 from indexer.decode.xmp import Xmp
+from indexer.disk.paths import is_in_cloud, native, shown, split
 from indexer.facts.record import Sidecars
-from indexer.paths import is_in_cloud, native, shown, split
+from indexer.report.units import MB, format_size
 from indexer.sources import BadDataError, Member, NeedsMemoryError
 from indexer.sources.opener import open_regular
-from indexer.units import MB, format_size
 
 LARGEST = 4 * MB  # Lightroom's masks make the largest real ones, of about one.
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from indexer.units import MB
+from indexer.report.units import MB
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Collection, Iterable, Iterator
 
-from indexer.errors import Command, Message, StrictError, UsageError
-from indexer.results import BuildReport, Root
-from indexer.units import count_of
+from indexer.report.errors import StrictError, UsageError
+from indexer.report.messages import Command, Message
+from indexer.report.results import BuildReport, Root
+from indexer.report.units import count_of
 
 CONDITIONS = ("offline", "quarantine", "empty", "unreadable")
 _MOST_NAMED = 5

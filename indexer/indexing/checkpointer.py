@@ -7,7 +7,7 @@ import contextlib
 from collections import deque
 from collections.abc import Callable
 
-from indexer.errors import IndexerError
+from indexer.report.errors import IndexerError
 from indexer.store import database, models, segments
 from indexer.store.segments import Checkpoint, Segment
 from indexer.store.writer import Writer

@@ -8,16 +8,16 @@ from collections.abc import Callable, Collection, Iterable
 from typing import cast
 
 from indexer import decode
+from indexer.disk.paths import Stamp, shown
 from indexer.facts.record import Facts
 from indexer.indexing import recovery
 from indexer.indexing.claims import Claims
 from indexer.indexing.reporter import Reporter
-from indexer.paths import Stamp, shown
 from indexer.pipeline import blame
 from indexer.pipeline import executor as events
 from indexer.pipeline.executor import Executor, Options, Verdict
+from indexer.report.units import format_size
 from indexer.store import facts, jobs, models, quarantine, roots, vectors
-from indexer.units import format_size
 
 _FRESH_NS = 10 * 10**9
 _MOST_PROBLEMS = 20

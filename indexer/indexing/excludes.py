@@ -4,8 +4,8 @@ import sqlite3
 from collections.abc import Collection
 from typing import NamedTuple
 
+from indexer.disk.paths import LIST_ROOT, upwards
 from indexer.indexing.scanner.rules import Rules
-from indexer.paths import LIST_ROOT, upwards
 from indexer.store import files, roots
 
 

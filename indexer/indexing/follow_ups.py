@@ -4,13 +4,13 @@ import contextlib
 import sqlite3
 from collections.abc import Callable
 
-from indexer.errors import Command, Message
 from indexer.facts import text
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.models import Model
+from indexer.report.messages import Command, Message
+from indexer.report.units import count_of
 from indexer.store import facts, jobs, places, roots, unfinished
-from indexer.units import count_of
 from indexer.workers.supervised import ChildFailedError, Service
 from indexer.workers.worker import ONE_THREAD
 

@@ -4,8 +4,8 @@ import contextlib
 import sqlite3
 from collections.abc import Iterator
 
-from indexer.errors import IndexerError, StoppedError
 from indexer.indexing.reporter import Reporter
+from indexer.report.errors import IndexerError, StoppedError
 from indexer.store import history
 
 

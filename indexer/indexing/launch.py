@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 
-from indexer.errors import IndexerError, ResourceError
 from indexer.indexing import alerts
 from indexer.indexing.request import Request
-from indexer.results import BuildReport, Progress
+from indexer.report.errors import IndexerError, ResourceError
+from indexer.report.results import BuildReport, Progress
 from indexer.workers.worker import Worker, cannot_start
 
 _STOP_SECONDS = 5

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from indexer.errors import Command, Message, PathError, UsageError
+from indexer.disk.paths import LIST_ROOT, SEPARATOR, folder_key, is_url, native, shown, split, url_key
 from indexer.indexing import recovery
 from indexer.indexing.checkpointer import Checkpointer
-from indexer.paths import LIST_ROOT, SEPARATOR, folder_key, is_url, native, shown, split, url_key
-from indexer.results import CheckReport, Progress
+from indexer.report.errors import PathError, UsageError
+from indexer.report.messages import Command, Message
+from indexer.report.results import CheckReport, Progress
 from indexer.store import (
     database,
     facts,

@@ -8,9 +8,10 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from indexer.errors import Command, Message, Option, PathError, UsageError
+from indexer.disk.paths import SEPARATOR, folder_key, is_url, native, respelled, shown, upwards, url_key
 from indexer.indexing.scanner.rules import Rules
-from indexer.paths import SEPARATOR, folder_key, is_url, native, respelled, shown, upwards, url_key
+from indexer.report.errors import PathError, UsageError
+from indexer.report.messages import Command, Message, Option
 from indexer.sources import archives_around, is_archive, lists
 from indexer.store import database, roots
 

@@ -7,14 +7,14 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from indexer.decode import VERSION
-from indexer.errors import Command, Message
+from indexer.disk.paths import shown, split
 from indexer.indexing.reporter import Reporter
-from indexer.paths import shown, split
 from indexer.pipeline import blame
 from indexer.pipeline.executor import Verdict
+from indexer.report.messages import Command, Message
+from indexer.report.units import count_of
 from indexer.store import facts, jobs, quarantine
 from indexer.store.writer import Writer
-from indexer.units import count_of
 from indexer.workers import platform, scoreboard
 
 HALVINGS = "batch_halvings"

@@ -9,15 +9,16 @@ from pathlib import Path
 
 from indexer.decode import decoder
 from indexer.decode.client import Decoders
-from indexer.errors import Command, Message, PathError, UsageError
+from indexer.disk.paths import LIST_ROOT, SEPARATOR, is_url, native, shown, split, times_agree
 from indexer.indexing import maintenance, naming
 from indexer.indexing.scanner.rules import Rules
-from indexer.paths import LIST_ROOT, SEPARATOR, is_url, native, shown, split, times_agree
-from indexer.results import RelocateReport
+from indexer.report.errors import PathError, UsageError
+from indexer.report.messages import Command, Message
+from indexer.report.results import RelocateReport
+from indexer.report.units import count_of
 from indexer.sources import OBJECT, Member
 from indexer.store import files, relocation, roots
 from indexer.store.relocation import Sample
-from indexer.units import count_of
 from indexer.workers.threads import Threads
 
 SAMPLE = 16

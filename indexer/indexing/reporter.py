@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Literal, cast
 
-from indexer.errors import StoppedError
-from indexer.paths import as_path
+from indexer.disk.paths import as_path
 from indexer.pipeline.executor import Verdict
-from indexer.results import BuildReport, Progress, QuarantinedFile, Reason, Status, VideoProgress
+from indexer.report.errors import StoppedError
+from indexer.report.results import BuildReport, Progress, QuarantinedFile, Reason, Status, VideoProgress
 from indexer.store.quarantine import as_message
 from indexer.workers.channel import Channel
 from indexer.workers.loop import Loop

@@ -6,15 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from indexer.errors import Command, Message, UsageError
+from indexer.disk.paths import SEPARATOR, folder_key
 from indexer.facts import text
 from indexer.indexing import alerts, naming
 from indexer.indexing.excludes import Change
 from indexer.models import canonical_name
-from indexer.paths import SEPARATOR, folder_key
 from indexer.pipeline.executor import Options
+from indexer.report.errors import UsageError
+from indexer.report.messages import Command, Message
+from indexer.report.units import parse_size
 from indexer.store import database, roots
-from indexer.units import parse_size
 
 _MOST = {"--workers": 1024, "--batch-size": 65536}
 

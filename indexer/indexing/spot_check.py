@@ -11,14 +11,15 @@ from typing import Literal
 import numpy as np
 
 from indexer.decode import client, decoder
+from indexer.disk.paths import as_path
 from indexer.encode.conversion import Model
 from indexer.encode.query import QueryImageEncoder
-from indexer.errors import Command, Message, ModelError, PathError
 from indexer.models import find_own
-from indexer.paths import as_path
-from indexer.results import Progress
+from indexer.report.errors import ModelError, PathError
+from indexer.report.messages import Command, Message
+from indexer.report.results import Progress
+from indexer.report.units import count_of
 from indexer.store import database, integrity, members, models
-from indexer.units import count_of
 
 # A photo is decoded as it was for its vector, so only the encoder's precision may differ. A build takes up
 # int8 only if it gives 0.97 or more on each picture of a trial, and is held to 0.9 on any.

@@ -5,17 +5,18 @@ import sqlite3
 from collections.abc import Callable
 
 from indexer.decode import VERSION
-from indexer.errors import Command, Message, UsageError, quoted
+from indexer.disk.paths import LIST_ROOT
 from indexer.indexing import excludes, naming, recovery
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
-from indexer.model_names import BASIC_MODEL, FALLBACK_MODEL, is_on_hub
 from indexer.models import DEFAULT_MODEL, Model, canonical_name, find_own
 from indexer.models.catalog import Pin
 from indexer.models.obtain import downloaded_revisions, obtain_model, ready_model
-from indexer.paths import LIST_ROOT
+from indexer.report.errors import UsageError
+from indexer.report.messages import Command, Message, quoted
+from indexer.report.units import count_of
+from indexer.spec.model_names import BASIC_MODEL, FALLBACK_MODEL, is_on_hub
 from indexer.store import facts, jobs, members, models, quarantine, roots, status, unfinished, vectors
-from indexer.units import count_of
 
 _DOWNLOAD_READ = "download read"
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from itertools import filterfalse
 from typing import NoReturn, Protocol
 
-from indexer.errors import Command, IndexerError, Message, PathError, StoppedError
+from indexer.disk.paths import is_url, shown
 from indexer.indexing import journal, recovery
 from indexer.indexing.checkpointer import Checkpointer
 from indexer.indexing.claims import Claims
@@ -20,13 +20,14 @@ from indexer.indexing.request import Request
 from indexer.indexing.scanner.recorder import Recorder
 from indexer.indexing.startup import Startup
 from indexer.models import Model
-from indexer.paths import is_url, shown
 from indexer.pipeline import budget, known
 from indexer.pipeline.executor import Executor, Setup
-from indexer.results import BuildReport
+from indexer.report.errors import IndexerError, PathError, StoppedError
+from indexer.report.messages import Command, Message
+from indexer.report.results import BuildReport
+from indexer.report.units import count_of, format_size
 from indexer.store import drives, facts, files, jobs, models, roots, status, vectors
 from indexer.store.writer import Writer, open_writer
-from indexer.units import count_of, format_size
 from indexer.workers import platform
 from indexer.workers.channel import Channel
 from indexer.workers.loop import TURN_SECONDS, Loop

@@ -4,7 +4,7 @@ name → model files (`sources`: a folder, or the `hub`) → `convert` → a con
 """
 
 from indexer.encode.conversion import Model
-from indexer.model_names import DEFAULT_MODEL, canonical_name
 from indexer.models.catalog import find_model, find_own
+from indexer.spec.model_names import DEFAULT_MODEL, canonical_name
 
 __all__ = ["DEFAULT_MODEL", "Model", "canonical_name", "find_model", "find_own"]

@@ -14,12 +14,12 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from indexer import environment
+from indexer.disk import environment
+from indexer.disk.files import atomic_write
 from indexer.encode.conversion import CHECKSUMS, DamagedModelError, Model, read_manifest
 from indexer.encode.failures import raise_if_shortage
-from indexer.files import atomic_write
-from indexer.frame import Frame
-from indexer.model_names import BASIC_MODEL, canonical_name
+from indexer.spec.frame import Frame
+from indexer.spec.model_names import BASIC_MODEL, canonical_name
 
 FORMAT = 2  # Raise this when a conversion's files change.
 Stamps = dict[str, list[int]]

@@ -1,8 +1,8 @@
 """The few models that we recommend."""
 
-from indexer.model_names import DEFAULT_NAME, FALLBACK_NAME, LIGHT_NAME, canonical_name
 from indexer.models.catalog import find_model
-from indexer.results import ModelChoice
+from indexer.report.results import ModelChoice
+from indexer.spec.model_names import DEFAULT_NAME, FALLBACK_NAME, LIGHT_NAME, canonical_name
 
 _MB = 10**6
 # The name, its languages, the arithmetic for a photo against the default's, the download, the licence.

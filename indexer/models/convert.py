@@ -38,11 +38,11 @@ from indexer.encode.torch_towers import (
 from indexer.encode.transformer import Shape, encode_pixels, plain_names
 from indexer.encode.vocabulary import RULES_FILE, TABLE_FILE, write_vocabulary
 from indexer.encode.weights import Array, Weights, write_weights
-from indexer.errors import ModelError, StorageError
-from indexer.frame import Frame
 from indexer.models.families import FAMILIES
 from indexer.models.model_files import ModelFiles
 from indexer.models.open_clip_files import NEEDS_TRANSFORMERS, has_transformers, require_libraries
+from indexer.report.errors import ModelError, StorageError
+from indexer.spec.frame import Frame
 
 JsonObject = dict[str, Any]
 

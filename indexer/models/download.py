@@ -20,10 +20,10 @@ from huggingface_hub import constants, get_hf_file_metadata, get_session, hf_hub
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
+from indexer.disk.files import atomic_write, patiently, sync_folder
 from indexer.encode.failures import is_shortage, is_storage_failure, summary
-from indexer.errors import IndexerError, ModelError, StorageError
-from indexer.files import atomic_write, patiently, sync_folder
-from indexer.units import MB, format_size
+from indexer.report.errors import IndexerError, ModelError, StorageError
+from indexer.report.units import MB, format_size
 
 LONGEST_SILENCE = 30  # Seconds. A shorter HF_HUB_ETAG_TIMEOUT or HF_HUB_DOWNLOAD_TIMEOUT is honoured.
 PAUSES = (1.0, 2.0, 4.0, 8.0)  # Seconds between tries that bring no new byte.

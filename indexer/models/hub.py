@@ -6,8 +6,8 @@ from pathlib import Path
 
 from huggingface_hub import constants
 
-from indexer.model_names import FALLBACK_MODEL
 from indexer.models import download
+from indexer.spec.model_names import FALLBACK_MODEL
 
 _PINNED = {FALLBACK_MODEL: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"}
 

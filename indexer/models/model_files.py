@@ -7,9 +7,9 @@ from typing import Any
 
 from blake3 import blake3
 
+from indexer.disk.files import hashed
 from indexer.encode.failures import summary
-from indexer.errors import ModelError
-from indexer.files import hashed
+from indexer.report.errors import ModelError
 
 
 @dataclass(frozen=True)

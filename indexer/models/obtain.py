@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 
 from indexer.encode.conversion import TOWERS, DamagedModelError, Tower
 from indexer.encode.failures import LIMITS_REMEDY
-from indexer.errors import Command, IndexerError, Message, ModelError, ResourceError, StorageError
 from indexer.models import Model, catalog, find_model
 from indexer.models.catalog import Pin
-from indexer.units import format_size
+from indexer.report.errors import IndexerError, ModelError, ResourceError, StorageError
+from indexer.report.messages import Command, Message
+from indexer.report.units import format_size
 from indexer.workers.supervised import ChildFailedError, Service
 from indexer.workers.worker import cannot_start
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from indexer.encode.conversion import CONFIG_FILE
 from indexer.encode.failures import summary
 from indexer.encode.tokenizer import HUB_TOKENIZER_FILE
-from indexer.errors import ModelError
-from indexer.model_names import DEFAULT_MODEL, HUB_PREFIX, LIGHT_MODEL, architectures
 from indexer.models.model_files import ModelFiles
+from indexer.report.errors import ModelError
+from indexer.spec.model_names import DEFAULT_MODEL, HUB_PREFIX, LIGHT_MODEL, architectures
 
 if TYPE_CHECKING:  # The hub's client takes a while to import.
     from indexer.models.hub import Hub

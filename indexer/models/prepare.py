@@ -10,7 +10,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator
 
-from indexer import environment
+from indexer.disk import environment
 from indexer.encode.conversion import (
     IMAGE_WEIGHTS,
     TOWERS,
@@ -22,8 +22,13 @@ from indexer.encode.conversion import (
     write_checksums,
 )
 from indexer.encode.failures import is_storage_failure, raise_if_shortage, summary
-from indexer.errors import Command, IndexerError, Message, ModelError, ResourceError, StorageError
-from indexer.model_names import (
+from indexer.models import catalog
+from indexer.models.catalog import Pin
+from indexer.models.model_files import ModelFiles
+from indexer.models.sources import download_files, local_files
+from indexer.report.errors import IndexerError, ModelError, ResourceError, StorageError
+from indexer.report.messages import Command, Message
+from indexer.spec.model_names import (
     BASIC_MODEL,
     DEFAULT_MODEL,
     DEFAULT_NAME,
@@ -33,10 +38,6 @@ from indexer.model_names import (
     canonical_name,
     is_local,
 )
-from indexer.models import catalog
-from indexer.models.catalog import Pin
-from indexer.models.model_files import ModelFiles
-from indexer.models.sources import download_files, local_files
 from indexer.workers.channel import Channel
 from indexer.workers.worker import serve
 

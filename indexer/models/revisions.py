@@ -3,9 +3,9 @@
 It reads the downloads, and uses no network.
 """
 
-from indexer.errors import IndexerError
 from indexer.models.hub import Hub
 from indexer.models.sources import download_files
+from indexer.report.errors import IndexerError
 from indexer.workers.channel import Channel
 from indexer.workers.worker import serve
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from indexer.encode.conversion import CONFIG_FILE
-from indexer.errors import ModelError
-from indexer.model_names import FALLBACK_MODEL, HUB_PREFIX, LOCAL_PREFIX, TIMM_PREFIX, is_listed
 from indexer.models import open_clip_files, timm_files
 from indexer.models.model_files import ModelFiles
 from indexer.models.transformers_files import transformers_files, unsupported
+from indexer.report.errors import ModelError
+from indexer.spec.model_names import FALLBACK_MODEL, HUB_PREFIX, LOCAL_PREFIX, TIMM_PREFIX, is_listed
 
 if TYPE_CHECKING:  # The hub's client takes a while to import.
     from indexer.models.hub import Hub

@@ -9,11 +9,12 @@ from blake3 import blake3
 
 from indexer.encode.failures import summary
 from indexer.encode.tokenizer import HUB_TOKENIZER_FILE
-from indexer.errors import Command, Message, ModelError
-from indexer.model_names import HUB_PREFIX, LOCAL_PREFIX, TIMM_PREFIX
 from indexer.models.families import FAMILIES
 from indexer.models.families.common import JsonObject, UnsupportedError
 from indexer.models.model_files import ModelFiles
+from indexer.report.errors import ModelError
+from indexer.report.messages import Command, Message
+from indexer.spec.model_names import HUB_PREFIX, LOCAL_PREFIX, TIMM_PREFIX
 
 Find = Callable[[str], Path | None]  # From a file's name.
 

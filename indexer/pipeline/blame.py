@@ -8,8 +8,8 @@ from typing import NamedTuple
 from indexer.decode import has_video_name
 from indexer.pipeline.budget import limit_words
 from indexer.pipeline.executor import Deferred, Verdict
+from indexer.report.units import format_size
 from indexer.sources import STORE_IS_DOWN, UNREACHABLE
-from indexer.units import format_size
 from indexer.workers.platform import is_out_of_memory
 from indexer.workers.supervised import Failure
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from indexer.encode.devices import CPU_BATCH, GPU_BATCH, encoder_memory, is_cpu, resolve_devices
-from indexer.errors import ResourceError
 from indexer.facts import text
 from indexer.models import Model
 from indexer.pipeline.executor import Options
-from indexer.units import GB, MB, format_size
+from indexer.report.errors import ResourceError
+from indexer.report.units import GB, MB, format_size
 from indexer.workers import platform
 
 OVERHEAD = 200 * MB  # The command, the supervisor, the scanner and the checkpointer.

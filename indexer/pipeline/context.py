@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import BinaryIO
 
-from indexer.frame import Frame
 from indexer.models import Model
 from indexer.pipeline import budget
 from indexer.pipeline.executor import Event, Notice, Setup
 from indexer.pipeline.known import KnownContents
+from indexer.spec.frame import Frame
 from indexer.workers import platform, scoreboard
 from indexer.workers.loop import Loop
 

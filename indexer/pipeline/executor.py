@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple, Protocol
 
+from indexer.disk.paths import Stamp
 from indexer.facts.record import Reading, Sidecars
-from indexer.paths import Stamp
 
 DEFAULT_FILE_TIMEOUT = 60.0
 

@@ -7,7 +7,7 @@ costs a question or a needless decode, and never a wrong row.
 import mmap
 import struct
 
-from indexer.units import MB
+from indexer.report.units import MB
 
 _PLACES = struct.Struct("<3I")  # A digest is as good as random, so its first bytes are the three hashes.
 _DIGEST_BYTES = 32

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-from indexer.errors import IndexerError
 from indexer.models import Model
 from indexer.pipeline.budget import Resources
 from indexer.pipeline.context import Context
 from indexer.pipeline.decoders.pool import DecoderPool
 from indexer.pipeline.encoders.pool import EncoderPool
 from indexer.pipeline.executor import Event, Job, Orders, Report, Setup, Spent
+from indexer.report.errors import IndexerError
 from indexer.workers import scoreboard
 from indexer.workers.loop import TURN_SECONDS, Loop, Mailbox
 from indexer.workers.worker import cannot_start

@@ -7,14 +7,15 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from typing import get_args
 
-from indexer.errors import Command, Message, Option, UsageError
+from indexer.disk.paths import LIST_ROOT, as_path
 from indexer.facts import words
-from indexer.paths import LIST_ROOT, as_path
-from indexer.results import Kind
+from indexer.report.errors import UsageError
+from indexer.report.messages import Command, Message, Option
+from indexer.report.results import Kind
+from indexer.report.units import count_of
 from indexer.search.query import Term, several
 from indexer.store import catalogue, places, roots, unfinished
 from indexer.store.conditions import Asked, Circle, Filters
-from indexer.units import count_of
 
 KINDS = get_args(Kind)
 LONGEST, MOST_WORDS, MOST_VALUES = 1000, 50, 100

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from indexer.decode import has_video_name
-from indexer.errors import ModelError, PathError, UsageError
-from indexer.paths import native
+from indexer.disk.paths import native
+from indexer.report.errors import ModelError, PathError, UsageError
+from indexer.report.units import format_time
 from indexer.search import batches, filters
 from indexer.search.encoders import Encoders
 from indexer.search.query import Term
 from indexer.store import database, lookup, models, videos
 from indexer.store.models import StoredModel
 from indexer.store.vector_search import Floats, mean_of
-from indexer.units import format_time
 
 if TYPE_CHECKING:
     from indexer.decode.client import Decoders

@@ -9,8 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from indexer.errors import Command, Message, Option, PathError, UsageError
-from indexer.paths import SEPARATOR, as_path, folder_key, is_url
+from indexer.disk.paths import SEPARATOR, as_path, folder_key, is_url
+from indexer.report.errors import PathError, UsageError
+from indexer.report.messages import Command, Message, Option
 from indexer.search import asking
 from indexer.store import catalogue, files, lookup, roots
 from indexer.store.conditions import Asked, Filters, Period

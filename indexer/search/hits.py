@@ -11,14 +11,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from indexer.disk.paths import as_path
 from indexer.facts.record import Facts
-from indexer.paths import as_path
-from indexer.results import Hit
+from indexer.report.results import Hit
+from indexer.report.units import format_time
 from indexer.store import catalogue, lookup, videos
 from indexer.store.conditions import Filters
 from indexer.store.lookup import StoredFile
 from indexer.store.selection import Selection
-from indexer.units import format_time
 
 NO_FACTS = Facts(), None
 _MOST_SHOWN = 60

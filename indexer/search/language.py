@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable
 
 from indexer.encode.conversion import Model
-from indexer.errors import Command, Message
-from indexer.model_names import DEFAULT_NAME
+from indexer.report.messages import Command, Message
+from indexer.spec.model_names import DEFAULT_NAME
 
 HINT = Message(
     "This index's model knows only English. Search in English, or encode the photos again with: ",

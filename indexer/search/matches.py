@@ -21,10 +21,10 @@ from pathlib import Path
 
 import numpy as np
 
-from indexer import environment
-from indexer.errors import IndexerError, PathError
-from indexer.files import atomic_write
+from indexer.disk import environment
+from indexer.disk.files import atomic_write
 from indexer.models import Model
+from indexer.report.errors import IndexerError, PathError
 from indexer.store.vector_search import Floats
 
 MODULE = "indexer.search.matches"

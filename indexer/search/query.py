@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 from typing import Any, Literal, NamedTuple, cast
 
-from indexer.errors import Message, Option, UsageError
-from indexer.paths import LARGEST_INTEGER, is_url, require_no_url, url_key
-from indexer.results import Hit
+from indexer.disk.paths import LARGEST_INTEGER, is_url, require_no_url, url_key
+from indexer.report.errors import UsageError
+from indexer.report.messages import Message, Option
+from indexer.report.results import Hit
 from indexer.store.conditions import Period
 
 MOST_TERMS = 1000

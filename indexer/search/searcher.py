@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from indexer.errors import Command, Message, ModelError, Option, PathError, UsageError
-from indexer.results import Hit, Hits
+from indexer.report.errors import ModelError, PathError, UsageError
+from indexer.report.messages import Command, Message, Option
+from indexer.report.results import Hit, Hits
 from indexer.search import asking, batches, blas, filters, hits, language, matches, ranking, scoring
 from indexer.search.embedder import Embedder, Known, ModelReplacedError, unknown_file
 from indexer.search.judge import LEADERS, Judge, Verdicts

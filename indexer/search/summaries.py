@@ -8,10 +8,11 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from indexer.decode import has_video_name
-from indexer.errors import Command, Message, PathError
+from indexer.disk.paths import as_path, split
 from indexer.facts.pairing import may_be_sidecar
-from indexer.paths import as_path, split
-from indexer.results import Facet, Facets, FileReport
+from indexer.report.errors import PathError
+from indexer.report.messages import Command, Message
+from indexer.report.results import Facet, Facets, FileReport
 from indexer.search import filters, hits
 from indexer.store import catalogue, lookup, unfinished, videos
 from indexer.store.quarantine import as_message

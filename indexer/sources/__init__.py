@@ -13,7 +13,7 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple, Protocol, cast
 
-from indexer.paths import SEPARATOR, Stamp, times_agree
+from indexer.disk.paths import SEPARATOR, Stamp, times_agree
 
 
 class Kind(NamedTuple):

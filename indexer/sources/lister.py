@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
-from indexer.paths import Stamp, is_url
+from indexer.disk.paths import Stamp, is_url
+from indexer.report.units import MB
 from indexer.sources import DOWNLOAD_AGAIN, KINDS, BadDataError, Entry, Remark, format_of
 from indexer.sources.opener import loaded, new_store, open_regular, require_same, stamp_now
-from indexer.units import MB
 from indexer.workers import platform
 from indexer.workers.channel import Channel
 from indexer.workers.worker import serve

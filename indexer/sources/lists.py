@@ -6,7 +6,8 @@ import os
 import re
 import sys
 
-from indexer.errors import Message, Option, PathError, UsageError
+from indexer.report.errors import PathError, UsageError
+from indexer.report.messages import Message, Option
 
 MOST_SHARDS = 1_000_000
 _RANGE = re.compile(rb"\{(\d{1,18})\.\.(\d{1,18})\}")

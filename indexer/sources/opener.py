@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, BinaryIO, TypeVar, cast
 
-from indexer.paths import SEPARATOR, Stamp, is_in_cloud, is_url, native, stamp_of
+from indexer.disk.paths import SEPARATOR, Stamp, is_in_cloud, is_url, native, stamp_of
+from indexer.report.units import MB, format_size
 from indexer.sources import (
     KINDS,
     OBJECT,
@@ -22,7 +23,6 @@ from indexer.sources import (
     archives_around,
     format_of,
 )
-from indexer.units import MB, format_size
 from indexer.workers import platform
 
 if TYPE_CHECKING:

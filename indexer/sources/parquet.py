@@ -13,8 +13,8 @@ os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from indexer.report.units import MB
 from indexer.sources import DOWNLOAD_AGAIN, NO_PICTURES, BadDataError, Entry, Member, Remark
-from indexer.units import MB
 
 _PICTURE_NAMES = ("image", "jpg", "jpeg", "png", "webp", "img", "image_bytes", "bytes")
 _KEY_NAMES = ("key", "__key__", "path", "{}.path", "file_name", "filename", "image_path")

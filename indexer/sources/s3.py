@@ -21,9 +21,9 @@ from botocore import exceptions as failures
 from botocore.config import Config
 from urllib3.exceptions import HTTPError
 
-from indexer.paths import SEPARATOR, Stamp
+from indexer.disk.paths import SEPARATOR, Stamp
+from indexer.report.units import MB
 from indexer.sources import UNREACHABLE, NoBucketError
-from indexer.units import MB
 
 AT_ONCE = 8
 _ATTEMPTS = 4

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.paths import span
+from indexer.disk.paths import span
 from indexer.store import database, drives
 from indexer.store.conditions import TAKEN, all_of
 from indexer.store.selection import Selection

@@ -6,8 +6,8 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from indexer.disk.paths import span
 from indexer.facts import record, words
-from indexer.paths import span
 from indexer.store import database, facts, jobs, places, videos
 
 # A file's date, if it has a better one than its mtime.

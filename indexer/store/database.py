@@ -11,8 +11,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from indexer.errors import BusyError, Command, IndexerError, Message, NoIndexError, StorageError
-from indexer.paths import folder_key
+from indexer.disk.paths import folder_key
+from indexer.report.errors import BusyError, IndexerError, NoIndexError, StorageError
+from indexer.report.messages import Command, Message
 from indexer.workers import limits
 from indexer.workers.platform import network_file_system, try_lock
 

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from indexer.paths import SEPARATOR, span, upwards
+from indexer.disk.paths import SEPARATOR, span, upwards
 from indexer.sources import Member
 from indexer.store import history
 

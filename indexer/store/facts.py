@@ -6,9 +6,9 @@ import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 
 from indexer import facts
+from indexer.disk.paths import Stamp, span, split
 from indexer.facts import words
 from indexer.facts.record import OWN_DATES, Facts, Sidecars
-from indexer.paths import Stamp, span, split
 from indexer.store import bulk, jobs
 
 FACTS_VERSION, NAMES_INDEXED = "facts_version", "names_indexed"  # Notes.

@@ -6,7 +6,7 @@ A scan sees no folder that is `away_on` another drive.
 import sqlite3
 from collections.abc import Iterator, Sequence
 
-from indexer.paths import SEPARATOR, Stamp, span
+from indexer.disk.paths import SEPARATOR, Stamp, span
 from indexer.sources import Member
 from indexer.store import bulk
 

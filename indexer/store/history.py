@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from indexer.errors import Command, Message, UsageError
-from indexer.paths import as_path, shown, span
-from indexer.results import Build, BuildDetails, QuarantinedFile
+from indexer.disk.paths import as_path, shown, span
+from indexer.report.errors import UsageError
+from indexer.report.messages import Command, Message
+from indexer.report.results import Build, BuildDetails, QuarantinedFile
 
 COUNTS = ("done", "total", "encoded", "reused", "removed", "newly_quarantined", "kept", "skipped")
 _MOST_BUILDS = 1000

@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from indexer.errors import BusyError
+from indexer.report.errors import BusyError
 from indexer.workers import platform
 
 _LOCK_NAME = "lock"

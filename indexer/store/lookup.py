@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from indexer.paths import LARGEST_INTEGER, SEPARATOR, span, split
+from indexer.disk.paths import LARGEST_INTEGER, SEPARATOR, span, split
 from indexer.store import drives, segments, videos
 from indexer.store.conditions import Conditions
 from indexer.store.models import StoredModel

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from indexer.paths import Stamp, is_url, span, split
+from indexer.disk.paths import Stamp, is_url, span, split
 from indexer.sources import archives_around
 from indexer.store import bulk, database, drives, files
 

@@ -7,11 +7,12 @@ import sqlite3
 from collections.abc import Collection, Sequence
 from typing import get_args
 
-from indexer.errors import Command, Message, UsageError
-from indexer.paths import as_path, native, span, stamp_of
-from indexer.results import QuarantinedFile, Reason
+from indexer.disk.paths import as_path, native, span, stamp_of
+from indexer.report.errors import UsageError
+from indexer.report.messages import Command, Message
+from indexer.report.results import QuarantinedFile, Reason
+from indexer.report.units import count_of
 from indexer.store import files, jobs, roots
-from indexer.units import count_of
 
 _RELEASE = Command("quarantine", "release", "PATH")
 _BY_HAND = f"Kept out by hand. To index it again: {_RELEASE}"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from glob import escape
 from typing import NamedTuple
 
-from indexer.paths import LIST_ROOT, SEPARATOR, is_url, span, split
+from indexer.disk.paths import LIST_ROOT, SEPARATOR, is_url, span, split
 from indexer.store import files, history, quarantine, roots
 
 _BELOW = "path >= ? AND path < ?"

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from indexer.paths import LIST_ROOT, span, upwards, url_key
+from indexer.disk.paths import LIST_ROOT, span, upwards, url_key
 from indexer.store import drives
 
 SWITCHES = "include_hidden", "archives", "ocr", "videos"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-from indexer.files import PRIVATE_FOLDER, TEMPORARY_SUFFIX, atomic_write, hashed
+from indexer.disk.files import PRIVATE_FOLDER, TEMPORARY_SUFFIX, atomic_write, hashed
 from indexer.workers import limits
 
 # A merge holds one segment in memory, so this bounds it however large the index grows.

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from indexer.paths import split
+from indexer.disk.paths import split
 from indexer.store import catalogue, database, videos
 
 

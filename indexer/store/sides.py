@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.paths import span
+from indexer.disk.paths import span
 from indexer.store import videos
 from indexer.store.vector_search import Ids
 

@@ -4,10 +4,10 @@ import sqlite3
 from collections import Counter
 from pathlib import Path
 
-from indexer.errors import Command, Message
-from indexer.model_names import BASIC_MODEL, DEFAULT_NAME, FALLBACK_NAME
-from indexer.paths import as_path
-from indexer.results import Root, Status
+from indexer.disk.paths import as_path
+from indexer.report.messages import Command, Message
+from indexer.report.results import Root, Status
+from indexer.spec.model_names import BASIC_MODEL, DEFAULT_NAME, FALLBACK_NAME
 from indexer.store import jobs, models, roots, unfinished, vectors
 from indexer.workers import scoreboard
 

@@ -3,10 +3,10 @@
 import sqlite3
 from collections.abc import Iterable, Mapping
 
-from indexer.errors import Command, Message
-from indexer.paths import LIST_ROOT, as_path
+from indexer.disk.paths import LIST_ROOT, as_path
+from indexer.report.messages import Command, Message
+from indexer.report.units import count_of
 from indexer.store import database, facts, jobs, models
-from indexer.units import count_of
 
 _TO_FINISH = Message("If no build is running, finish with: ", Command("build"))
 _PENDING = Message("Some files are not indexed yet.", " To see how many: ", Command("status"))

@@ -3,10 +3,10 @@
 import sqlite3
 from pathlib import Path
 
-from indexer.errors import StorageError
-from indexer.paths import span
+from indexer.disk.paths import span
+from indexer.report.errors import StorageError
+from indexer.report.units import format_size
 from indexer.store import database, history, jobs
-from indexer.units import format_size
 
 _OWED = "wipe_owed"  # A note.
 _AGAIN = "and run the same command again. Searches no longer find what it dropped."

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from indexer import environment
-from indexer.errors import PathError, StorageError
-from indexer.files import PRIVATE_FILE, PRIVATE_FOLDER, TEMPORARY_SUFFIX, patiently, sync_folder
+from indexer.disk import environment
+from indexer.disk.files import PRIVATE_FILE, PRIVATE_FOLDER, TEMPORARY_SUFFIX, patiently, sync_folder
+from indexer.report.errors import PathError, StorageError
 from indexer.store import database, segments
 from indexer.store.lock import WriterLock
 

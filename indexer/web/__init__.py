@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
-from indexer.results import DuplicateGroup, Facets, Hits, Progress, QuarantinedFile, Status
+from indexer.report.results import DuplicateGroup, Facets, Hits, Progress, QuarantinedFile, Status
 
 
 class Searchable(Protocol):

@@ -12,8 +12,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from indexer import environment
-from indexer.errors import IndexerError, Message, UsageError
+from indexer.disk import environment
+from indexer.report.errors import IndexerError, UsageError
+from indexer.report.messages import Message
 from indexer.store import database, unfinished
 from indexer.store.lookup import StoredFile
 from indexer.web import Searchable, duplicates, originals, photos

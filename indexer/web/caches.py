@@ -9,8 +9,8 @@ from cachetools import TTLCache
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from indexer.errors import PathError, UsageError
-from indexer.units import MB
+from indexer.report.errors import PathError, UsageError
+from indexer.report.units import MB
 from indexer.web import Searchable, photos
 from indexer.web.photos import Ref
 from indexer.web.presence import Presence, stamp_on_disk

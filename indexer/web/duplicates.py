@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from indexer.disk.paths import as_path
 from indexer.duplicates import spare
-from indexer.paths import as_path
-from indexer.results import DuplicateGroup
+from indexer.report.results import DuplicateGroup
 from indexer.store import browsing, database, lookup
 from indexer.store.lookup import StoredFile
 from indexer.web import Searchable

@@ -12,8 +12,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from indexer.errors import Command, IndexerError, Message, Option, UsageError
-from indexer.results import json_form
+from indexer.report.errors import IndexerError, UsageError
+from indexer.report.messages import Command, Message, Option
+from indexer.report.results import json_form
 
 _LONGEST_VALUE = 4096
 _MOST_VALUES = 32

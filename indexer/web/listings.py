@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.errors import PathError
-from indexer.results import Hit, Hits
+from indexer.report.errors import PathError
+from indexer.report.results import Hit, Hits
 from indexer.search import filters, hits
 from indexer.search.stacks import Stacks
 from indexer.store import browsing, database, models, unfinished

@@ -15,13 +15,14 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Send
 
 from indexer.decode.client import Decoders
-from indexer.errors import Command, IndexerError, Message, PathError, UsageError
+from indexer.disk.paths import Stamp, shown, split, stamp_of
 from indexer.export.collect import whole_member
-from indexer.paths import Stamp, shown, split, stamp_of
+from indexer.report.errors import IndexerError, PathError, UsageError
+from indexer.report.messages import Command, Message
+from indexer.report.units import MB
 from indexer.sources.opener import open_regular
 from indexer.store import database, members
 from indexer.store.lookup import StoredFile
-from indexer.units import MB
 from indexer.web import photos
 from indexer.web.photos import Ref
 from indexer.web.presence import Presence

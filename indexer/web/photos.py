@@ -7,8 +7,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from indexer.errors import Command, IndexerError, Message, PathError
-from indexer.paths import LARGEST_INTEGER, as_path, shown
+from indexer.disk.paths import LARGEST_INTEGER, as_path, shown
+from indexer.report.errors import IndexerError, PathError
+from indexer.report.messages import Command, Message
 from indexer.search import summaries
 from indexer.store import browsing, database, lookup
 from indexer.store.lookup import StoredFile

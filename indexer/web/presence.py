@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from indexer.paths import LIST_ROOT, SEPARATOR, Stamp, is_url, native, stamp_of
+from indexer.disk.paths import LIST_ROOT, SEPARATOR, Stamp, is_url, native, stamp_of
 from indexer.sources import archives_around, is_archive
 from indexer.store.browsing import Anchor
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple, Self
 
-from indexer.errors import UsageError
+from indexer.report.errors import UsageError
 from indexer.search import asking, query
 from indexer.search.filters import Given
 from indexer.web.exchange import Parameters

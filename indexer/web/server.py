@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import uvicorn
 
-from indexer.errors import NoIndexError, ResourceError, UsageError
+from indexer.report.errors import NoIndexError, ResourceError, UsageError
 from indexer.web import Searchable, tokens
 from indexer.web.access import Access, checked_host, is_loopback
 from indexer.web.app import Routes

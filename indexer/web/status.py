@@ -4,9 +4,10 @@ import threading
 from collections.abc import Iterator
 from functools import partial
 
-from indexer.errors import BusyError, Command, IndexerError, Message, PathError, UsageError
-from indexer.paths import shown
-from indexer.results import Progress, Status
+from indexer.disk.paths import shown
+from indexer.report.errors import BusyError, IndexerError, PathError, UsageError
+from indexer.report.messages import Command, Message
+from indexer.report.results import Progress, Status
 from indexer.store import browsing, database, lock
 from indexer.web import Searchable
 from indexer.web.revision import Memo, Revision

@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from indexer.errors import UsageError
 from indexer.facts import words
+from indexer.report.errors import UsageError
 from indexer.search import filters
 from indexer.store import browsing, database, places
 from indexer.store.selection import Selection

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from blake3 import blake3
 
-from indexer import environment
-from indexer.errors import PathError, StorageError
-from indexer.files import PRIVATE_FILE, PRIVATE_FOLDER, atomic_write
+from indexer.disk import environment
+from indexer.disk.files import PRIVATE_FILE, PRIVATE_FOLDER, atomic_write
+from indexer.report.errors import PathError, StorageError
 
 
 def lasting(index: Path, *, is_replaced: bool) -> str:

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from indexer.errors import IndexerError, ResourceError
+from indexer.report.errors import IndexerError, ResourceError
 from indexer.workers.platform import is_out_of_memory, ulimit
 
 NO_FILES = "This process may open no more files. Raise its limit" + ulimit("-n")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, BinaryIO, Literal, NamedTuple
 
-from indexer.units import format_size
+from indexer.report.units import format_size
 from indexer.workers import platform
 from indexer.workers.loop import Loop
 from indexer.workers.worker import Death, Worker, cannot_start

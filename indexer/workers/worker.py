@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO, NamedTuple, NoReturn
 
-from indexer.errors import ResourceError
+from indexer.report.errors import ResourceError
 from indexer.workers import platform
 from indexer.workers.channel import Channel, socket_pair
 

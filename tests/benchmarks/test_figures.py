@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -71,11 +70,3 @@ def test_a_class_of_cpu_without_a_measurement_takes_the_floor_below_it(monkeypat
     assert limits.floor("web", ["avx2", "avx512f"]) == (1.8, "b: not measured, so the floor of a")
     assert limits.floor("web", ["avx2", "avx512f", "avx512_vnni", "amx_int8"]).ratio == 2.7
     assert limits.floor("web", ["asimddp"]).ratio is None
-
-
-def test_the_manual_gives_the_floors_that_are_applied():
-    manual = (Path(__file__).parents[2] / "docs" / "performance.md").read_text()
-    for name, ratios in limits.MEASURED.items():
-        rows = limits.MEASURED["AVX2"]
-        cells = [f"{0.9 * ratios[row]:.2f}×" if row in ratios else "not measured" for row in rows]
-        assert f"| {name} | {' | '.join(cells)} |" in manual

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from indexer import Index
+from indexer.disk.paths import split, stamp_of
 from indexer.duplicates import spare
-from indexer.paths import split, stamp_of
 from indexer.store import files, jobs, models
 from indexer.store.writer import open_writer
 from indexer.workers import platform

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from indexer.cluster.connection import Connection, Roll, Said
 from indexer.cluster.coordinator import Cluster
 from indexer.cluster.messages import Build, Died, Joined, Member, Released, Unfit
-from indexer.errors import ClusterError
 from indexer.pipeline.executor import (
     Decoded,
     Deferred,
@@ -25,6 +24,7 @@ from indexer.pipeline.executor import (
     Trying,
 )
 from indexer.pipeline.known import KnownContents
+from indexer.report.errors import ClusterError
 
 
 class Line:

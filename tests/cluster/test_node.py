@@ -2,7 +2,7 @@ import pytest
 
 from indexer.cluster import node
 from indexer.cluster.messages import Member
-from indexer.units import GB
+from indexer.report.units import GB
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from indexer import decode
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 
 
 def attempt(path, task, share):

@@ -16,7 +16,7 @@ import tifffile
 from PIL import Image
 
 from indexer import decode
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 
 pillow_heif.register_heif_opener()
 

@@ -14,7 +14,7 @@ from PIL import Image
 from indexer import PathError, ResourceError
 from indexer.decode import decoder
 from indexer.decode.client import Decoders
-from indexer.units import MB
+from indexer.report.units import MB
 from indexer.workers import platform
 from indexer.workers.supervised import ChildFailedError, Service
 from tests.decode.limited import run_instead_of_reading

@@ -93,7 +93,7 @@ def test_every_real_format_is_decoded_within_its_cost():
 FAULTS = """
 import io, resource, sys
 from indexer import decode
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 
 frame, jpeg = Frame(224, 224), sys.stdin.buffer.read()
 for _ in range(20):

@@ -13,7 +13,7 @@ from PIL import Image, ImageCms
 
 from indexer import decode
 from indexer.decode import profiles
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 from tests.decode.pictures import (
     FRAME,
     QUICK_HEIF,

@@ -10,7 +10,7 @@ from PIL import Image
 
 from indexer import decode
 from indexer.decode import render
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 from tests.decode.pictures import STORED, distance, exif, mpo, opened, photo, plain, saved, seen
 
 END = b"\xff\xd9"

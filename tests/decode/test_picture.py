@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from indexer import decode
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 from tests.decode.pictures import (
     FRAME,
     SHARED,

@@ -56,7 +56,7 @@ def test_libraries_load_only_when_their_format_turns_up(tmp_path):
     script = """if True:
         import sys
         from indexer import decode
-        from indexer.frame import Frame
+        from indexer.spec.frame import Frame
         def loaded():
             print(*{"PIL", "numpy", "pyvips", "rawpy", "pillow_heif"} & set(sys.modules))
         loaded()

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from benchmarks.clips import shots, write_clip
 from indexer import decode
 from indexer.decode import moments as choosing
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 from tests.support.pictures import picture
 
 FRAME = Frame(48, 48, "squash")

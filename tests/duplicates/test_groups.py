@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from benchmarks.synthetic_index import library
 from indexer import Index, decode
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 from tests.support.pictures import picture
 
 FRAME = Frame(256, 256)

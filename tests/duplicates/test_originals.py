@@ -10,7 +10,7 @@ from PIL import Image
 
 from benchmarks.synthetic_index import library
 from indexer import Index, decode
-from indexer.frame import Frame
+from indexer.spec.frame import Frame
 from tests.support.pictures import picture
 
 FRAME = Frame(224, 224)

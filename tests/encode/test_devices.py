@@ -6,7 +6,7 @@ from PIL import Image
 
 from indexer.encode import devices
 from indexer.encode.devices import resolve_devices
-from indexer.errors import DeviceError, UsageError
+from indexer.report.errors import DeviceError, UsageError
 
 
 @pytest.mark.parametrize(

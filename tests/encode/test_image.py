@@ -12,7 +12,7 @@ from indexer.encode.image import ImageEncoder, open_image_encoder
 from indexer.encode.openvino_runtime import OpenVinoRuntime
 from indexer.encode.precision import SAMPLE_COUNT
 from indexer.encode.transformer import unit_length
-from indexer.errors import ModelError, ResourceError
+from indexer.report.errors import ModelError, ResourceError
 from tests.encode.support import SIGLIP2, cosines, open_clip_image_vectors, photos_for, prepare, write_model
 
 

@@ -6,7 +6,7 @@ import pytest
 from indexer.encode.devices import resolve_devices
 from indexer.encode.image import ImageEncoder, open_image_encoder
 from indexer.encode.transformer import unit_length
-from indexer.errors import DeviceError
+from indexer.report.errors import DeviceError
 from tests.encode.support import cosines, open_clip_image_vectors, photos_for, prepare, write_model
 
 needs_cuda = pytest.mark.skipif(

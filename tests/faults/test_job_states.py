@@ -10,11 +10,11 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from indexer.disk.paths import Stamp
 from indexer.indexing import recovery
 from indexer.indexing.claims import Claims
 from indexer.indexing.committer import Committer
 from indexer.indexing.reporter import Reporter
-from indexer.paths import Stamp
 from indexer.pipeline import blame
 from indexer.pipeline import executor as events
 from indexer.pipeline.blame import Next, Stage

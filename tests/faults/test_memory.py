@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from indexer import Index
-from indexer.units import GB, MB
+from indexer.report.units import GB, MB
 from indexer.workers import platform
 from tests.support.command import EXECUTABLE
 from tests.support.faults import Poison, tree, tree_memory, wait_until, workers

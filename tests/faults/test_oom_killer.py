@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from indexer.units import MB, parse_size
+from indexer.report.units import MB, parse_size
 from indexer.workers import platform
 from tests.support.faults import wait_until
 from tests.support.pictures import write_photo

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from indexer import PathError, StorageError
+from indexer.disk.files import temporary_beside
+from indexer.disk.paths import split, stamp_of
 from indexer.encode.precision import Records, Samples
-from indexer.files import temporary_beside
 from indexer.models.catalog import conversion_folder, find_model
-from indexer.paths import split, stamp_of
 from indexer.store import database, facts, files
 from indexer.store.writer import open_writer
 from tests.support.facts import xmp

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from indexer import PathError, UsageError
-from indexer.paths import times_agree
+from indexer.disk.paths import times_agree
 from tests.support.pictures import picture, rated, write_photo, write_photos
 from tests.support.shards import as_img2dataset, samples, write_table, write_tar, write_zip
 

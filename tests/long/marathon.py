@@ -14,7 +14,7 @@ import psutil
 from PIL import Image
 
 from indexer import Index, NoIndexError
-from indexer.units import GB, MB
+from indexer.report.units import GB, MB
 from tests.support.command import Command
 from tests.support.faults import tree, tree_memory
 from tests.support.models import tiny_model

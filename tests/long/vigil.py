@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from indexer import Index
-from indexer.units import MB
+from indexer.report.units import MB
 from tests.support.churn import Churn, in_index, on_disk
 from tests.support.command import Command
 from tests.support.faults import kill_tree, tree, workers

@@ -17,7 +17,7 @@ PREPARE = """
 import json, os, sys
 from indexer.models.catalog import Pin
 from indexer.models.prepare import prepare_model
-from indexer.errors import IndexerError
+from indexer.report.errors import IndexerError
 if constants := json.loads(os.environ.get("DOWNLOAD_CONSTANTS", "{}")):
     from indexer.models import download
     vars(download).update(constants)

@@ -1,7 +1,7 @@
 import pytest
 
 from indexer import Index
-from indexer.model_names import FALLBACK_MODEL
+from indexer.spec.model_names import FALLBACK_MODEL
 
 
 def test_the_command_needs_no_index_and_names_the_multilingual_model(run):

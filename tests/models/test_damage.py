@@ -15,9 +15,9 @@ from indexer.encode.conversion import DamagedModelError
 from indexer.encode.image import open_image_encoder
 from indexer.encode.query import QueryImageEncoder, TextEncoder
 from indexer.encode.weights import Weights
-from indexer.errors import ResourceError
 from indexer.models import find_model
 from indexer.models.obtain import obtain_model
+from indexer.report.errors import ResourceError
 from tests.encode.support import prepare, write_model
 from tests.models.test_convert import NEARLY_SIGLIP
 from tests.support.models import write_tiny_model

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from indexer.errors import ModelError
-from indexer.model_names import DEFAULT_MODEL, FALLBACK_MODEL, LIGHT_MODEL
 from indexer.models import canonical_name, find_model
 from indexer.models.download import RefusedError
 from indexer.models.hub import Hub as Client
 from indexer.models.open_clip_files import DEFAULT_REPO, LIGHT_REPO
 from indexer.models.sources import download_files, local_files
+from indexer.report.errors import ModelError
+from indexer.spec.model_names import DEFAULT_MODEL, FALLBACK_MODEL, LIGHT_MODEL
 from tests.encode.support import prepare
 from tests.models.families import write_family
 from tests.models.hub import Hub, SocksProxy

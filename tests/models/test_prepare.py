@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from indexer.errors import ModelError, StorageError
-from indexer.frame import Frame
 from indexer.models import canonical_name, find_model
 from indexer.models.sources import local_files
+from indexer.report.errors import ModelError, StorageError
+from indexer.spec.frame import Frame
 from tests.encode.support import prepare
 from tests.models.hub import PREPARE
 from tests.support.models import write_tiny_model

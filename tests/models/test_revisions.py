@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from indexer.model_names import BASIC_MODEL
 from indexer.models import catalog
 from indexer.search import matches
+from indexer.spec.model_names import BASIC_MODEL
 from indexer.store import models
 from indexer.store.writer import open_writer
 from tests.encode.support import prepare

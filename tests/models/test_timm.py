@@ -10,9 +10,9 @@ from PIL import Image
 
 from indexer import Index, ModelError
 from indexer.decode.geometry import Target
-from indexer.frame import Frame
-from indexer.model_names import canonical_name
 from indexer.models.prepare import prepare_model
+from indexer.spec.frame import Frame
+from indexer.spec.model_names import canonical_name
 from tests.support.library import searchable
 from tests.support.pictures import picture
 

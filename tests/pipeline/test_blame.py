@@ -6,7 +6,7 @@ import pytest
 from indexer.pipeline import blame
 from indexer.pipeline.blame import Evidence, Limits, Next, Stage
 from indexer.pipeline.executor import Deferred
-from indexer.units import GB, MB
+from indexer.report.units import GB, MB
 from indexer.workers.supervised import Failure
 from indexer.workers.worker import Death
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from indexer import ResourceError
 from indexer.pipeline import budget
-from indexer.units import GB, MB, format_size, parse_size
+from indexer.report.units import GB, MB, format_size, parse_size
 
 slot_bytes = st.integers(4096, 2 * MB)
 

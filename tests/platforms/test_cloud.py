@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from indexer.paths import is_in_cloud
+from indexer.disk.paths import is_in_cloud
 from tests.support.pictures import write_photo, write_photos
 
 

@@ -6,9 +6,9 @@ import threading
 
 import pytest
 
-from indexer.errors import quoted
-from indexer.files import atomic_write
-from indexer.paths import _with_plain_drive, folder_key, native, shown, stamp_of
+from indexer.disk.files import atomic_write
+from indexer.disk.paths import _with_plain_drive, folder_key, native, shown, stamp_of
+from indexer.report.messages import quoted
 from indexer.workers import limits, platform
 from tests.support.pictures import write_photo, write_photos
 

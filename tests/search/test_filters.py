@@ -10,9 +10,9 @@ from benchmarks.synthetic_index import library, stored
 from indexer import Index
 from indexer.decode import Metadata
 from indexer.decode.annotations import Annotations
+from indexer.disk.paths import Stamp
 from indexer.facts import reader, words
 from indexer.facts.record import km_between
-from indexer.paths import Stamp
 from indexer.store import conditions, facts, selection
 
 WORDS = ["rot", "Grün", "blau", "ΣΟΦΊΑ", "東京"]

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from indexer import PathError, UsageError
-from indexer.paths import as_path, stamp_of
+from indexer.disk.paths import as_path, stamp_of
 from indexer.sources import BadDataError, Entry, Member, format_of, lists
 from indexer.sources.lister import kind_of
 from tests.support import shards

@@ -4,7 +4,7 @@ import sqlite3
 from hypothesis import given
 from hypothesis import strategies as st
 
-from indexer.paths import Stamp
+from indexer.disk.paths import Stamp
 from indexer.pipeline.executor import Decoded
 from indexer.store import bulk, files, jobs, models, roots, vectors
 from indexer.store.writer import open_writer

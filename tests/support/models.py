@@ -9,9 +9,9 @@ import pytest
 
 from benchmarks import random_models
 from benchmarks.random_models import write_tiny_model
-from indexer.errors import ModelError
-from indexer.model_names import FALLBACK_MODEL
 from indexer.models.obtain import obtain_model
+from indexer.report.errors import ModelError
+from indexer.spec.model_names import FALLBACK_MODEL
 
 
 def tiny_model(seed=0):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import indexer
-from indexer.units import MB
+from indexer.report.units import MB
 from indexer.web.caches import UPLOAD_BYTES
 from indexer.web.exchange import Parameters
 from tests.web.serving import served

@@ -11,7 +11,7 @@ from indexer.decode.fileview import FileView
 from indexer.decode.formats import Header, Route, plain, streamed
 from indexer.decode.geometry import Size, Target, turned
 from indexer.decode.metadata import Description, describe
-from indexer.units import MB
+from indexer.report.units import MB
 
 AvifImagePlugin.DEFAULT_MAX_THREADS = 1
 

@@ -15,7 +15,7 @@ from indexer.decode.fileview import FileView
 from indexer.decode.formats import Header, Route
 from indexer.decode.geometry import Area, Size, Target, same_shape
 from indexer.decode.metadata import describe
-from indexer.units import MB
+from indexer.report.units import MB
 
 pillow_heif.options.DECODE_THREADS = 0
 pillow_heif.options.DEPTH_IMAGES = pillow_heif.options.AUX_IMAGES = False

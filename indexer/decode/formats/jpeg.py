@@ -16,7 +16,7 @@ from indexer.decode.formats import Header, Route
 from indexer.decode.formats import jpeg_markers as markers
 from indexer.decode.formats.jpeg_markers import END, Layout, Scan
 from indexer.decode.geometry import Size, Target, Window, same_shape
-from indexer.units import MB
+from indexer.report.units import MB
 
 _LEAST_ROWS = 0.75  # A file that holds less of its picture than this is corrupt.
 # Cameras sharpen their previews. It stops mattering to a model at this many pixels for each of its own.

@@ -14,7 +14,7 @@ from indexer.decode.fileview import FileView
 from indexer.decode.formats import Header, Route, plain
 from indexer.decode.geometry import Target
 from indexer.decode.metadata import Description, describe
-from indexer.units import MB
+from indexer.report.units import MB
 
 importlib.import_module("PIL.Jpeg2KImagePlugin")
 

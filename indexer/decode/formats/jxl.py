@@ -17,7 +17,7 @@ from indexer.decode.fileview import MOST_METADATA, FileView
 from indexer.decode.formats import Header, Route, jpeg, one_thread
 from indexer.decode.geometry import Size, Target, turned
 from indexer.decode.metadata import Metadata, describe
-from indexer.units import MB
+from indexer.report.units import MB
 
 _SIGNATURE = b"\xff\x0a"
 _HEADER_BYTES = 256

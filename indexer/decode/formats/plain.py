@@ -13,7 +13,7 @@ from indexer.decode.fileview import FileView
 from indexer.decode.formats import Header, Route
 from indexer.decode.geometry import Size, Target, Window
 from indexer.decode.metadata import describe
-from indexer.units import MB
+from indexer.report.units import MB
 
 for _plugin in ("Bmp", "Gif", "Ppm"):
     importlib.import_module(f"PIL.{_plugin}ImagePlugin")  # Else Pillow loads every plugin that it has.

@@ -16,7 +16,7 @@ from indexer.decode.fileview import FileView
 from indexer.decode.formats import Header, Route
 from indexer.decode.geometry import Area, Size, Target
 from indexer.decode.metadata import describe
-from indexer.units import MB
+from indexer.report.units import MB
 
 _MODES = {0: "L", 1: "L", 2: "P", 3: "RGB", 4: "CMYK", 7: "L", 8: "L", 9: "LAB"}
 _SAMPLES = {1: ("1", "1;I"), 8: ("L", "L"), 16: ("L", "L;16B"), 32: ("F", "F;32BF")}

@@ -16,7 +16,7 @@ from indexer.decode.formats import Header, Route, jpeg, one_thread
 from indexer.decode.formats.jpeg_markers import Layout
 from indexer.decode.geometry import Size, Target, same_shape, turned
 from indexer.decode.metadata import Description, describe
-from indexer.units import MB
+from indexer.report.units import MB
 from indexer.workers import platform
 
 with one_thread():

@@ -12,7 +12,7 @@ from indexer.decode import colour, render
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import Route
 from indexer.decode.geometry import Area, Size, Target, Window
-from indexer.units import MB
+from indexer.report.units import MB
 
 logging.getLogger("pyvips").disabled = True
 pyvips.cache_set_max(0)  # The cache would keep each file's buffers alive.

@@ -16,7 +16,7 @@ from indexer.decode.fileview import FileView
 from indexer.decode.formats import Header, Route, plain, streamed
 from indexer.decode.geometry import Size, Target
 from indexer.decode.metadata import describe
-from indexer.units import MB
+from indexer.report.units import MB
 
 logging.getLogger(TiffImagePlugin.__name__).disabled = True
 

@@ -11,7 +11,7 @@ from indexer.decode.containers import Directory
 from indexer.decode.errors import CorruptError, UnsupportedError
 from indexer.decode.formats import Route, one_thread, streamed
 from indexer.decode.geometry import Size, Target, Window
-from indexer.units import MB
+from indexer.report.units import MB
 
 with one_thread():
     import numpy as np

@@ -24,7 +24,7 @@ from indexer.decode.formats import Header, Route
 from indexer.decode.geometry import Target
 from indexer.decode.metadata import Metadata, date_in
 from indexer.decode.moments import Chooser, Timed, Track
-from indexer.units import MB
+from indexer.report.units import MB
 
 _DEMUXERS = {"MP4": "mov", "Matroska": "matroska", "AVI": "avi", "MPEG-TS": "mpegts", "MPEG": "mpeg"}
 _DEMUXERS |= {"MPEG-1": "mpegvideo", "WMV": "asf"}

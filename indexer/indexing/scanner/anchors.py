@@ -7,11 +7,11 @@ import threading
 from bisect import bisect_left
 from collections.abc import Callable, Container, Iterator
 
+from indexer.disk.paths import folder_key, native, span, upwards
 from indexer.indexing.scanner import findings
 from indexer.indexing.scanner.drives import Drives
 from indexer.indexing.scanner.listing import sign_of_life
 from indexer.indexing.scanner.rules import Rules
-from indexer.paths import folder_key, native, span, upwards
 from indexer.store import files, roots
 from indexer.store.drives import HERE, differ
 

@@ -9,16 +9,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from indexer.disk.paths import LARGEST_INTEGER, SEPARATOR, Stamp, shown, split
 from indexer.facts.pairing import may_be_sidecar
 from indexer.indexing.scanner import findings
 from indexer.indexing.scanner.comparison import Comparison
 from indexer.indexing.scanner.rules import NOT_A_PHOTO, SPECIAL, Rules, Skipped
 from indexer.indexing.scanner.sidecars import ScatteredSidecars
-from indexer.paths import LARGEST_INTEGER, SEPARATOR, Stamp, shown, split
 from indexer.pipeline.executor import Verdict
+from indexer.report.units import MB, count_of, format_size
 from indexer.sources import NO_PICTURES, UNREACHABLE, BadDataError, Entry, Member, Remark, is_archive, lister
 from indexer.store import files, members
-from indexer.units import MB, count_of, format_size
 from indexer.workers.supervised import ChildFailedError, Service
 from indexer.workers.worker import ONE_THREAD, cannot_start
 

@@ -3,10 +3,10 @@
 import sqlite3
 from collections.abc import Callable, Iterator
 
+from indexer.disk.paths import stamp_of
 from indexer.indexing.scanner import findings
 from indexer.indexing.scanner.listing import Page
 from indexer.indexing.scanner.scope import Scope
-from indexer.paths import stamp_of
 from indexer.store import facts, files, roots
 
 _READ_WHOLE = 8192  # The rows of a larger folder are looked up page by page.

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from indexer.disk.paths import native, upwards
 from indexer.indexing.scanner import findings
-from indexer.paths import native, upwards
 from indexer.store import drives, roots
 from indexer.store.drives import HERE
 from indexer.workers import platform, volumes

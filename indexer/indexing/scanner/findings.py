@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from indexer.disk.paths import Stamp
 from indexer.facts.record import Sidecars
-from indexer.paths import Stamp
 from indexer.pipeline.executor import Verdict
 
 

@@ -12,8 +12,8 @@ import time
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
+from indexer.disk.paths import SEPARATOR, folder_key, is_in_cloud, native
 from indexer.indexing.scanner.rules import DANGLING, IN_CLOUD, NOT_A_PHOTO, SPECIAL, Rules
-from indexer.paths import SEPARATOR, folder_key, is_in_cloud, native
 from indexer.store.files import MOST_NAMES
 from indexer.workers import platform
 

@@ -8,12 +8,12 @@ from collections import defaultdict
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from indexer.disk.paths import LIST_ROOT, SEPARATOR, Stamp, is_url, native, shown, split, stamp_of, upwards
 from indexer.facts.pairing import may_be_sidecar
 from indexer.indexing.scanner import findings
 from indexer.indexing.scanner.archives import Members
 from indexer.indexing.scanner.rules import EXCLUDED, MISSING, NOT_A_PHOTO, SPECIAL
 from indexer.indexing.scanner.sidecars import FolderSidecars, ScatteredSidecars
-from indexer.paths import LIST_ROOT, SEPARATOR, Stamp, is_url, native, shown, split, stamp_of, upwards
 from indexer.sources import UNREACHABLE, Member, NoBucketError, is_archive
 from indexer.store import drives, files, members
 from indexer.store.roots import StoredRoot

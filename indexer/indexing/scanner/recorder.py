@@ -6,14 +6,15 @@ from collections.abc import Callable, Collection, Iterable
 
 from indexer import decode
 from indexer.decode import VIDEO_EXTENSIONS
-from indexer.errors import Command, IndexerError, Message, PathError
+from indexer.disk.paths import LIST_ROOT, is_url, shown, upwards
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.indexing.scanner import findings
-from indexer.paths import LIST_ROOT, is_url, shown, upwards
+from indexer.report.errors import IndexerError, PathError
+from indexer.report.messages import Command, Message
+from indexer.report.units import count_of, describe_skipped
 from indexer.store import drives, facts, files, members, quarantine, relocation, roots, unfinished
 from indexer.store.writer import Writer
-from indexer.units import count_of, describe_skipped
 from indexer.workers.loop import Loop
 from indexer.workers.supervised import Failure, Supervised
 from indexer.workers.worker import cannot_start

@@ -9,7 +9,7 @@ from fnmatch import translate
 from typing import TYPE_CHECKING
 
 from indexer.decode import EXTENSIONS, VIDEO_EXTENSIONS
-from indexer.paths import SEPARATOR, split, upwards
+from indexer.disk.paths import SEPARATOR, split, upwards
 from indexer.sources import is_archive
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from indexer.errors import IndexerError
+from indexer.disk.paths import LIST_ROOT, SEPARATOR, Stamp, folder_key, is_url, native, stamp_of, upwards
 from indexer.indexing.scanner import findings
 from indexer.indexing.scanner.anchors import Aliases, Anchors
 from indexer.indexing.scanner.comparison import Comparison, FolderComparison, NamesComparison, fields_compared
@@ -24,7 +24,7 @@ from indexer.indexing.scanner.listing import OVERLAP, Latency, Page, list_folder
 from indexer.indexing.scanner.rules import LINKED_TWICE, Skipped
 from indexer.indexing.scanner.scope import Scope
 from indexer.indexing.scanner.sidecars import FolderSidecars
-from indexer.paths import LIST_ROOT, SEPARATOR, Stamp, folder_key, is_url, native, stamp_of, upwards
+from indexer.report.errors import IndexerError
 from indexer.sources import is_archive
 from indexer.store import database, roots
 from indexer.workers import platform

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from indexer.paths import SEPARATOR, split, upwards
+from indexer.disk.paths import SEPARATOR, split, upwards
 from indexer.store.files import MOST_NAMES
 
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import filterfalse, islice
 from typing import TYPE_CHECKING
 
+from indexer.disk.paths import native, split
 from indexer.facts.pairing import Pairing, may_be_sidecar, usual_names
 from indexer.facts.record import Sidecars
 from indexer.indexing.scanner import findings
 from indexer.indexing.scanner.listing import Page
 from indexer.indexing.scanner.rules import NOT_A_PHOTO
-from indexer.paths import native, split
 from indexer.sources import Member
 from indexer.store import facts, files
 

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+from indexer.disk.paths import folder_key
 from indexer.facts.pairing import may_be_sidecar
 from indexer.indexing.scanner.rules import Rules
-from indexer.paths import folder_key
 from indexer.sources import is_archive
 from indexer.store.roots import StoredRoot
 from indexer.workers import platform

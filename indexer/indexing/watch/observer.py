@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from watchdog import events, observers
 
+from indexer.disk.paths import SEPARATOR, folder_key, split
 from indexer.indexing.watch.hints import GATHER_SECONDS, Area, Changed, Unwatched
-from indexer.paths import SEPARATOR, folder_key, split
 
 _KINDS: list[type[events.FileSystemEvent]] = [
     *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent, events.FileDeletedEvent),

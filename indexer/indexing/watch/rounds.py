@@ -8,15 +8,16 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from indexer.errors import Command, IndexerError, Message, UsageError
+from indexer.disk.paths import upwards
 from indexer.indexing import journal, naming, recovery
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.indexing.scanner.recorder import Recorder
 from indexer.indexing.supervisor import Supervisor, ThisMachine
 from indexer.indexing.watch.schedule import MOST_PATHS, Outcome, Round
-from indexer.paths import upwards
 from indexer.pipeline.executor import Executor
+from indexer.report.errors import IndexerError, UsageError
+from indexer.report.messages import Command, Message
 from indexer.store import files, jobs, roots
 from indexer.store.writer import Writer, open_writer
 from indexer.workers import scoreboard

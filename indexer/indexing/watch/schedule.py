@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from indexer.paths import SEPARATOR, split, upwards
+from indexer.disk.paths import SEPARATOR, split, upwards
 from indexer.store.roots import StoredRoot
 
 MOST_PATHS = 2000  # Beyond this, a folder stands for the paths in it.

@@ -9,23 +9,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NoReturn
 
-from indexer.errors import (
+from indexer.disk.paths import folder_key, shown
+from indexer.indexing import launch
+from indexer.indexing.request import Request
+from indexer.indexing.watch import hints
+from indexer.indexing.watch.schedule import POLL_SECONDS, Outcome, Round, Schedule
+from indexer.report.errors import (
     BusyError,
     IndexerError,
-    Message,
     NoIndexError,
     ResourceError,
     StoppedError,
     UsageError,
 )
-from indexer.indexing import launch
-from indexer.indexing.request import Request
-from indexer.indexing.watch import hints
-from indexer.indexing.watch.schedule import POLL_SECONDS, Outcome, Round, Schedule
-from indexer.paths import folder_key, shown
-from indexer.results import Progress
+from indexer.report.messages import Message
+from indexer.report.results import Progress
+from indexer.report.units import count_of
 from indexer.store import database, lock
-from indexer.units import count_of
 from indexer.workers.loop import TURN_SECONDS, Loop
 from indexer.workers.supervised import Failure, Supervised
 from indexer.workers.worker import Death, Worker, cannot_start

@@ -18,10 +18,9 @@ from blake3 import blake3
 
 from indexer import decode
 from indexer.decode.decoder import OutOfMemory, Rejected, guarded
+from indexer.disk.files import hashed
+from indexer.disk.paths import Stamp, native
 from indexer.facts import reader, sidecars, text, words
-from indexer.files import hashed
-from indexer.frame import Frame
-from indexer.paths import Stamp, native
 from indexer.pipeline.decoders.replies import (
     Answer,
     Bad,
@@ -36,9 +35,10 @@ from indexer.pipeline.decoders.replies import (
 )
 from indexer.pipeline.executor import Decoded, Job, Learned
 from indexer.pipeline.known import KnownContents
+from indexer.report.units import MB
 from indexer.sources import BadDataError, Member, NeedsMemoryError, archives_around
 from indexer.sources.opener import Opener, open_regular, stamp_now
-from indexer.units import MB
+from indexer.spec.frame import Frame
 from indexer.workers import platform
 from indexer.workers.channel import Channel
 from indexer.workers.scoreboard import DECODING, READING, Scoreboard

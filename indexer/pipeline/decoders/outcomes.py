@@ -4,8 +4,7 @@ import os
 from collections.abc import Collection
 
 from indexer.decode.decoder import Unreadable
-from indexer.errors import IndexerError, ResourceError
-from indexer.paths import shown, split
+from indexer.disk.paths import shown, split
 from indexer.pipeline import blame, budget
 from indexer.pipeline.blame import Evidence, Next, Stage
 from indexer.pipeline.context import Context
@@ -13,6 +12,7 @@ from indexer.pipeline.decoders import replies
 from indexer.pipeline.decoders.queues import Queues, Task
 from indexer.pipeline.encoders.pool import EncoderPool
 from indexer.pipeline.executor import Decoded, Deferred, Failed, Hashed, Learned, Trying, Verdict
+from indexer.report.errors import IndexerError, ResourceError
 
 
 class Outcomes:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from indexer import decode
 from indexer.decode.decoder import OutOfMemory
-from indexer.paths import split
+from indexer.disk.paths import split
 from indexer.pipeline import blame, budget
 from indexer.pipeline.blame import Evidence, Stage
 from indexer.pipeline.context import Context

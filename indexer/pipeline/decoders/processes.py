@@ -10,7 +10,7 @@ from indexer.pipeline.context import Context
 from indexer.pipeline.decoders import chunks, replies
 from indexer.pipeline.decoders.queues import Task
 from indexer.pipeline.encoders.pool import EncoderPool
-from indexer.units import MB
+from indexer.report.units import MB
 from indexer.workers.supervised import Failure, Supervised
 from indexer.workers.worker import ONE_THREAD, cannot_start
 

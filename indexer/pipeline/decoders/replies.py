@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from indexer.decode.decoder import OutOfMemory, Rejected, Unreadable
+from indexer.disk.paths import Stamp
 from indexer.facts.record import Reading
-from indexer.paths import Stamp
 from indexer.pipeline.executor import Decoded, Learned
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from indexer.encode.image import ImageEncoder, open_image_encoder
-from indexer.errors import IndexerError
 from indexer.pipeline import blame
 from indexer.pipeline.encoders.batching import Batch, BatchFailed, Loaded, Vectors
+from indexer.report.errors import IndexerError
 from indexer.workers import platform
 from indexer.workers.channel import Channel
 from indexer.workers.worker import serve

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from indexer.encode.devices import CPU_BATCH, is_cpu
 from indexer.encode.failures import LIMITS_REMEDY
-from indexer.errors import IndexerError, ResourceError
 from indexer.pipeline import blame, budget
 from indexer.pipeline.blame import Next, Stage
 from indexer.pipeline.context import CONTROL_SLOT, Context
 from indexer.pipeline.encoders import batching
 from indexer.pipeline.encoders.batching import Batch, BatchFailed, Loaded, Vectors
 from indexer.pipeline.executor import Decoded, Encoded, Failed
-from indexer.units import GB, format_size
+from indexer.report.errors import IndexerError, ResourceError
+from indexer.report.units import GB, format_size
 from indexer.workers.supervised import Supervised
 
 _LONGEST_WAIT = 0.5  # For a batch to fill.

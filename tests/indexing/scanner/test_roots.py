@@ -7,10 +7,10 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
+from indexer.disk.paths import folder_key, stamp_of
 from indexer.indexing import excludes
 from indexer.indexing.scanner import findings
 from indexer.indexing.scanner.scanner import Scanner
-from indexer.paths import folder_key, stamp_of
 from indexer.store import files, roots, status
 from indexer.store.writer import open_writer
 

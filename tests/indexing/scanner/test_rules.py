@@ -2,8 +2,8 @@ import os
 
 import pytest
 
+from indexer.disk.paths import SEPARATOR
 from indexer.indexing.scanner.rules import Rules
-from indexer.paths import SEPARATOR
 
 BASE = os.fsencode(os.path.abspath("/home/tmp/photos") + os.sep)
 

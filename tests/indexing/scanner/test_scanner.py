@@ -1,9 +1,9 @@
 import pytest
 
+from indexer.disk.paths import folder_key, stamp_of
 from indexer.indexing.scanner.comparison import Comparison, FolderComparison
 from indexer.indexing.scanner.listing import Latency, list_folder
 from indexer.indexing.scanner.rules import Rules
-from indexer.paths import folder_key, stamp_of
 from indexer.store import files, roots
 from indexer.store.writer import open_writer
 

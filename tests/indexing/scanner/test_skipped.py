@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 
-from indexer.paths import folder_key
+from indexer.disk.paths import folder_key
 from tests.support.pictures import write_photo
 
 PHOTOS = "Photos Library.photoslibrary"

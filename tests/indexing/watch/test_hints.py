@@ -8,12 +8,12 @@ from unittest.mock import Mock
 
 import pytest
 
+from indexer.disk.paths import folder_key
 from indexer.indexing.scanner import findings, listing
 from indexer.indexing.scanner.recorder import Recorder
 from indexer.indexing.scanner.rules import Rules
 from indexer.indexing.scanner.scanner import Scanner
 from indexer.indexing.watch import hints
-from indexer.paths import folder_key
 from indexer.pipeline.executor import Options
 from indexer.store import database, roots
 from indexer.store.writer import open_writer

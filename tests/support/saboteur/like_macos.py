@@ -5,7 +5,7 @@ import os
 import re
 from types import SimpleNamespace
 
-from indexer import paths
+from indexer.disk import paths
 from indexer.workers import platform
 
 

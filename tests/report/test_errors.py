@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from indexer.errors import Command, Message, Option, PathError
+from indexer.report.errors import PathError
+from indexer.report.messages import Command, Message, Option
 
 
 @pytest.mark.parametrize("carry", [lambda value: pickle.loads(pickle.dumps(value)), copy.deepcopy])

@@ -34,7 +34,7 @@ def default_index_folder() -> Path:
 
 
 def is_default_index(folder: Path) -> bool:
-    from indexer.errors import PathError
+    from indexer.report.errors import PathError
 
     try:
         return folder == default_index_folder()
@@ -48,7 +48,7 @@ def _in_home(kind: str, variable: str) -> Path:
 
     import platformdirs
 
-    from indexer.errors import PathError
+    from indexer.report.errors import PathError
 
     with contextlib.suppress(RuntimeError):
         folder: Path = getattr(platformdirs, kind)("indexer", appauthor=False)

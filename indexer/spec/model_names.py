@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from indexer.errors import ModelError
-from indexer.paths import respelled
+from indexer.disk.paths import respelled
+from indexer.report.errors import ModelError
 
 DEFAULT_MODEL = "ViT-B-32-SigLIP2-256/webli"
 FALLBACK_MODEL = "google/siglip-base-patch16-224"

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from indexer import Index
-from indexer.files import atomic_write
+from indexer.disk.files import atomic_write
 from tests.support.pictures import write_photos
 
 

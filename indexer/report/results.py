@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, SupportsIndex, TypeVar, overload
 
-from indexer.errors import Message
+from indexer.report.messages import Message
 
 T = TypeVar("T")
 Kind = Literal["photo", "raw", "screenshot", "video"]

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from indexer.errors import UsageError
+from indexer.report.errors import UsageError
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -119,7 +119,7 @@ def url_key(url: bytes) -> bytes:
 def as_path(path: bytes) -> "Path":
     """For results. An object's path is its URL."""
     if is_url(path):
-        from indexer.urls import Url
+        from indexer.disk.urls import Url
 
         return Url.exactly(shown(path))
     from pathlib import Path
