@@ -57,11 +57,11 @@ class Annotations(NamedTuple):
 NONE = Annotations()
 
 
-def read(first: Directory, details: Directory, gps: Directory | None, xmp: bytes, iptc: bytes) -> Annotations:
+def read(first: Directory, details: Directory, gps: Directory | None, xmp: Xmp, iptc: bytes) -> Annotations:
     in_exif = _from_exif(first, details, gps or first.child(_GPS)) if first.offset else NONE
     found = _from_iptc(iptc).over(in_exif) if iptc else in_exif
-    if xmp:
-        found = from_xmp(Xmp.of_packet(xmp)).over(found)
+    if xmp.is_xmp:
+        found = from_xmp(xmp).over(found)
     return found._replace(position=in_exif.position or found.position)
 
 

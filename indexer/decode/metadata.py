@@ -3,13 +3,14 @@
 import datetime
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from indexer.decode import annotations, profiles
 from indexer.decode.annotations import Annotations
 from indexer.decode.containers import Directory, directory_in
+from indexer.decode.xmp import Xmp, parse_packet
 
 _MAKE, _MODEL, _ORIENTATION, _SOFTWARE, _WHITE, _PRIMARIES = 0x10F, 0x110, 0x112, 0x131, 0x13E, 0x13F
 _EXIF_DIRECTORY, _MAKER_NOTES, _COLOUR_SPACE, _INTEROPERABILITY = 0x8769, 0x927C, 0xA001, 0xA005
@@ -18,9 +19,9 @@ _GAMMA, _SRGB, _DCF_RULE = 0xA500, 1, 1
 _COLOUR_SPACES = {2: profiles.ADOBE_RGB, 0xFFFD: profiles.WIDE_GAMUT_RGB}  # Not standard, but Sony's.
 # Taken, digitised and saved: EXIF's tag, the tag of its fraction of a second, and XMP's names for it.
 _DATES = (
-    (0x9003, 0x9291, (b"exif:DateTimeOriginal", b"photoshop:DateCreated")),
-    (0x9004, 0x9292, (b"exif:DateTimeDigitized", b"xmp:CreateDate")),
-    (0x132, 0x9290, (b"tiff:DateTime", b"xmp:ModifyDate")),
+    (0x9003, 0x9291, ("exif:DateTimeOriginal", "photoshop:DateCreated")),
+    (0x9004, 0x9292, ("exif:DateTimeDigitized", "xmp:CreateDate")),
+    (0x132, 0x9290, ("tiff:DateTime", "xmp:ModifyDate")),
 )
 _DATE = re.compile(
     rb"\s*(\d{4})(?:[-:/._] ?(?=\d)|(?=\d{4}))(\d\d|\d(?!\d))[-:/._]? ?(\d\d?)"
@@ -63,62 +64,57 @@ def describe(
     iptc: bytes = b"",
     details: Directory | None = None,
     gps: Directory | None = None,
+    texts: Mapping[str, str] = {},
 ) -> Description:
-    """Where they disagree, EXIF is believed. `details` and `gps` are its directories, if stored apart."""
-    if not (exif or xmp or iptc):
+    """Where they disagree, EXIF is believed. `details` and `gps` are its directories, if stored apart.
+
+    `texts` are a format's own, under the names of the XMP properties that they stand in for.
+    """
+    if not (exif or xmp or iptc or any(texts.values())):
         return Description()
     first = exif if isinstance(exif, Directory) else directory_in(exif or b"")
-    xmp, iptc = xmp or first.data(_XMP), iptc or first.data(_IPTC) or first.data(_PHOTOSHOP)
+    properties = parse_packet(xmp or first.data(_XMP))
+    properties.fill_in(texts)
+    iptc = iptc or first.data(_IPTC) or first.data(_PHOTOSHOP)
     details = details or first.child(_EXIF_DIRECTORY)
-    written = annotations.read(first, details, gps, xmp, iptc)
-    own, _, rest = xmp.partition(b"<xmpMM:Pantry")  # That describes a montage's ingredients.
-    xmp = (own + rest.rpartition(b"</xmpMM:Pantry>")[2]).replace(b"xap:", b"xmp:")  # Its older prefix.
-    dates = ((*date, block, tag) for date, block, tag in _dates(first, details, xmp, iptc) if date)
+    dates = ((*date, block, tag) for date, block, tag in _dates(first, details, properties, iptc) if date)
     taken, subsecond, taken_from, tag = next(dates, (None, None, None, None))
     metadata = Metadata(
         taken=taken,
         taken_from=taken_from,
         is_date_of_saving=tag == _DATES[-1][0],
         subsecond=subsecond,
-        make=_text(first.data(_MAKE) or _property(xmp, b"tiff:Make")),
-        model=_text(first.data(_MODEL) or _property(xmp, b"tiff:Model")),
-        software=_text(first.data(_SOFTWARE) or _property(xmp, b"xmp:CreatorTool")),
+        make=_text(first.data(_MAKE) or properties.one("tiff:Make").encode()),
+        model=_text(first.data(_MODEL) or properties.one("tiff:Model").encode()),
+        software=_text(first.data(_SOFTWARE) or properties.one("xmp:CreatorTool").encode()),
         has_maker_notes=_MAKER_NOTES in details,
         maker_notes_checksum=zlib.crc32(notes) if (notes := details.data(_MAKER_NOTES)) else None,
         stated_size=size if all(size := (details.number(0xA002), details.number(0xA003))) else None,
-        annotations=written,
+        annotations=annotations.read(first, details, gps, properties, iptc),
     )
-    return Description(_orientation(first, details, xmp), metadata, _named_profile(first, details))
-
-
-def _property(xmp: bytes, name: bytes) -> bytes:
-    """A simple XMP property, as an attribute or an element. An XML parser would refuse a damaged packet."""
-    if name not in xmp:
-        return b""
-    found = re.search(name + rb"""(?:\s*=\s*"([^"]*)|\s*=\s*'([^']*)|(?:\s[^<>]{0,200})?>([^<]*))""", xmp)
-    return b"".join(found.groups(b""))[:_LONGEST_TEXT] if found else b""
+    return Description(_orientation(first, details, properties), metadata, _named_profile(first, details))
 
 
 def _text(value: bytes) -> str | None:
     return value[:_LONGEST_TEXT].partition(b"\0")[0].decode(errors="replace").strip() or None
 
 
-def _orientation(first: Directory, details: Directory, xmp: bytes) -> int:
+def _orientation(first: Directory, details: Directory, xmp: Xmp) -> int:
     where = first if _ORIENTATION in first else details
     value = where.number(_ORIENTATION)
-    if _ORIENTATION not in where and (text := _property(xmp, b"tiff:Orientation").strip()).isdigit():
+    if _ORIENTATION not in where and re.fullmatch("[1-8]", text := xmp.one("tiff:Orientation")):
         value = int(text)
     return value if 1 <= value <= 8 else 1  # Phones write 0 for a picture that is upright.
 
 
 def _dates(
-    first: Directory, details: Directory, xmp: bytes, iptc: bytes
+    first: Directory, details: Directory, xmp: Xmp, iptc: bytes
 ) -> Iterator[tuple[tuple[str, float | None] | None, str, int]]:
     """Every place that may hold the date, best first, with its block and EXIF's tag for it."""
     for tag, fraction, names in _DATES:
         for where in (details, first):
             yield _date(where.data(tag), details.data(fraction)), "exif", tag
-        yield from ((_date(_property(xmp, name)), "xmp", tag) for name in names)
+        yield from ((_date(xmp.one(name)[:_LONGEST_TEXT].encode()), "xmp", tag) for name in names)
         if tag == _DATES[0][0] and (day := _IPTC_DATE.search(iptc)):
             time = _IPTC_TIME.search(iptc)
             yield _date(day[1] + (time[1] if time else b"")), "iptc", tag

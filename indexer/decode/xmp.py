@@ -1,11 +1,13 @@
 """XMP's properties, from a packet in a picture or from a sidecar."""
 
 import re
+from collections.abc import Mapping
 from xml.etree import ElementTree
 
 _LONGEST_PACKET = 1 << 19  # Its tree can take fifty times as much, out of a file's share of memory.
-_ANCESTORS = re.compile(rb"(?s)<(photoshop:DocumentAncestors)>.*?(?:</\1>|\Z)")  # They run to megabytes.
-_RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
+# These lists describe a montage's ingredients, and run to megabytes.
+_INGREDIENTS = re.compile(rb"(?s)<(photoshop:DocumentAncestors|xmpMM:Pantry)>(?:.*</\1>|.*)")
+_NOT_XML = re.compile(r"&(?!#?\w+;)|[\0-\x08\x0b\x0c\x0e-\x1f]")  # Careless writers leave these in captions.
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _NAMESPACES = {
     "aux": "http://ns.adobe.com/exif/1.0/aux/",
@@ -16,9 +18,12 @@ _NAMESPACES = {
     "Iptc4xmpCore": "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/",
     "lr": "http://ns.adobe.com/lightroom/1.0/",
     "photoshop": "http://ns.adobe.com/photoshop/1.0/",
+    "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
     "tiff": "http://ns.adobe.com/tiff/1.0/",
     "xmp": "http://ns.adobe.com/xap/1.0/",
 }
+_RDF = f"{{{_NAMESPACES['rdf']}}}"
+_DECLARED = " ".join(f'xmlns:{prefix}="{name}"' for prefix, name in _NAMESPACES.items())
 
 
 class Xmp:
@@ -33,25 +38,13 @@ class Xmp:
             self._values |= description.attrib
             self._values |= {element.tag: element for element in description}
 
-    @classmethod
-    def of_packet(cls, packet: bytes) -> "Xmp":
-        """All that comes before the first damage. Containers put their own bytes around a packet."""
-        packet = _ANCESTORS.sub(b"", packet, 1)[:_LONGEST_PACKET]
-        start = packet.find(b"<x:xmpmeta")
-        if start < 0:
-            start = packet.rfind(b"<", 0, packet.find(b":RDF") + 1)
-        parser: ElementTree.XMLPullParser[ElementTree.Element] = ElementTree.XMLPullParser(["start"])
-        parser.feed(packet[max(start, 0) :].decode(errors="replace"))
-        try:
-            _, root = next(parser.read_events())  # type: ignore[misc]
-        except (ElementTree.ParseError, StopIteration):
-            return cls()
-        return cls(root)  # type: ignore[arg-type]
+    def fill_in(self, values: Mapping[str, str]) -> None:
+        """For the properties that are absent."""
+        self._values = {_full_name(name): value for name, value in values.items()} | self._values
 
     def all(self, name: str) -> list[str] | None:
         """A list's items, the default language first. None if the property is absent."""
-        prefix, _, local = name.partition(":")
-        value = self._values.get(f"{{{_NAMESPACES[prefix]}}}{local}")
+        value = self._values.get(_full_name(name))
         if value is None or isinstance(value, str):
             return None if value is None else [value.strip()]
         items = sorted(value.iter(f"{_RDF}li"), key=lambda item: item.get(_LANGUAGE) != "x-default")
@@ -60,3 +53,23 @@ class Xmp:
     def one(self, *names: str) -> str:
         """The first of these that has a value."""
         return next((value for name in names for value in self.all(name) or () if value), "")
+
+
+def _full_name(name: str) -> str:
+    prefix, _, local = name.partition(":")
+    return f"{{{_NAMESPACES[prefix]}}}{local}"
+
+
+def parse_packet(packet: bytes) -> Xmp:
+    """All that comes before the first damage. Containers put their own bytes around a packet."""
+    packet = _INGREDIENTS.sub(b"", packet)[:_LONGEST_PACKET]
+    if (start := packet.find(b"<x:xmpmeta")) < 0:
+        start = packet.rfind(b"<", 0, packet.find(b":RDF") + 1)
+    if start < 0:
+        return Xmp()
+    text = packet[start:].decode(errors="replace")
+    text = _NOT_XML.sub(lambda found: "&amp;" if found[0] == "&" else "", text)
+    parser: ElementTree.XMLPullParser[ElementTree.Element] = ElementTree.XMLPullParser(["start"])
+    parser.feed(f"<packet {_DECLARED}>{text}")  # A packet may use the usual prefixes without declaring them.
+    _, root = next(parser.read_events())  # type: ignore[misc]
+    return Xmp(root)  # type: ignore[arg-type]

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from indexer import decode
+from indexer.decode.metadata import describe
 from tests.decode.pictures import (
     FRAME,
     QUICK_HEIF,
@@ -172,6 +173,13 @@ def test_the_date_taken_in_xmp_beats_the_date_saved_in_exif_but_not_an_ingredien
     assert opened(saved(photo(), "JPEG", exif=saved_on, xmp=XMP)).taken == TAKEN
     montage = opened(saved(photo(), "JPEG", exif=saved_on, xmp=b"<xmpMM:Pantry>%b</xmpMM:Pantry>" % XMP))
     assert (montage.width, montage.taken) == (240, "2020-01-02 03:04:05")
+
+
+@pytest.mark.parametrize("caption", [b"Fish & chips", b"Fish &amp; chips\x01"])
+def test_a_careless_caption_costs_nothing_that_follows_it(caption):
+    xmp = XMP.replace(b"<photoshop:", b"<dc:description>%b</dc:description><photoshop:" % caption)
+    metadata = describe(None, xmp).metadata
+    assert (metadata.annotations.caption, metadata.taken) == ("Fish & chips", TAKEN)
 
 
 @pytest.mark.parametrize(

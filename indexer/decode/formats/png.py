@@ -26,12 +26,12 @@ _UNSPECIFIED = 2  # As a code point.
 _MOST_TEXTS = 1000
 # Texts that stand for XMP properties: PNG's own, and those in which ImageMagick keeps EXIF's tags.
 _PROPERTIES = {
-    b"creation time": b"xmp:CreateDate",
-    b"software": b"xmp:CreatorTool",
-    b"exif:datetimeoriginal": b"exif:DateTimeOriginal",
-    b"exif:datetimedigitized": b"exif:DateTimeDigitized",
-    b"exif:make": b"tiff:Make",
-    b"exif:model": b"tiff:Model",
+    b"creation time": "xmp:CreateDate",
+    b"software": "xmp:CreatorTool",
+    b"exif:datetimeoriginal": "exif:DateTimeOriginal",
+    b"exif:datetimedigitized": "exif:DateTimeDigitized",
+    b"exif:make": "tiff:Make",
+    b"exif:model": "tiff:Model",
 }
 
 
@@ -129,8 +129,8 @@ def _describe(
     if exif.startswith(b"\0"):  # Compressed, as in drafts of the standard.
         exif = _inflate(exif[5:])
     xmp = text(b"xml:com.adobe.xmp") or raw(b"xmp") or chunk(b"tXMP") or app1 * app1.startswith(b"http")
-    xmp += b"".join(b"<%b>%b<" % (name, value) for key, name in _PROPERTIES.items() if (value := text(key)))
-    about = describe(exif or raw(b"exif") or app1, xmp, raw(b"iptc") or raw(b"8bim"))
+    texts = {name: text(key).decode(errors="replace") for key, name in _PROPERTIES.items()}
+    about = describe(exif or raw(b"exif") or app1, xmp, raw(b"iptc") or raw(b"8bim"), texts=texts)
     if any(own := (text(b"title"), text(b"description"))):
         written = about.metadata.annotations.over(annotations.from_texts(*own))
         about = about._replace(metadata=dataclasses.replace(about.metadata, annotations=written))
