@@ -582,13 +582,13 @@ class Index:
         if copy_to is not None and link_to is not None:
             raise UsageError("--copy-to cannot be combined with --link-to. Choose one.")
         from indexer.export import collect
-        from indexer.indexing import naming
+        from indexer.indexing import inputs
         from indexer.search import query
 
         given = (copy_to, "--copy-to") if link_to is None else (link_to, "--link-to")
         name = self._path(query.to_write(*given))
         folder = collect.checked(name, self.folder)
-        naming.require_unscanned(self.folder, os.fsencode(name))
+        inputs.require_unscanned(self.folder, os.fsencode(name))
         return partial(collect.collect, self.folder, folder=folder, as_links=link_to is not None)
 
     def _paths(self, names: Iterable[PathName | Iterable[PathName]]) -> list[bytes]:

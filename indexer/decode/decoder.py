@@ -30,7 +30,7 @@ class Rejected(NamedTuple):
     words: str
 
     @classmethod
-    def of(cls, error: decode.DecodeError | BadDataError) -> "Rejected":
+    def from_error(cls, error: decode.DecodeError | BadDataError) -> "Rejected":
         if isinstance(error, BadDataError):
             return cls("corrupt", error.words)
         return cls("unsupported" if isinstance(error, decode.UnsupportedError) else "corrupt", str(error))
@@ -57,7 +57,7 @@ def guarded(work: Callable[[], T]) -> T | Rejected | Unreadable | OutOfMemory:
     try:
         return work()
     except (decode.DecodeError, BadDataError) as error:
-        return Rejected.of(error)
+        return Rejected.from_error(error)
     except (OSError, MemoryError) as error:
         if isinstance(error, OSError) and error.errno != errno.ENOMEM:
             return Unreadable(error.errno or errno.EIO, error.strerror or str(error))

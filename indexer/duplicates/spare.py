@@ -69,7 +69,9 @@ def beside(files: Iterable[StoredFile]) -> dict[int, list[bytes]]:
             for start in sharing.keys() & _starts(name):
                 sharing[start].add(name)
         takeout = Pairing(filter(may_be_sidecar, names))  # It cuts names short, and moves their numbers.
-        found |= {id: sorted({*sharing[_stem(name)], *takeout.of(name)} - {name}) for id, name in own}
+        found |= {
+            id: sorted({*sharing[_stem(name)], *takeout.sidecars_of(name)} - {name}) for id, name in own
+        }
     return found
 
 

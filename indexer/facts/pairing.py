@@ -62,7 +62,7 @@ class Pairing:
             if dot and _TAKEOUT_SUFFIX.startswith(dot + end):
                 self._json[start, number] = name
 
-    def of(self, photo: bytes) -> list[bytes]:
+    def sidecars_of(self, photo: bytes) -> list[bytes]:
         """At most one of each kind, the XMP first."""
         name = _key(photo)
         stem, dot, extension = name.rpartition(".")

@@ -10,7 +10,7 @@ from pathlib import Path
 from indexer.decode import decoder
 from indexer.decode.client import Decoders
 from indexer.disk.paths import LIST_ROOT, SEPARATOR, is_url, native, shown, split, times_agree
-from indexer.indexing import maintenance, naming
+from indexer.indexing import inputs, maintenance
 from indexer.indexing.scanner.rules import Rules
 from indexer.report.errors import PathError, UsageError
 from indexer.report.messages import Command, Message
@@ -31,7 +31,7 @@ def relocate(index: Path, old_as_typed: bytes, old_name: bytes, new_name: bytes)
     with maintenance.writing(index) as writer:
         db = writer.db
         old = _old_folder(db, old_as_typed, old_name)
-        new = naming.root_key(index, new_name, prune=False)
+        new = inputs.root_key(index, new_name, prune=False)
         moved = _NewPaths(old, new)
         if taken := relocation.taken(db, old, moved):
             raise PathError(
@@ -168,7 +168,7 @@ def _refusal(
 def _is_reached(db: sqlite3.Connection, folder: bytes) -> bool:
     """By the scan of a root around it."""
     around = [root for root in roots.listed(db) if folder.startswith(root.path) and root.path != folder]
-    return bool(around) and Rules.of(around[-1]).reach(around[-1].path, folder)
+    return bool(around) and Rules.for_root(around[-1]).reach(around[-1].path, folder)
 
 
 def _note_offline(db: sqlite3.Connection, new: bytes) -> None:

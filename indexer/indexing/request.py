@@ -8,7 +8,7 @@ from pathlib import Path
 
 from indexer.disk.paths import SEPARATOR, folder_key
 from indexer.facts import text
-from indexer.indexing import alerts, naming
+from indexer.indexing import alerts, inputs
 from indexer.indexing.excludes import Change
 from indexer.models import canonical_name
 from indexer.pipeline.executor import Options
@@ -33,7 +33,7 @@ class Request:
     owner: int  # The process that the user started.
     fail_on: frozenset[str] = frozenset()
     archives: bool | None = None
-    listed: bytes = b""  # The files of --files-from, for `naming.unpacked`.
+    listed: bytes = b""  # The files of --files-from, for `inputs.unpacked`.
     ocr: bool | None = None
     videos: bool | None = None
     full_quality: bool | None = None  # As given. A supervisor puts what is remembered into `options`.
@@ -57,7 +57,7 @@ def checked(
     cluster: str | None,
     fail_on: str | Iterable[str] | None = None,
     archives: bool | None = None,
-    files_from: naming.Listed | None = None,
+    files_from: inputs.Listed | None = None,
     ocr: bool | None = None,
     videos: bool | None = None,
     no_exclude: str | Iterable[str] | None = None,
@@ -81,8 +81,8 @@ def checked(
     conditions = alerts.conditions(fail_on)
     options = Options(device, workers, batch_size, _budget(memory), file_timeout, verbose=verbose)
     name = None if model is None else canonical_name(model)
-    listed, shards = (b"", []) if files_from is None else naming.listed(files_from)
-    if not (keys := naming.root_keys(index, [*folders, *shards], prune)) and not listed:
+    listed, shards = (b"", []) if files_from is None else inputs.listed(files_from)
+    if not (keys := inputs.root_keys(index, [*folders, *shards], prune)) and not listed:
         database.require(index)
     return Request(
         index,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from indexer.decode import VERSION
 from indexer.disk.paths import LIST_ROOT
-from indexer.indexing import excludes, naming, recovery
+from indexer.indexing import excludes, inputs, recovery
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.models import DEFAULT_MODEL, Model, canonical_name, find_own
@@ -128,7 +128,7 @@ class Startup:
             roots.register(db, folder, request.include_hidden, request.archives, request.ocr, request.videos)
         if request.excludes:
             self._change_excludes(given, request.excludes)
-        members.add_listed(db, naming.unpacked(request.listed))
+        members.add_listed(db, inputs.unpacked(request.listed))
         # A switch is of the whole index, but pruning must touch only what was named.
         everything = not named or (models.get(db, "target") and not request.prune)
         return [root.id for root in roots.listed(db)] if everything else roots.ids_within(db, named)

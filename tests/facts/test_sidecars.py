@@ -46,7 +46,7 @@ def tags(index):
 )
 def test_pairing(photo, folder, wanted):
     pairing = Pairing(filter(may_be_sidecar, map(os.fsencode, folder)))
-    assert list(map(os.fsdecode, pairing.of(os.fsencode(photo)))) == wanted
+    assert list(map(os.fsdecode, pairing.sidecars_of(os.fsencode(photo)))) == wanted
 
 
 def test_the_next_build_sees_a_new_an_edited_and_a_deleted_one_and_decodes_nothing(index, photos):

@@ -1,4 +1,4 @@
 """What differs between the folders and the index.
 
-anchors → listing (rules) → scanner → findings → recorder, which alone runs in the supervisor
+anchors → listing (rules) → scanner → messages → recorder, which alone runs in the supervisor
 """

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Container, Iterator
 
 from indexer.disk.paths import folder_key, native, span, upwards
-from indexer.indexing.scanner import findings
+from indexer.indexing.scanner import messages
 from indexer.indexing.scanner.drives import Drives
 from indexer.indexing.scanner.listing import sign_of_life
 from indexer.indexing.scanner.rules import Rules
@@ -26,7 +26,7 @@ class Anchors:
         db: sqlite3.Connection,
         send: Callable[[object], None],
         root: roots.StoredRoot,
-        order: findings.ScanOrder,
+        order: messages.ScanOrder,
         drives: Drives,
     ) -> None:
         self._db, self._send, self._root, self._order, self._drives = db, send, root, order, drives
@@ -48,12 +48,12 @@ class Anchors:
             if known and not any(map(_exists, known)):
                 self.go_offline(anchor)
                 return False
-            self._send(findings.NoLongerMount(anchor))
+            self._send(messages.NoLongerMount(anchor))
         self._signs_of_life[anchor] = None
         if not self.is_alive(anchor):
             return False
         if (is_link or is_mount_point) and was_link != is_link:
-            self._send(findings.Mount(anchor, is_link))
+            self._send(messages.Mount(anchor, is_link))
         return True
 
     def pin(self, anchor: bytes, real: bytes) -> None:
@@ -89,13 +89,13 @@ class Anchors:
     def go_offline(self, anchor: bytes) -> None:
         self.offline.add(anchor)
         if anchor == self._root.path or self._known(anchor):
-            self._send(findings.Offline(self._root.id, anchor))
+            self._send(messages.Offline(self._root.id, anchor))
         else:
-            self._send(findings.NoLongerMount(anchor))
+            self._send(messages.NoLongerMount(anchor))
 
     def leave_out(self, path: bytes) -> None:
         if self.unmet.pop(path, None) is not None:
-            self._send(findings.NoLongerMount(path))
+            self._send(messages.NoLongerMount(path))
 
     def _known(self, anchor: bytes) -> list[bytes]:
         return files.some_below(self._db, self._root.id, anchor)
@@ -107,7 +107,7 @@ class Aliases:
     def __init__(self, db: sqlite3.Connection, root_ids: Container[int]) -> None:
         self._db, self._root_ids = db, root_ids
         self._roots = {root.path: root for root in roots.listed(db)}
-        self.root_rules = {path: Rules.of(root) for path, root in self._roots.items()}
+        self.root_rules = {path: Rules.for_root(root) for path, root in self._roots.items()}
         self._followed: dict[bytes, Rules] = {}
 
     def is_a_start(self, real: bytes) -> bool:
@@ -125,7 +125,7 @@ class Aliases:
         self._followed[target] = rules
         return True
 
-    def news_of_other_roots(self) -> Iterator[findings.Offline | findings.Alias]:
+    def news_of_other_roots(self) -> Iterator[messages.Offline | messages.Alias]:
         """New files may be those of a root that was moved, or that reaches them through a link."""
         scanned = {path: rules for path, rules in self.root_rules.items() if self._is_scanned(path)}
         tops = sorted(scanned)
@@ -133,12 +133,12 @@ class Aliases:
             root = self._roots[self._root_of(path)]
             if real is None:
                 if path == root.path and not root.offline:
-                    yield findings.Offline(root.id, path)
+                    yield messages.Offline(root.id, path)
             elif real != path:
                 first, end = (bisect_left(tops, bound) for bound in span(real))
                 inside = [top[len(real) :] for top in tops[first:end]]
                 for below in [b""] if _is_reached(real, scanned) else inside:
-                    yield findings.Alias(root.id, path + below, real + below)
+                    yield messages.Alias(root.id, path + below, real + below)
 
     def _root_of(self, path: bytes) -> bytes:
         return next(folder for folder in upwards(path) if folder in self._roots)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from indexer.disk.paths import LARGEST_INTEGER, SEPARATOR, Stamp, shown, split
 from indexer.facts.pairing import may_be_sidecar
-from indexer.indexing.scanner import findings
+from indexer.indexing.scanner import messages
 from indexer.indexing.scanner.comparison import Comparison
 from indexer.indexing.scanner.rules import NOT_A_PHOTO, SPECIAL, Rules, Skipped
 from indexer.indexing.scanner.sidecars import ScatteredSidecars
@@ -60,7 +60,7 @@ class Members:
                 if row[2:][:compared] != stamp[:compared]:
                     changed.append((row[1], stamp, member))
             if new or changed or was_offline:
-                whole.send(findings.Found(self._root_id, folder, new, changed))
+                whole.send(messages.Found(self._root_id, folder, new, changed))
 
     def report_lost_files(self, *more_folder_ids: int) -> None:
         """In the folders that it has met. The others are dropped as a whole, when the root is done."""
@@ -68,7 +68,7 @@ class Members:
         for folder_id in self._folder_ids.union(more_folder_ids):
             for file_ids in files.ids_in(whole.db, folder_id, whole.highest_id):
                 if gone := [file_id for file_id in file_ids if not whole.files_seen[file_id]]:
-                    whole.send(findings.FilesGone(gone))
+                    whole.send(messages.FilesGone(gone))
 
 
 class Names:
@@ -137,7 +137,7 @@ class Archives:
             for folder_id in files.folder_ids_below(whole.db, root_id, folder, LARGEST_INTEGER):
                 whole.see_folder(folder_id)
             if known.is_offline:
-                whole.send(findings.ArchiveOnline(folder))
+                whole.send(messages.ArchiveOnline(folder))
             return
         for attempt in (1, 2):  # The second has a fresh process, and follows proof that the storage answers.
             with contextlib.closing(Names()) as names:
@@ -156,12 +156,12 @@ class Archives:
                 verdict = verdict._replace(reason="unsupported")
             else:
                 verdict = None
-                whole.send(findings.Remark(f"Skipped {shown(path)}: the table has no image column."))
+                whole.send(messages.Remark(f"Skipped {shown(path)}: the table has no image column."))
         folder_id, _ = members.folder_state(whole.db, folder)
         listing.finish(folder_id if whole.see_folder(folder_id) else 0, anchor)
         self._scanner.skipped_files.add_counts(skipped := listing.skipped.commonest_first())
         record = json.dumps([state, listing.checksum, skipped])
-        whole.send(findings.ArchiveListed(root_id, folder, stamp, record, verdict))
+        whole.send(messages.ArchiveListed(root_id, folder, stamp, record, verdict))
 
     def _list(self, listing: "_Listing", begin: lister.Begin, anchor: bytes) -> Verdict | None:
         try:
@@ -289,7 +289,7 @@ class _Listing:
             self._remark(f"has {count_of(count, 'member')} {cause}: {example}")
 
     def _remark(self, words: str) -> None:
-        self._scanner.send(findings.Remark(f"{shown(self._folder)} {words}."))
+        self._scanner.send(messages.Remark(f"{shown(self._folder)} {words}."))
 
 
 def _webdataset_key(name: bytes) -> bytes:

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 
 from indexer.disk.paths import stamp_of
-from indexer.indexing.scanner import findings
+from indexer.indexing.scanner import messages
 from indexer.indexing.scanner.listing import Page
 from indexer.indexing.scanner.scope import Scope
 from indexer.store import facts, files, roots
@@ -81,7 +81,7 @@ class FolderComparison:
         self._unmatched -= before - len(rows)
         if new or changed or self._was_offline:
             whole.found_new |= bool(new)
-            whole.send(findings.Found(self._root_id, self._path, sorted(new), changed))
+            whole.send(messages.Found(self._root_id, self._path, sorted(new), changed))
 
     def has_lost_files(self) -> bool:
         """A folder that has lost them all is dropped as a whole, when the walk is over."""
@@ -91,7 +91,7 @@ class FolderComparison:
         whole = self._whole
         for file_ids in files.ids_in(whole.db, self._id, whole.highest_id):
             if gone := [file_id for file_id in file_ids if not whole.files_seen[file_id]]:
-                whole.send(findings.FilesGone(gone))
+                whole.send(messages.FilesGone(gone))
 
 
 class NamesComparison(FolderComparison):
@@ -115,6 +115,6 @@ class NamesComparison(FolderComparison):
     def report_lost_files(self) -> None:
         whole, gone = self._whole, [row[1] for row in self._rows.values()]
         if whole.folders_seen[self._id] or files.holds_more_than(whole.db, self._id, len(gone)):
-            whole.send(findings.FilesGone(gone))
+            whole.send(messages.FilesGone(gone))
         else:
-            whole.send(findings.FolderGone(self._id))
+            whole.send(messages.FolderGone(self._id))

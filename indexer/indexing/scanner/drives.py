@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from indexer.disk.paths import native, upwards
-from indexer.indexing.scanner import findings
+from indexer.indexing.scanner import messages
 from indexer.store import drives, roots
 from indexer.store.drives import HERE
 from indexer.workers import platform, volumes
@@ -51,11 +51,11 @@ class Drives:
             away.sort(key=lambda drive: drive.identity != identity)
             returning = next((drive.id for drive in away if has_a_file_left(drive.id)), None)
             if (leaving := folders()) or returning:
-                self._scanner.send(findings.Swap(anchor, identity, leaving, returning))
+                self._scanner.send(messages.Swap(anchor, identity, leaving, returning))
                 self.has_swapped = True
                 return False
         if identity and identity != last_seen:
-            self._scanner.send(findings.Drive(anchor, identity))
+            self._scanner.send(messages.Drive(anchor, identity))
         return True
 
     def file_left(self, drive_id: int, root_id: int, anchor: bytes) -> bytes | None:

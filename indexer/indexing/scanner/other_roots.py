@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from indexer.disk.paths import LIST_ROOT, SEPARATOR, Stamp, is_url, native, shown, split, stamp_of, upwards
 from indexer.facts.pairing import may_be_sidecar
-from indexer.indexing.scanner import findings
+from indexer.indexing.scanner import messages
 from indexer.indexing.scanner.archives import Members
 from indexer.indexing.scanner.rules import EXCLUDED, MISSING, NOT_A_PHOTO, SPECIAL
 from indexer.indexing.scanner.sidecars import FolderSidecars, ScatteredSidecars
@@ -34,15 +34,15 @@ def scan(scanner: "Scanner", root: StoredRoot) -> None:
     except OSError as error:
         is_gone = error.errno in _GONE or isinstance(error, NoBucketError)
         if not is_url(root.path) and error.errno in (errno.EACCES, errno.EPERM):
-            scanner.send(findings.UnreadableFolder(root.path, str(error.strerror)))
+            scanner.send(messages.UnreadableFolder(root.path, str(error.strerror)))
         elif is_gone and scanner.order.prune:
-            scanner.send(findings.Alias(root.id, root.path))
+            scanner.send(messages.Alias(root.id, root.path))
         else:
-            scanner.send(findings.Offline(root.id, root.path, str(error.strerror) * is_url(root.path)))
+            scanner.send(messages.Offline(root.id, root.path, str(error.strerror) * is_url(root.path)))
         return
     for folder_id, path in scanner.comparison.folders_not_seen(root, None):
         if left_alone.isdisjoint(upwards(path)):
-            scanner.send(findings.FolderGone(folder_id))
+            scanner.send(messages.FolderGone(folder_id))
 
 
 def _scan_archive(scanner: "Scanner", root: StoredRoot) -> set[bytes]:
@@ -51,14 +51,14 @@ def _scan_archive(scanner: "Scanner", root: StoredRoot) -> set[bytes]:
     stamp = scanner.stamp_of(path)
     if not (is_url(path) or scanner.drives.is_in_place(root.id, root.path, split(path)[0])):
         return {root.path}
-    scanner.send(findings.Online(root.id))
+    scanner.send(messages.Online(root.id))
     try:
         scanner.archives.scan(root.id, rules, path, stamp, root.path)
     except OSError as error:
         if is_url(path) and error.errno not in _GONE:
             raise
         scanner.stamp_of(path)  # Raises if it is gone, and not merely being written.
-        scanner.send(findings.UnreadableFolder(root.path, str(error.strerror)))
+        scanner.send(messages.UnreadableFolder(root.path, str(error.strerror)))
         return {root.path}
     return set()
 
@@ -100,7 +100,7 @@ def _scan_prefix(scanner: "Scanner", root: StoredRoot) -> set[bytes]:
                 return {root.path}
             is_checked = True
         if found or archives:
-            scanner.send(findings.Online(root.id))
+            scanner.send(messages.Online(root.id))
             is_alive = True
         for start in range(0, len(found), files.MOST_NAMES):
             objects.add(found[start : start + files.MOST_NAMES], compared=3)
@@ -111,14 +111,14 @@ def _scan_prefix(scanner: "Scanner", root: StoredRoot) -> set[bytes]:
             except OSError as error:
                 next(scanner.store.pages(root.path))  # Raises if it is the store that fails.
                 unread.add(url + SEPARATOR)
-                scanner.send(findings.UnreadableFolder(url + SEPARATOR, str(error.strerror)))
+                scanner.send(messages.UnreadableFolder(url + SEPARATOR, str(error.strerror)))
     if not (is_alive or scanner.order.prune) and files.some_below(scanner.db, root.id, root.path):
         raise FileNotFoundError(errno.ENOENT, "it has no picture left in it")
     if not (is_there or scanner.order.prune):
         raise FileNotFoundError(
             errno.ENOENT, "no object lies below it; single pictures go in a list for --files-from"
         )
-    scanner.send(findings.Online(root.id))
+    scanner.send(messages.Online(root.id))
     objects.report_lost_files()
     sidecars.finish(root.path)
     return unread
@@ -178,7 +178,7 @@ def _scan_listed_in(scanner: "Scanner", root_id: int, folder: bytes, *, is_in_a_
                 elif stamp.errno == UNREACHABLE:
                     raise stamp
                 else:
-                    scanner.send(findings.UnreadableFolder(folder, str(stamp.strerror)))
+                    scanner.send(messages.UnreadableFolder(folder, str(stamp.strerror)))
             found_files.add(found, compared=3 if is_url(folder) else scanner.fields_compared(anchor))
             if lost and folder_id and not (scanner.order.prune or _holds_something(scanner, folder)):
                 raise FileNotFoundError(errno.ENOENT, "it has nothing left in it")
@@ -187,16 +187,16 @@ def _scan_listed_in(scanner: "Scanner", root_id: int, folder: bytes, *, is_in_a_
                     scanner.skipped_files.add_file(name, reason)
                 if reason == MISSING and scanner.order.has_new_list:
                     scanner.send(
-                        findings.Remark(f"Skipped {shown(folder + names[0])}: it is listed, and not there.")
+                        messages.Remark(f"Skipped {shown(folder + names[0])}: it is listed, and not there.")
                     )
                 rows = files.rows_named(whole.db, folder_id, names, whole.highest_id)
-                scanner.send(findings.ListedGone([row[1] for row in rows.values()]))
+                scanner.send(messages.ListedGone([row[1] for row in rows.values()]))
             scanner.still_at(anchor)
         if not is_url(folder):
             listed = chain.from_iterable(members.listed_names(whole.db, folder))
             FolderSidecars(scanner, folder, []).report_for(listed, anchor)
     except OSError as error:
-        scanner.send(findings.Offline(root_id, folder, str(error.strerror) * is_url(folder)))
+        scanner.send(messages.Offline(root_id, folder, str(error.strerror) * is_url(folder)))
 
 
 def _stamps(scanner: "Scanner", folder: bytes, names: list[bytes]) -> list[Stamp | OSError | None]:

@@ -9,7 +9,7 @@ from indexer.decode import VIDEO_EXTENSIONS
 from indexer.disk.paths import LIST_ROOT, is_url, shown, upwards
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
-from indexer.indexing.scanner import findings
+from indexer.indexing.scanner import messages
 from indexer.report.errors import IndexerError, PathError
 from indexer.report.messages import Command, Message
 from indexer.report.units import count_of, describe_skipped
@@ -29,7 +29,7 @@ class Recorder:
         self, writer: Writer, loop: Loop, reporter: Reporter, on_jobs: Callable[[], None], request: Request
     ) -> None:
         self._db, self._reporter, self._on_jobs = writer.db, reporter, on_jobs
-        self._order = findings.ScanOrder(str(writer.folder), frozenset(), [], request.prune)
+        self._order = messages.ScanOrder(str(writer.folder), frozenset(), [], request.prune)
         self._order = self._order._replace(
             patience=request.options.deadline, has_new_list=bool(request.listed)
         )
@@ -85,12 +85,12 @@ class Recorder:
             raise cannot_start("the scanner", f"it {failure}")
         self._send_order()
 
-    def _heard(self, finding: object) -> None:
+    def _heard(self, message: object) -> None:
         db, count = self._db, self._reporter.count
-        match finding:
-            case findings.Scanning(anchor):
+        match message:
+            case messages.Scanning(anchor):
                 self._anchor = anchor
-            case findings.Found(root_id, folder, new, changed):
+            case messages.Found(root_id, folder, new, changed):
                 before = files.highest_id(db)
                 queued = files.add(db, root_id, folder, new)
                 count("total", queued - quarantine.apply_kept_out(db, folder, after_id=before))
@@ -98,31 +98,31 @@ class Recorder:
                     if files.restamp(db, *change):
                         self._queue_changed(change[0])
                 self._on_jobs()
-            case findings.SidecarsChanged(folder, changed_sidecars):
+            case messages.SidecarsChanged(folder, changed_sidecars):
                 facts.note_sidecars(db, folder, changed_sidecars)
-            case findings.ArchiveListed():
-                self._archive_listed(finding)
-            case findings.ArchiveOnline(folder):
+            case messages.ArchiveListed():
+                self._archive_listed(message)
+            case messages.ArchiveOnline(folder):
                 members.set_online(db, folder)
                 self._on_jobs()
-            case findings.ListedGone(file_ids):
+            case messages.ListedGone(file_ids):
                 count("removed", members.remove_listed(db, file_ids))
-            case findings.Remark(text):
-                self._notice(finding, text)
-            case findings.FilesGone(file_ids):
+            case messages.Remark(text):
+                self._notice(message, text)
+            case messages.FilesGone(file_ids):
                 count("removed", files.remove(db, file_ids))
-            case findings.FolderGone(folder_id):
+            case messages.FolderGone(folder_id):
                 count("removed", files.remove_folder(db, folder_id))
-            case findings.Online(root_id):
+            case messages.Online(root_id):
                 roots.set_online(db, root_id)
-            case findings.Offline(root_id, folder, cause) if cause:
+            case messages.Offline(root_id, folder, cause) if cause:
                 self._unreachable(root_id, folder, cause)
-            case findings.Offline(root_id, folder):
+            case messages.Offline(root_id, folder):
                 roots.set_offline(db, root_id, folder)
                 self.offline.add(folder)
                 if not (self._order.prune and root_id in self._order.root_ids):
                     self._notice(
-                        finding,
+                        message,
                         Message(
                             f"{shown(folder)} is offline, so its photos are kept. If it has moved: ",
                             Command("relocate", shown(folder), "NEW"),
@@ -130,33 +130,33 @@ class Recorder:
                             Command("forget", shown(folder)),
                         ),
                     )
-            case findings.Drive(anchor, identity):
+            case messages.Drive(anchor, identity):
                 drives.record(db, anchor, identity)
-            case findings.Swap(anchor, identity, leaving, returning):
+            case messages.Swap(anchor, identity, leaving, returning):
                 drives.swap(db, anchor, identity, leaving, returning)
                 self._swaps.add(anchor)
-            case findings.Mount(path, is_link):
+            case messages.Mount(path, is_link):
                 roots.record_mount(db, path, is_link)
-            case findings.NoLongerMount(path):
+            case messages.NoLongerMount(path):
                 roots.drop_mount(db, path)
-            case findings.Alias(root_id, folder, real):
+            case messages.Alias(root_id, folder, real):
                 if real and roots.knows(db, folder) and relocation.keep_out_too(db, root_id, folder, real):
                     self._swaps.add(real)
                 count("removed", roots.drop_alias(db, root_id, folder))
-            case findings.UnreadableFolder(folder, cause):
+            case messages.UnreadableFolder(folder, cause):
                 self._reporter.unreadable_folder(folder)
                 self._unreadable.add(folder)
                 self._notice(
-                    finding, f"Cannot read all of {shown(folder)} ({cause}). What was indexed there stays."
+                    message, f"Cannot read all of {shown(folder)} ({cause}). What was indexed there stays."
                 )
-            case findings.Dangling(path):
-                self._notice(finding, f"Skipped {shown(path)}: it is a link to nothing.")
-            case findings.Finished() if self._swaps:
+            case messages.Dangling(path):
+                self._notice(message, f"Skipped {shown(path)}: it is a link to nothing.")
+            case messages.Finished() if self._swaps:
                 self._scan_swapped()
-            case findings.Finished():
-                self._finish(finding)
+            case messages.Finished():
+                self._finish(message)
             case IndexerError():
-                raise finding
+                raise message
 
     def _scan_swapped(self) -> None:
         order, swaps, self._swaps, self._has_swapped = self._order, self._swaps, set(), True
@@ -164,7 +164,7 @@ class Recorder:
         self._order = order._replace(swapped=order.swapped | swaps, changed=changed)
         self._send_order()
 
-    def _archive_listed(self, listed: findings.ArchiveListed) -> None:
+    def _archive_listed(self, listed: messages.ArchiveListed) -> None:
         db, folder = self._db, listed.folder
         file_id = files.nameless_in(db, folder)
         if file_id and not listed.verdict:
@@ -186,7 +186,7 @@ class Recorder:
         roots.set_offline(self._db, root_id, folder)
         self.offline.add(folder)
         self._notice(
-            findings.Offline(root_id, folder), f"{words} So it is offline, and its photos are kept. {remedy}"
+            messages.Offline(root_id, folder), f"{words} So it is offline, and its photos are kept. {remedy}"
         )
 
     def _queue_changed(self, file_id: int) -> None:
@@ -194,35 +194,35 @@ class Recorder:
             self._reporter.left_quarantine()
         self._reporter.count("total", quarantine.lapse_changed(self._db, file_id))
 
-    def _finish(self, finding: findings.Finished) -> None:
+    def _finish(self, message: messages.Finished) -> None:
         if self._order.changed is None:
             self._scanner.stop()
         self._scanner.failures, self._scanner.patience = 0, None
         unreadable = dict.fromkeys(self._order.root_ids, 0) | Counter(map(self._root_of, self._unreadable))
         unfinished.note_unreadable(self._db, unreadable, is_whole_scan=self._order.changed is None)
-        self._reporter.scan_ended(finding.skipped_files, finding.skipped_folders, quarantine.count(self._db))
-        self._reporter.spent("scan", finding.seconds)
-        others = finding.skipped_files.get("other-type", {})
+        self._reporter.scan_ended(message.skipped_files, message.skipped_folders, quarantine.count(self._db))
+        self._reporter.spent("scan", message.seconds)
+        others = message.skipped_files.get("other-type", {})
         if passed := sum(others.get(extension, 0) for extension in (".tar", ".zip", ".parquet")):
             self._notice(
-                finding, f"Passed over {count_of(passed, 'archive')}. To look inside, add --archives."
+                message, f"Passed over {count_of(passed, 'archive')}. To look inside, add --archives."
             )
-        if in_cloud := sum(finding.skipped_files.get("cloud-only", {}).values()):
+        if in_cloud := sum(message.skipped_files.get("cloud-only", {}).values()):
             remedy = "Those indexed before stay; to index the rest, keep them on this device."
-            self._notice(finding, f"Did not download {count_of(in_cloud, 'file')} from the cloud. {remedy}")
+            self._notice(message, f"Did not download {count_of(in_cloud, 'file')} from the cloud. {remedy}")
         if passed := sum(others.get(extension.decode(), 0) for extension in VIDEO_EXTENSIONS):
             self._notice(
-                finding, f"Passed over {count_of(passed, 'video')}. To search in videos too, add --videos."
+                message, f"Passed over {count_of(passed, 'video')}. To search in videos too, add --videos."
             )
-        if skipped := finding.skipped_folders:
+        if skipped := message.skipped_folders:
             remedy = " To index a cache's previews, name it to a build." if "app-cache" in skipped else ""
-            self._notice(finding, f"Folders left out: {describe_skipped(skipped)}.{remedy}")
+            self._notice(message, f"Folders left out: {describe_skipped(skipped)}.{remedy}")
 
-    def _notice(self, finding: object, text: str) -> None:
-        if text not in self._noticed and self._notice_counts[type(finding)] < _MOST_NOTICES:
+    def _notice(self, message: object, text: str) -> None:
+        if text not in self._noticed and self._notice_counts[type(message)] < _MOST_NOTICES:
             self._noticed.add(text)
-            self._notice_counts[type(finding)] += 1
-            is_routine = isinstance(finding, findings.Dangling | findings.Finished)
+            self._notice_counts[type(message)] += 1
+            is_routine = isinstance(message, messages.Dangling | messages.Finished)
             self._reporter.notify(text, is_routine=is_routine)
 
 

@@ -100,7 +100,7 @@ class Rules:
         self._globs = [_Globs(base, globs) for base, globs in excludes]
 
     @classmethod
-    def of(cls, root: "StoredRoot") -> "Rules":
+    def for_root(cls, root: "StoredRoot") -> "Rules":
         return cls(root.excludes, root.include_hidden, root.archives, root.videos)
 
     def against_file(self, folder: bytes, name: bytes) -> str | None:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from indexer.disk.paths import LIST_ROOT, SEPARATOR, Stamp, folder_key, is_url, native, stamp_of, upwards
-from indexer.indexing.scanner import findings
+from indexer.indexing.scanner import messages
 from indexer.indexing.scanner.anchors import Aliases, Anchors
 from indexer.indexing.scanner.comparison import Comparison, FolderComparison, NamesComparison, fields_compared
 from indexer.indexing.scanner.drives import Drives
@@ -44,7 +44,7 @@ class Place(NamedTuple):
 class Scanner:
     """What all roots' walks share."""
 
-    def __init__(self, channel: Channel, db: sqlite3.Connection, order: findings.ScanOrder) -> None:
+    def __init__(self, channel: Channel, db: sqlite3.Connection, order: messages.ScanOrder) -> None:
         self.db, self.order, self.send = db, order, channel.send
         self.aliases = Aliases(db, order.root_ids)
         self.comparison = Comparison(db, channel.send)
@@ -57,7 +57,7 @@ class Scanner:
         self._last_sign = (b"", 0.0)
         self.drives = Drives(self)
 
-    def run(self) -> findings.Finished:
+    def run(self) -> messages.Finished:
         start = time.perf_counter()
         every = roots.listed(self.db)
         try:
@@ -72,10 +72,10 @@ class Scanner:
             if "archives" in vars(self):
                 self.archives.close()
         if self.comparison.found_new:
-            for finding in self.aliases.news_of_other_roots():
-                self.send(finding)
+            for message in self.aliases.news_of_other_roots():
+                self.send(message)
         skipped = self.skipped_files.commonest_first(), self.skipped_folders.commonest_first()
-        return findings.Finished(*skipped, time.perf_counter() - start)
+        return messages.Finished(*skipped, time.perf_counter() - start)
 
     def _scan_root(self, root: roots.StoredRoot) -> None:
         if is_url(root.path) or is_archive(root.path):
@@ -109,7 +109,7 @@ class Scanner:
     def still_at(self, anchor: bytes) -> None:
         if anchor != self._last_sign[0] or time.monotonic() - self._last_sign[1] > 1:
             self._last_sign = (anchor, time.monotonic())
-            self.send(findings.Scanning(anchor))
+            self.send(messages.Scanning(anchor))
 
 
 class RootWalk:
@@ -139,7 +139,7 @@ class RootWalk:
             return None
         real, is_root = folder_key(path), path == self._root.path
         if is_root and real != path and self._aliases.is_below_a_root(real):  # Moved, with a link left.
-            self._send(findings.Alias(self._root.id, path, real))
+            self._send(messages.Alias(self._root.id, path, real))
             self._left_alone.add(path)
             return None
         leads_up = place.real.startswith(real) or self._root.path.startswith(real)
@@ -153,7 +153,7 @@ class RootWalk:
             return None
         self._anchors.pin(path, real)
         if is_root:
-            self._send(findings.Online(self._root.id))
+            self._send(messages.Online(self._root.id))
         return Place(path, real)
 
     def _walk(self, anchor: Place) -> None:
@@ -218,7 +218,7 @@ class RootWalk:
                     if folder + name + SEPARATOR not in self._aliases.root_rules:
                         scanner.skipped_files.add_file(name, reason)
                 for name in page.dangling:
-                    self._send(findings.Dangling(folder + name))
+                    self._send(messages.Dangling(folder + name))
                 for name, cause in page.unexamined.items():
                     error = cause or error
                     self._left_alone.add(folder + name + SEPARATOR)
@@ -233,7 +233,7 @@ class RootWalk:
                 comparison.report_lost_files()
             sidecars.report(anchor)
         if error and self._anchors.is_alive(anchor):
-            self._send(findings.UnreadableFolder(folder, error.strerror or str(error)))
+            self._send(messages.UnreadableFolder(folder, error.strerror or str(error)))
         for name, status in sorted(archives):
             self._scan_archive(folder + name, stamp_of(status), anchor)
         return subfolders
@@ -246,7 +246,7 @@ class RootWalk:
         except OSError as error:
             self._left_alone.add(path + SEPARATOR)
             if self._anchors.is_alive(anchor):
-                self._send(findings.UnreadableFolder(path + SEPARATOR, error.strerror or str(error)))
+                self._send(messages.UnreadableFolder(path + SEPARATOR, error.strerror or str(error)))
 
     # What the walk did not reach
 
@@ -277,12 +277,12 @@ class RootWalk:
             if not count:
                 self._anchors.check_all()  # One may have gone while it was being walked.
             if not self._is_out_of_sight(path):
-                self._send(findings.FolderGone(folder_id))
+                self._send(messages.FolderGone(folder_id))
 
 
 def main(channel: Channel) -> None:
     while True:
-        order: findings.ScanOrder = channel.receive()
+        order: messages.ScanOrder = channel.receive()
         folder, outcome = Path(order.index_folder), object()
         try:
             with database.explained(folder), contextlib.closing(database.connect(folder)) as db:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from indexer.disk.paths import native, split
 from indexer.facts.pairing import Pairing, may_be_sidecar, usual_names
 from indexer.facts.record import Sidecars
-from indexer.indexing.scanner import findings
+from indexer.indexing.scanner import messages
 from indexer.indexing.scanner.listing import Page
 from indexer.indexing.scanner.rules import NOT_A_PHOTO
 from indexer.sources import Member
@@ -124,11 +124,11 @@ def _report(
         return
     pairing = Pairing(sidecars)
     others = filterfalse(may_be_sidecar, photos)
-    pairs = ((name, found) for name in others if (found := pairing.of(name)) or name in stored)
+    pairs = ((name, found) for name in others if (found := pairing.sidecars_of(name)) or name in stored)
     while some := dict(islice(pairs, files.MOST_NAMES)):
         now = zip(some, scanner.latency.map(stamped, list(some.values())), strict=True)
         if changed := [(name, its) for name, its in now if its.stamp != stored.get(name, 0)]:
-            scanner.send(findings.SidecarsChanged(folder, changed))
+            scanner.send(messages.SidecarsChanged(folder, changed))
         scanner.still_at(anchor)
 
 

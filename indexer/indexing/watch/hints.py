@@ -120,7 +120,7 @@ def main(channel: Channel) -> None:
     drives, events = _drives(local, real_paths), _events(channel.send)
     for anchor in local:
         root = order.anchors[anchor]
-        events.watch(Area(anchor, Rules.of(root), order))
+        events.watch(Area(anchor, Rules.for_root(root), order))
     channel.send(Ready())
     while _drives(local, real_paths) == drives:
         until = time.monotonic() + LOOK_SECONDS

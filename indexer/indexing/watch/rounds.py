@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from indexer.disk.paths import upwards
-from indexer.indexing import journal, naming, recovery
+from indexer.indexing import inputs, journal, recovery
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.indexing.scanner.recorder import Recorder
@@ -144,7 +144,7 @@ def _as_now(request: Request, writer: Writer) -> Request:
                 Command("build", "--watch"),
             )
         )
-    request = dataclasses.replace(request, listed=request.listed and naming.NOTHING_NEW)
+    request = dataclasses.replace(request, listed=request.listed and inputs.NOTHING_NEW)
     return dataclasses.replace(
         request,
         folders=folders,

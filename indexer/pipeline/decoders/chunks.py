@@ -149,7 +149,7 @@ class _Reader:
             except NeedsMemoryError as error:
                 return Opened(Member.unpacked(member).stamp, error.cost, error.description)
             except BadDataError as error:
-                return Bad(Rejected.of(error), Member.unpacked(member).stamp)
+                return Bad(Rejected.from_error(error), Member.unpacked(member).stamp)
             finally:
                 self._read_seconds += clock.elapsed()
             if self._opener.shared_wait:  # Which is not this file's alone.
@@ -193,7 +193,11 @@ class _Reader:
                 # A file that is still being copied looks broken, so a fresh one gets time to settle.
                 age = min(abs(time.time_ns() - then) for then in (stamp.ctime_ns, stamp.mtime_ns))
                 is_fresh = not member and age < _SETTLE_NS
-                return Changing() if is_fresh or _changed(file, stamp) else Bad(Rejected.of(error), stamp)
+                return (
+                    Changing()
+                    if is_fresh or _changed(file, stamp)
+                    else Bad(Rejected.from_error(error), stamp)
+                )
             if data is file and _changed(file, stamp):  # The pixels may not be those that were hashed.
                 return Changing()
         costs = (clock.elapsed(), platform.peak_memory(os.getpid())) if self._start.measure_costs else None

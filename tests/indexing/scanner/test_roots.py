@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from indexer.disk.paths import folder_key, stamp_of
 from indexer.indexing import excludes
-from indexer.indexing.scanner import findings
+from indexer.indexing.scanner import messages
 from indexer.indexing.scanner.scanner import Scanner
 from indexer.store import files, roots, status
 from indexer.store.writer import open_writer
@@ -37,11 +37,11 @@ def work_for(count, base):
             for path in paths:
                 roots.register(db, path, None, None)
             scanned = frozenset(root.id for root in roots.listed(db) if not root.id % 2)
-            Scanner(SimpleNamespace(send=sent.append), db, findings.ScanOrder("", scanned, [], False)).run()
+            Scanner(SimpleNamespace(send=sent.append), db, messages.ScanOrder("", scanned, [], False)).run()
             assert len(status.read(db, writer.folder, building=False).roots) == count + 1
         finally:
             sys.setprofile(None)
-    assert sum(isinstance(finding, findings.Found) for finding in sent) == count // 2
+    assert sum(isinstance(finding, messages.Found) for finding in sent) == count // 2
     return work[0]
 
 

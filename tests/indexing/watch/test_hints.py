@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import pytest
 
 from indexer.disk.paths import folder_key
-from indexer.indexing.scanner import findings, listing
+from indexer.indexing.scanner import listing, messages
 from indexer.indexing.scanner.recorder import Recorder
 from indexer.indexing.scanner.rules import Rules
 from indexer.indexing.scanner.scanner import Scanner
@@ -40,13 +40,13 @@ class Scans:
         """Returns the differences that it found."""
         db, sent = self._writer.db, []
         paths = None if changed is None else frozenset(map(os.fsencode, changed))
-        order = findings.ScanOrder("", frozenset(root.id for root in roots.listed(db)), [], False, paths)
+        order = messages.ScanOrder("", frozenset(root.id for root in roots.listed(db)), [], False, paths)
         with contextlib.closing(database.connect(self._writer.folder)) as reader:
             Scanner(SimpleNamespace(send=sent.append), reader, order).run()
         for finding in sent:
             self._recorder._heard(finding)
         db.commit()
-        return [found for found in sent if not isinstance(found, findings.Scanning | findings.Online)]
+        return [found for found in sent if not isinstance(found, messages.Scanning | messages.Online)]
 
 
 @pytest.fixture
@@ -140,7 +140,7 @@ def test_a_new_photo_finds_a_sidecar_that_came_before_it(scan, photos, photo, si
     (photos / sidecar).write_text("{}")
     scan.register(photos)
     found = scan([write_photo(photos / photo, 9)])
-    assert any(isinstance(finding, findings.SidecarsChanged) for finding in found)
+    assert any(isinstance(finding, messages.SidecarsChanged) for finding in found)
     assert scan() == []
 
 

@@ -77,7 +77,7 @@ def require_unscanned(index: Path, name: bytes) -> None:
     spellings += [link + real.removeprefix(to) for link in links if real.startswith(to := folder_key(link))]
     for folder in spellings:
         root = next((listed[outer] for outer in upwards(folder) if outer in listed), None)
-        if root is None or not Rules.of(root).reach(root.path, folder):
+        if root is None or not Rules.for_root(root).reach(root.path, folder):
             continue
         cause = f"{shown(folder)} lies in the root {shown(root.path)}, where builds would index the hits."
         if folder == root.path:
