@@ -49,7 +49,6 @@ class Model:
     image_kind: TowerKind
     image_weight_bytes: int  # In fp32.
     image_activation_bytes: int  # The largest tensor that one image makes, in fp32.
-    has_checksums: bool = True  # Release 0.1.0 wrote none.
     revisions: str = ""  # The commits of the hub that its files came from, as `OWNER/NAME@COMMIT`.
 
     def manifest(self) -> dict[str, Any]:
@@ -62,7 +61,7 @@ class Model:
         self, *towers: Tower, but: Collection[str] = (), meanwhile: Callable[[], None] = lambda: None
     ) -> None:
         """Raises `DamagedModelError` for a file of these towers. The tokenizer's belong to the text."""
-        for name in self.manifest()["files"] if self.has_checksums else []:
+        for name in self.manifest()["files"]:
             tower = "image" if name.startswith("image.") else "text"
             if name not in but and (tower in towers or name == CONFIG_FILE):
                 with self._reading(name):
@@ -71,17 +70,14 @@ class Model:
 
     def verify_spans(self, name: str, content: Any, spans: Iterable[tuple[int, int]]) -> None:
         """`content` is the whole file, mapped or read, and a span is a start and an end in it."""
-        if self.has_checksums:
-            expected, view = self._checksums(name), memoryview(content)
-            blocks = {
-                n for start, end in spans for n in range(start // _BLOCK, min(end, len(view)) // _BLOCK + 1)
-            }
-            if len(expected) != -(-len(view) // _BLOCK) or any(
-                _checksum(view[n * _BLOCK : (n + 1) * _BLOCK]) != expected[n]
-                for n in blocks
-                if n < len(expected)
-            ):
-                raise self._damaged(name)
+        expected, view = self._checksums(name), memoryview(content)
+        blocks = {
+            n for start, end in spans for n in range(start // _BLOCK, min(end, len(view)) // _BLOCK + 1)
+        }
+        if len(expected) != -(-len(view) // _BLOCK) or any(
+            _checksum(view[n * _BLOCK : (n + 1) * _BLOCK]) != expected[n] for n in blocks if n < len(expected)
+        ):
+            raise self._damaged(name)
 
     @contextlib.contextmanager
     def loading(self) -> Iterator[None]:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from indexer.disk import environment
 from indexer.disk.files import atomic_write
-from indexer.encode.conversion import CHECKSUMS, DamagedModelError, Model, read_manifest
+from indexer.encode.conversion import DamagedModelError, Model, read_manifest
 from indexer.encode.failures import raise_if_shortage
 from indexer.spec.frame import Frame
 from indexer.spec.model_names import BASIC_MODEL, canonical_name
@@ -38,18 +38,13 @@ class Pin(NamedTuple):
     revisions: str = ""
 
 
-def find_model(name: str, *, unverified: bool = False) -> Model | None:
-    """The model if it is converted. Takes a few `stat` calls and no network, and does not read the weights.
-
-    A conversion without checksums counts only with `unverified`, or where it cannot be made again.
-    """
+def find_model(name: str) -> Model | None:
+    """The model if it is converted. Takes a few `stat` calls and no network, and reads no weights."""
     name = canonical_name(name)
     entry = read_entry(name)
     if entry is None or stamps_of([Path(path) for path in entry.stamps]) != entry.stamps:
         return None
     model = find_conversion(name, entry.fingerprint)
-    if model and not (model.has_checksums or unverified) and os.access(models_folder(), os.W_OK):
-        return None
     return model and dataclasses.replace(model, revisions=entry.revisions)
 
 
@@ -87,7 +82,6 @@ def find_conversion(name: str, fingerprint: str) -> Model | None:
             image["kind"],
             image["weight_bytes"],
             image["activation_bytes"],
-            (folder / CHECKSUMS).exists(),
         )
         return model if model.manifest() == manifest else None
     except (OSError, ValueError, KeyError, TypeError, AttributeError, DamagedModelError) as error:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 from indexer.encode.conversion import TOWERS, DamagedModelError, Tower
 from indexer.encode.failures import LIMITS_REMEDY
-from indexer.models import Model, catalog, find_model
+from indexer.models import Model, catalog
 from indexer.models.catalog import Pin
-from indexer.report.errors import IndexerError, ModelError, ResourceError, StorageError
+from indexer.report.errors import IndexerError, ModelError, ResourceError
 from indexer.report.messages import Command, Message
 from indexer.report.units import format_size
 from indexer.workers.supervised import ChildFailedError, Service
@@ -40,13 +40,7 @@ def obtain_model(
         with contextlib.suppress(DamagedModelError):
             model.verify(*verify, meanwhile=meanwhile)
             return model
-    try:
-        return _prepare(name, pin, may_fall_back, budget, notify, meanwhile)
-    except (ModelError, ResourceError, StorageError) as error:
-        if (model := find_model(name, unverified=True)) is None or model.has_checksums:
-            raise
-        notify(f"Going on with an earlier release's conversion, which cannot be verified. {error}")
-        return model
+    return _prepare(name, pin, may_fall_back, budget, notify, meanwhile)
 
 
 def _prepare(

@@ -5,21 +5,18 @@ Every failure is turned into a cause and a remedy.
 
 import contextlib
 import dataclasses
-import filecmp
 import logging
 import warnings
 from collections.abc import Callable, Iterator
 
 from indexer.disk import environment
 from indexer.encode.conversion import (
-    IMAGE_WEIGHTS,
     TOWERS,
     DamagedModelError,
     Model,
     discard_folder,
     sole_writer,
     staged_folder,
-    write_checksums,
 )
 from indexer.encode.failures import is_storage_failure, raise_if_shortage, summary
 from indexer.models import catalog
@@ -110,20 +107,8 @@ def _without_network(name: str, pin: Pin | None, notify: Callable[[str], None]) 
         files = download_files(name, Hub(lambda _: None, entry.revisions, offline=True))
     except ModelError as error:
         raise_if_shortage(error, name)
-    else:
-        if files.fingerprint() == entry.fingerprint:
-            return _convert(name, files, notify, pin)
-    with sole_writer(catalog.models_folder(), notify):
-        model = catalog.find_conversion(name, entry.fingerprint)
-        if model is None or model.has_checksums:
-            return None
-        # A download might fail, or bring other weights than the index's.
-        write_checksums(model.folder)
-    notify(
-        f"An earlier release converted {name} without checksums, and its download is gone, so it is taken "
-        f"as it is. To download and convert it again, delete {model.folder}."
-    )
-    return catalog.find_conversion(name, entry.fingerprint)
+        return None
+    return _convert(name, files, notify, pin) if files.fingerprint() == entry.fingerprint else None
 
 
 def _basic_files(pin: Pin | None) -> ModelFiles:
@@ -155,13 +140,8 @@ def _convert(
     target = catalog.conversion_folder(fingerprint)
     with sole_writer(catalog.models_folder(), notify):
         old = catalog.find_conversion(name, fingerprint)
-        is_unverified = old and not old.has_checksums
-        if is_unverified or not (old and _is_sound(old)):
-            if is_unverified:
-                notify(
-                    f"Converting {name} again, since an earlier release kept no checksums. This happens once."
-                )
-            elif target.exists():
+        if not (old and _is_sound(old)):
+            if target.exists():
                 notify(f"The converted copy of {name} is damaged. Converting it again.")
             else:
                 notify(f"Converting {name}. This happens once.")
@@ -171,9 +151,6 @@ def _convert(
                 convert(files, folder, notify, may_use_torch=may_use_torch)
                 if catalog.stamps_of(files.watched_files()) != stamps:
                     raise ModelError(f"The files of {name} changed while they were read. Try again.")
-                if is_unverified and not filecmp.cmp(target / IMAGE_WEIGHTS, folder / IMAGE_WEIGHTS, False):
-                    warning = "The earlier copy was damaged, so the vectors that it made may be wrong. Run: "
-                    notify(Message(warning, Command("check", "--repair")))
         entry = catalog.read_entry(name)
         # One index's revision must not take the name from the revision of another.
         if not (pin and pin.revisions and entry and entry.fingerprint != fingerprint):

@@ -108,17 +108,8 @@ def test_a_conversion_without_checksums_is_made_again_under_its_fingerprint(tiny
         flip_weight(tiny.folder / "image.safetensors", "proj")
     assert find_model(tiny.name) is None
     assert prepare(tiny.name, notices) == tiny
-    assert "kept no checksums" in notices[0]
-    assert any("indexer check --repair" in notice for notice in notices) == is_damaged
+    assert "Converting it again" in notices[0]
     np.testing.assert_array_equal(QueryImageEncoder(tiny).encode(PIXELS), expected)
-
-
-def test_a_conversion_without_checksums_stays_in_use_while_it_cannot_be_made_again(tiny):
-    expected, notices = TextEncoder(tiny).encode(["a dog"]), []
-    (tiny.folder / "checksums.json").unlink()
-    model = obtain_model(tiny.name, budget=1, notify=notices.append)
-    assert "cannot be verified" in notices[-1] and "--memory" in notices[-1]
-    np.testing.assert_array_equal(TextEncoder(model).encode(["a dog"]), expected)
 
 
 @contextlib.contextmanager

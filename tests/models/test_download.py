@@ -224,17 +224,6 @@ def test_a_damaged_download_is_fetched_again_and_so_is_one_that_arrives_damaged(
         assert link.read_bytes() == (hub.repos[LIGHT_REPO] / link.name).read_bytes()
 
 
-def test_a_conversion_without_checksums_whose_download_is_gone_needs_no_network(hub, tmp_path, converted):
-    hub.prepare(LIGHT_MODEL)
-    (find_model(LIGHT_MODEL).folder / "checksums.json").unlink()
-    shutil.rmtree(tmp_path / "hub")
-    hub.requests.clear()
-    report = hub.prepare(LIGHT_MODEL)
-    assert (report["fingerprint"], hub.requests) == (converted, [])
-    assert "taken as it is" in report["notices"][0]
-    assert find_model(LIGHT_MODEL).has_checksums
-
-
 @pytest.mark.parametrize("scheme", ["socks5", "socks"])
 def test_a_socks_proxy_is_used(hub, converted, scheme):
     with SocksProxy(hub) as proxy:
