@@ -8,7 +8,7 @@ from typing import IO, Any, TypeVar
 import numpy as np
 
 from indexer.disk.paths import shown
-from indexer.store import lookup, members, videos
+from indexer.store import lookup, videos
 from indexer.store.conditions import TAKEN, Conditions, Filters
 from indexer.store.models import StoredModel
 from indexer.store.vector_search import Floats, mean_of
@@ -40,9 +40,7 @@ class Rows:
 
     def described(self) -> Iterator[list[tuple[Any, ...]]]:
         """Path, offline, digest, width, height, date and member."""
-        return _pages(
-            self._select(f"{_PATH}, offline, digest, width, height, {TAKEN}, {members.column(self._db)}")
-        )
+        return _pages(self._select(f"{_PATH}, offline, digest, width, height, {TAKEN}, member"))
 
     def _select(self, columns: str) -> Iterator[tuple[Any, ...]]:
         return lookup.exported(

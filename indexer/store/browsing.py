@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.disk.paths import span
-from indexer.store import database, drives
 from indexer.store.conditions import TAKEN, all_of
 from indexer.store.selection import Selection
 from indexer.store.vector_search import Ids
@@ -68,8 +67,6 @@ def with_files(db: sqlite3.Connection, content_ids: Iterable[int]) -> list[int]:
 
 def names_starting(db: sqlite3.Connection, words: list[str], most: int) -> list[bytes]:
     """Some indexed files' names with all these words, of which the last may be unfinished."""
-    if not database.has_facts(db):
-        return []
     query = """SELECT name FROM name_words CROSS JOIN files ON id = name_words.rowid
                WHERE name_words MATCH ? AND content_id IS NOT NULL LIMIT ?"""
     wanted = f'{all_of(words[:-1]) if words[:-1] else ""} "{words[-1]}"*'
@@ -90,8 +87,8 @@ def anchor_paths(db: sqlite3.Connection) -> list[bytes]:
 
 def anchors(db: sqlite3.Connection, paths: Iterable[bytes]) -> list[Anchor]:
     """Those that have files, outer ones first."""
-    query = f"""SELECT path, name, offline FROM folders CROSS JOIN files ON folder_id = folders.id
-                WHERE path >= ? AND path < ? AND NOT {drives.column(db)} LIMIT 20"""
+    query = """SELECT path, name, offline FROM folders CROSS JOIN files ON folder_id = folders.id
+                WHERE path >= ? AND path < ? AND NOT away_on LIMIT 20"""
     found = []
     for path in sorted(paths):
         if rows := db.execute(query, span(path)).fetchall():
@@ -103,10 +100,10 @@ def anchors(db: sqlite3.Connection, paths: Iterable[bytes]) -> list[Anchor]:
 def held_below(db: sqlite3.Connection, folder: bytes) -> tuple[int, int]:
     """The files that count as indexed, and as offline."""
     row = db.execute(
-        f"""SELECT total(NOT offline AND content_id IS NOT NULL
+        """SELECT total(NOT offline AND content_id IS NOT NULL
                         AND files.id NOT IN (SELECT file_id FROM encode_jobs)), total(offline)
            FROM folders CROSS JOIN files ON folder_id = folders.id
-           WHERE path >= ? AND path < ? AND NOT {drives.column(db)}""",
+           WHERE path >= ? AND path < ? AND NOT away_on""",
         span(folder),
     ).fetchone()
     return int(row[0]), int(row[1])

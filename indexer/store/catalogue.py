@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from indexer.facts import words
 from indexer.facts.record import Facts
-from indexer.store import conditions, database, places
+from indexer.store import conditions, places
 from indexer.store.selection import Selection
 
 _WITH_PLACE = "LEFT JOIN cells ON cells.id = cell LEFT JOIN places ON places.id = place_id"
@@ -140,7 +140,7 @@ def counted(selection: Selection) -> Counter[frozenset[Counted]]:
 
 def names_with(db: sqlite3.Connection, text: str) -> Iterator[bytes]:
     """Some of the names that have all these words, in any order. It looks at no name that is not indexed."""
-    if database.has_facts(db) and (wanted := words.words(text)):
+    if wanted := words.words(text):
         query = """SELECT name FROM name_words CROSS JOIN files ON id = name_words.rowid
                    WHERE name_words MATCH ? AND content_id IS NOT NULL LIMIT ?"""
         yield from (name for (name,) in db.execute(query, (conditions.all_of(wanted), _NAMES_TRIED)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from indexer.disk.paths import span
 from indexer.facts import record, words
-from indexer.store import database, facts, jobs, places, videos
+from indexer.store import facts, jobs, places, videos
 
 # A file's date, if it has a better one than its mtime.
 TAKEN = """coalesce((SELECT taken FROM facts WHERE file_id = files.id),
@@ -62,7 +62,7 @@ class Conditions:
     """What a user typed reaches SQLite only as a value, and FTS5 only as tokens."""
 
     def __init__(self, db: sqlite3.Connection, filters: Filters, *, live_clips: bool = False) -> None:
-        self._db, self.is_indexed = db, database.has_facts(db)
+        self._db = db
         self.values: dict[str, object] = {}
         self.all = list(self._of(filters))
         if not live_clips and videos.exist(db):
@@ -70,8 +70,6 @@ class Conditions:
             any_kind = filters._replace(asked=filters.asked._replace(kinds=()))
             of_still = self.all if any_kind == filters else self._of(any_kind)
             self.all.append(Condition(f"NOT {videos.has_still(each.test for each in of_still)}"))
-        if not self.is_indexed and filters.asked != Asked():
-            self.all = [condition._replace(source=None) for condition in self.all]
 
     def _of(self, filters: Filters) -> Iterator[Condition]:
         asked = filters.asked
@@ -169,8 +167,6 @@ class Conditions:
         first, last, first_ns, last_ns = map(self._bound, period._replace(last_day=f"{period.last_day}~"))
         dated, undated = f"BETWEEN {first} AND {last}", f"+mtime_ns BETWEEN {first_ns} AND {last_ns}"
         test = f"coalesce({TAKEN} {dated}, {undated})"
-        if not self.is_indexed:
-            return Condition(test)
         return Condition(
             test,
             f"""SELECT files.id FROM contents CROSS JOIN files ON content_id = contents.id WHERE taken {dated}

@@ -1,4 +1,4 @@
-"""Opening an index to read it, and what SQLite's errors mean to a user.
+"""Connecting to an index, which migrates an earlier format first, and what SQLite's errors mean.
 
 Readers use the standard library's sqlite3: importing sqlite-utils would add a fifth to a cold search.
 """
@@ -14,13 +14,13 @@ from pathlib import Path
 from indexer.disk.paths import folder_key
 from indexer.report.errors import BusyError, IndexerError, NoIndexError, StorageError
 from indexer.report.messages import Command, Message
+from indexer.store import lock
 from indexer.workers import limits
 from indexer.workers.platform import network_file_system, try_lock
 
 DATABASE_NAME = "index.db"
 APPLICATION_ID = 0x49445852  # "IDXR"
 FORMAT_VERSION = 4  # The number of migrations.
-_FIRST_WITH_FACTS = 3
 BUSY_SECONDS = 30
 _FILES_NEEDED = 6  # The database, its two side files, a temporary one, and a writer's two locks.
 _LONGEST_FOLDER = 504 - len(DATABASE_NAME)  # SQLite's 512, less room for "-journal".
@@ -50,7 +50,54 @@ def require_local(folder: Path) -> None:
 
 
 def connect(folder: Path) -> sqlite3.Connection:
-    """A read-only connection to an index whose format this release knows."""
+    """A read-only connection. No other code ever meets an earlier format."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while (db := _connect_as_it_is(folder)).format < FORMAT_VERSION:
+        db.close()
+        try:
+            _migrate(folder)
+        except BusyError as error:
+            if time.monotonic() > deadline:
+                raise BusyError(
+                    f"The index in {folder} must be upgraded from an earlier release's format, and another "
+                    "indexer is writing to it. Wait for that one to finish, or stop it."
+                ) from error
+    return db
+
+
+def _migrate(folder: Path) -> None:
+    """The lock's file and the scoreboard stay as they are, so the next writer still learns of a death."""
+    if not (os.access(folder, os.W_OK) and os.access(folder / DATABASE_NAME, os.W_OK)):
+        raise StorageError(
+            Message(
+                f"The index in {folder} must be upgraded from an earlier release's format, and this user "
+                "cannot write there. As a user who can, or on a copy of the folder, run once: ",
+                Command("status"),
+            )
+        )
+    from indexer.store import schema  # sqlite-utils loads numpy, which most commands never need.
+
+    with contextlib.closing(_connect_as_it_is(folder)) as db:
+        wait_for_frozen_readers(folder, lambda: None)
+        with lock.held(folder):
+            if problems := structural_problems(db):
+                raise damaged(folder, problems[0])
+            with connect_to_write(folder) as writing:
+                schema.migrate(writing)
+                if writing.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
+                    raise damaged(folder, "its format is not the one that its migrations give")
+
+
+class _Reader(sqlite3.Connection):
+    format: int
+    held: contextlib.ExitStack
+
+    def close(self) -> None:
+        with self.held:
+            super().close()
+
+
+def _connect_as_it_is(folder: Path) -> _Reader:
     require(folder)
     require_local(folder)
     with contextlib.ExitStack() as held:
@@ -61,25 +108,16 @@ def connect(folder: Path) -> sqlite3.Connection:
     try:
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise damaged(folder, "it is empty, or another program's")
-        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+        (db.format,) = db.execute("PRAGMA user_version").fetchone()
+        if db.format > FORMAT_VERSION:
             raise StorageError(
-                f"The index in {folder} has a newer format ({version}) than this release reads "
+                f"The index in {folder} has a newer format ({db.format}) than this release reads "
                 f"({FORMAT_VERSION}), and was left untouched. Upgrade indexer to use it."
             )
-        if version < _FIRST_WITH_FACTS:
-            _stand_in_for_facts(db)
     except BaseException:
         db.close()
         raise
     return db
-
-
-class _Reader(sqlite3.Connection):
-    held: contextlib.ExitStack
-
-    def close(self) -> None:
-        with self.held:
-            super().close()
 
 
 def _freeze(folder: Path, held: contextlib.ExitStack) -> bool:
@@ -90,12 +128,12 @@ def _freeze(folder: Path, held: contextlib.ExitStack) -> bool:
     """
     if os.access(folder, os.W_OK) or _has_side_files(folder):
         return False
-    with contextlib.ExitStack() as lock:
-        lock.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+    with contextlib.ExitStack() as locked:
+        locked.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
         _wait(folder, lambda: try_lock(descriptor, shared=True) or _has_side_files(folder))
         if _has_side_files(folder):
             return False
-        held.push(lock.pop_all())
+        held.push(locked.pop_all())
     return True
 
 
@@ -111,8 +149,8 @@ def wait_for_frozen_readers(folder: Path, meanwhile: Callable[[], None]) -> None
 
     def are_gone() -> bool:
         meanwhile()
-        with contextlib.suppress(PermissionError), contextlib.ExitStack() as lock:  # Windows opens no folder.
-            lock.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+        with contextlib.suppress(PermissionError), contextlib.ExitStack() as held:  # Windows opens no folder.
+            held.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
             return try_lock(descriptor) or not try_lock(descriptor, shared=True)  # Or a writer has it.
         return True
 
@@ -128,37 +166,31 @@ def _wait(folder: Path, is_over: Callable[[], bool]) -> None:
 
 
 @contextlib.contextmanager
-def keeping_side_files(folder: Path, writing: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
-    """Closes a writer's connection. Were it the last one, SQLite would delete the side files."""
-    try:
-        yield writing
-    finally:
-        unreadable = contextlib.suppress(IndexerError, sqlite3.Error, OSError)
-        with contextlib.ExitStack() as last, contextlib.closing(writing), unreadable:
-            last.callback(connect(folder).close)
-
-
-def _stand_in_for_facts(db: sqlite3.Connection) -> None:
-    """Empty views in memory, so that the same queries read an index that has not been migrated."""
-    from indexer.facts.record import Facts, Place
-
-    columns = {
-        "facts": ("file_id", *Facts._fields),
-        "texts": ("content_id", "version", "text", "words"),
-        "sidecars": ("file_id", "names"),
-        "cells": ("id", "place_id"),
-        "places": Place._fields,
-        "area_names": ("name", "area"),
-    }
-    db.execute("PRAGMA temp_store = MEMORY")
-    for table, names in columns.items():
-        db.execute(f"CREATE TEMP VIEW {table} AS SELECT {', '.join(f'NULL {n}' for n in names)} WHERE 0")
-    db.execute("CREATE TEMP VIEW encode_jobs AS SELECT file_id FROM jobs")
-
-
-def has_facts(db: sqlite3.Connection) -> bool:
-    """Whether it has their real tables."""
-    return not db.execute("SELECT 1 FROM sqlite_temp_master WHERE name = 'facts'").fetchone()
+def connect_to_write(folder: Path) -> Iterator[sqlite3.Connection]:
+    """For the holder of the lock. What is not committed is rolled back at the end."""
+    # IMMEDIATE: a deferred transaction fails at once when it finds SQLite busy.
+    db = sqlite3.connect(folder / DATABASE_NAME, timeout=BUSY_SECONDS, isolation_level="IMMEDIATE")
+    with contextlib.ExitStack() as last, contextlib.closing(db):
+        db.executescript(
+            """
+            PRAGMA synchronous = FULL;
+            PRAGMA fullfsync = ON;  -- On macOS, a plain fsync stops at the drive's cache.
+            PRAGMA foreign_keys = ON;
+            PRAGMA cache_size = -8192;
+            PRAGMA temp_store = MEMORY;
+            PRAGMA wal_autocheckpoint = 16384;
+            PRAGMA journal_size_limit = 134217728;
+            """
+        )
+        try:
+            yield db
+        finally:
+            with contextlib.suppress(sqlite3.Error):  # A reader or a full disk may prevent it, at no loss.
+                db.rollback()
+                db.executescript("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")
+            with contextlib.suppress(IndexerError, sqlite3.Error, OSError):
+                # Were the writer the last to close, SQLite would delete the side files.
+                last.callback(_connect_as_it_is(folder).close)
 
 
 @contextlib.contextmanager

@@ -24,11 +24,6 @@ def differ(one: str | None, other: str | None) -> bool:
     return any(first and second and first != second for first, second in parts)
 
 
-def column(db: sqlite3.Connection) -> str:
-    """`away_on`, for a SELECT that must also work on an earlier format."""
-    return "away_on" if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'drives'").fetchone() else "0"
-
-
 def identity_at(db: sqlite3.Connection, anchor: bytes) -> str | None:
     """Of the drive that a scan last saw there."""
     row = db.execute("SELECT identity FROM drives WHERE anchor = ? AND NOT is_away", (anchor,)).fetchone()

@@ -125,8 +125,6 @@ def _storable(text: str) -> str:
 
 
 def listed(db: sqlite3.Connection, *, building: bool) -> list[Build]:
-    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'builds'").fetchone():  # An earlier format.
-        return []
     rows = db.execute(
         "SELECT id, started, ended, outcome, message, model, roots, counts FROM builds ORDER BY id DESC"
     )

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from indexer.report.errors import BusyError
 from indexer.workers import platform
@@ -12,22 +14,34 @@ _LOCK_NAME = "lock"
 _HELD, _CLOSED = "held-by", "closed-at"
 
 
+@contextlib.contextmanager
+def held(folder: Path, *, create: bool = False) -> Iterator[BinaryIO | None]:
+    """Keeps every other writer out, and leaves the lock's file as it is. A backup has no such file."""
+    with contextlib.ExitStack() as locks:
+        with contextlib.suppress(PermissionError):  # Windows opens no folder, and deletes no open file.
+            # People delete lock files that they take for stale, so the folder is locked as well.
+            locks.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            _acquire(descriptor, folder)
+        file = None
+        if create or (folder / _LOCK_NAME).exists():
+            file = locks.enter_context(open(folder / _LOCK_NAME, "r+b", buffering=0, opener=_creating))
+            _acquire(file.fileno(), folder)
+        yield file
+
+
 class WriterLock:
     """`owner` is the process that the user started, which may be this one's parent."""
 
     def __init__(self, folder: Path, owner: int) -> None:
-        with contextlib.ExitStack() as held:
-            with contextlib.suppress(PermissionError):  # Windows opens no folder, and deletes no open file.
-                # People delete lock files that they take for stale, so the folder is locked as well.
-                held.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
-                _acquire(descriptor, folder)
-            self._file = held.enter_context(open(folder / _LOCK_NAME, "r+b", buffering=0, opener=_creating))
-            _acquire(self._file.fileno(), folder)
+        with contextlib.ExitStack() as locks:
+            file = locks.enter_context(held(folder, create=True))
+            assert file
+            self._file = file
             previous = _words(folder)
             self.last_writer_died = previous[:1] == [_HELD]
             self.last_seal = " ".join(previous[1:]) if previous[:1] == [_CLOSED] else None
             self._write(f"{_HELD} {owner}")
-            self._held = held.pop_all()
+            self._held = locks.pop_all()
 
     def _write(self, text: str) -> None:
         # Overwritten in place, so that a kill cannot leave it empty and a full disk cannot refuse it.

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from indexer.disk.paths import LARGEST_INTEGER, SEPARATOR, span, split
-from indexer.store import drives, segments, videos
+from indexer.store import segments, videos
 from indexer.store.conditions import Conditions
 from indexer.store.models import StoredModel
 
@@ -62,7 +62,7 @@ def location(db: sqlite3.Connection, file_id: int) -> tuple[bytes, bool] | None:
 
 def is_on_another_drive(db: sqlite3.Connection, file_id: int) -> bool:
     """Then whatever is at its path is not this file."""
-    query = f"SELECT {drives.column(db)} FROM files JOIN folders ON folders.id = folder_id WHERE files.id = ?"
+    query = "SELECT away_on FROM files JOIN folders ON folders.id = folder_id WHERE files.id = ?"
     return any(db.execute(query, (_storable(file_id),)).fetchone() or ())
 
 

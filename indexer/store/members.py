@@ -59,19 +59,13 @@ def folder_state(db: sqlite3.Connection, path: bytes) -> tuple[int, bool]:
     return db.execute(query, (path,)).fetchone() or (0, False)
 
 
-def column(db: sqlite3.Connection) -> str:
-    """For a SELECT that must also work on an earlier format."""
-    is_there = db.execute("SELECT 1 FROM pragma_table_info('files') WHERE name = 'member'").fetchone()
-    return "member" if is_there else "NULL"
-
-
 def located(index: Path, path: bytes) -> bytes | None:
     """The packed member at this path. An ordinary path costs no query."""
     if not (is_url(path) or archives_around(path)):
         return None
     with database.snapshot(index) as db:
         row = db.execute(
-            f"""SELECT {column(db)} FROM folders CROSS JOIN files ON folder_id = folders.id
+            """SELECT member FROM folders CROSS JOIN files ON folder_id = folders.id
                 WHERE path = ? AND name = ? ORDER BY offline""",
             split(path),
         ).fetchone()

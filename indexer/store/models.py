@@ -13,12 +13,13 @@ class StoredModel(NamedTuple):
     dimensions: int
     is_fallback: bool
     precision: str | None
-    revisions: str = ""  # An index of format 3 or older has no such column.
+    revisions: str = ""
 
 
 def get(db: sqlite3.Connection, role: Role) -> StoredModel | None:
-    row = db.execute("SELECT * FROM models WHERE role = ?", (role,)).fetchone()
-    return StoredModel(row[0], *row[2:]) if row else None
+    query = f"SELECT {', '.join(StoredModel._fields)} FROM models WHERE role = ?"
+    row = db.execute(query, (role,)).fetchone()
+    return StoredModel._make(row) if row else None
 
 
 def being_built(db: sqlite3.Connection) -> StoredModel | None:

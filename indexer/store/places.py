@@ -6,7 +6,7 @@ from datetime import datetime
 
 from indexer.facts import words
 from indexer.facts.record import Located
-from indexer.store import bulk, database
+from indexer.store import bulk
 
 
 def unlocated(db: sqlite3.Connection, limit: int) -> list[int]:
@@ -71,7 +71,7 @@ def is_known(db: sqlite3.Connection, name: str) -> bool:
 
 def has_token(db: sqlite3.Connection, token: str) -> bool:
     query = "SELECT rowid FROM fact_words WHERE fact_words MATCH ?"
-    return database.has_facts(db) and bool(db.execute(query, (f'"{token}"',)).fetchone())
+    return bool(db.execute(query, (f'"{token}"',)).fetchone())
 
 
 def parts_of(db: sqlite3.Connection, name: str) -> list[str]:

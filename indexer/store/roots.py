@@ -35,17 +35,17 @@ def listed(db: sqlite3.Connection) -> list[StoredRoot]:
     """Outer roots first, with inherited options filled in."""
     found: list[StoredRoot] = []
     around: list[StoredRoot] = []  # In this order, all that lie in a root come right after it.
-    # Earlier formats lack the last columns.
-    rows = db.execute("SELECT *, NULL, NULL, NULL, NULL FROM roots ORDER BY path")
-    lists_add_up = "not_inherited" in (column[0] for column in rows.description)  # Since format 4.
-    for root_id, path, own, include_hidden, offline, archives, ocr, videos, not_inherited, *_ in rows:
+    rows = db.execute(
+        f"SELECT id, path, offline, excludes, not_inherited, {', '.join(SWITCHES)} FROM roots ORDER BY path"
+    )
+    for root_id, path, offline, own, not_inherited, *values in rows:
         while around and not path.startswith(around[-1].path):
             around.pop()
         root = (around[-1] if around else StoredRoot(0, path, (), False, False))._replace(
             id=root_id, path=path, offline=bool(offline)
         )
         if own or not_inherited:
-            held_off = json.loads(not_inherited or "[]") if lists_add_up else root.globs
+            held_off = json.loads(not_inherited or "[]")
             lists = [
                 (base, [glob for glob in globs if glob not in held_off]) for base, globs in root.excludes
             ]
@@ -53,7 +53,7 @@ def listed(db: sqlite3.Connection) -> list[StoredRoot]:
             root = root._replace(
                 excludes=tuple(Excludes(base, tuple(globs)) for base, globs in lists if globs)
             )
-        switches = zip(SWITCHES, (include_hidden, archives, ocr, videos), strict=True)
+        switches = zip(SWITCHES, values, strict=True)
         given: dict[str, Any] = {name: bool(value) for name, value in switches if value is not None}
         root = root._replace(**given)
         found.append(root)

@@ -122,7 +122,7 @@ class Selection:
                 most=most,
             )
 
-        if not self._conditions.is_indexed or self._few_files() or not self._are_common_lately(most):
+        if self._few_files() or not self._are_common_lately(most):
             yield newest(f"{TAKEN}, {_MTIME}", *self.files())
             return
         by_date = "dated.taken DESC, 2 DESC"

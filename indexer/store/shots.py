@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from indexer.disk.paths import split
-from indexer.store import catalogue, database, videos
+from indexer.store import catalogue, videos
 
 
 class Frame(NamedTuple):
@@ -16,9 +16,9 @@ class Frame(NamedTuple):
     vector: bytes
 
 
-def _is_timed(db: sqlite3.Connection, table: str) -> str:
+def _is_timed(table: str) -> str:
     """A photo with a file and a time of day. A date alone, as scans get, reads as midnight."""
-    is_still = f"{table}.duration_ms IS NULL" if database.has_facts(db) else "1"
+    is_still = f"{table}.duration_ms IS NULL"
     return f"{is_still} AND {table}.orphaned_at IS NULL AND {table}.taken NOT LIKE '% 00:00:00'"
 
 
@@ -27,7 +27,7 @@ def crowded_seconds(db: sqlite3.Connection, content_ids: Iterable[int], gap: int
     rows = db.execute(
         f"""SELECT own.id, CAST(strftime('%s', own.taken) AS INTEGER)
             FROM json_each(?) CROSS JOIN contents own ON own.id = value
-            WHERE {_is_timed(db, "own")} AND EXISTS (
+            WHERE {_is_timed("own")} AND EXISTS (
                 SELECT 1 FROM contents WHERE id != own.id AND taken
                 BETWEEN datetime(own.taken, '-{gap:d} seconds') AND datetime(own.taken, '+{gap:d} seconds')
             )""",
@@ -43,7 +43,7 @@ def frames_at(db: sqlite3.Connection, model_id: int, second: int, most: int) -> 
                 WHERE files.content_id = contents.id
             ), sketch, vector
             FROM contents CROSS JOIN vectors ON content_id = contents.id AND model_id = ?
-            WHERE contents.taken = datetime(?, 'unixepoch') AND {_is_timed(db, "contents")} LIMIT ?""",
+            WHERE contents.taken = datetime(?, 'unixepoch') AND {_is_timed("contents")} LIMIT ?""",
         (model_id, second, most),
     )
     return list(map(Frame._make, rows))
@@ -74,5 +74,5 @@ def partners(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, set[i
 
 def with_sidecars(db: sqlite3.Connection, file_ids: Iterable[int]) -> set[int]:
     query = "SELECT file_id FROM json_each(?) CROSS JOIN sidecars ON file_id = value"
-    rows = db.execute(query, (json.dumps(list(file_ids)),)) if database.has_facts(db) else ()
+    rows = db.execute(query, (json.dumps(list(file_ids)),))
     return {file_id for (file_id,) in rows}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from indexer.disk.paths import LIST_ROOT, as_path
 from indexer.report.messages import Command, Message
 from indexer.report.units import count_of
-from indexer.store import database, facts, jobs, models
+from indexer.store import facts, jobs, models
 
 _TO_FINISH = Message("If no build is running, finish with: ", Command("build"))
 _PENDING = Message("Some files are not indexed yet.", " To see how many: ", Command("status"))
@@ -76,7 +76,7 @@ def _names(paths: Iterable[bytes]) -> str:
 
 def of_facts(db: sqlite3.Connection) -> list[str]:
     """Of an earlier release's files, of changed sidecars, and places that are still to be looked up."""
-    if not (database.has_facts(db) and jobs.note(db, facts.FACTS_VERSION)):
+    if not jobs.note(db, facts.FACTS_VERSION):
         return [_FACTS] if db.execute("SELECT 1 FROM contents").fetchone() else []
     query = f"""{_jobs_of("facts")}
                UNION ALL SELECT 1 FROM sidecars INDEXED BY sidecars_unread CROSS JOIN files ON id = file_id
@@ -86,8 +86,6 @@ def of_facts(db: sqlite3.Connection) -> list[str]:
 
 
 def of_words(db: sqlite3.Connection) -> list[str]:
-    if not database.has_facts(db):
-        return []
     if not (count := db.execute(f"SELECT count(*) FROM ({_jobs_of('text')})").fetchone()[0]):
         return []
     return [Message(f"The words in {count_of(count, 'picture')} are not read yet. ", _TO_FINISH)]

@@ -1,10 +1,8 @@
-"""Videos and their moments. An index of an earlier format has none, and lacks the columns."""
+"""Videos and their moments."""
 
 import json
 import sqlite3
 from collections.abc import Iterable
-
-from indexer.store import database
 
 
 def has_still(tests: Iterable[str]) -> str:
@@ -17,8 +15,7 @@ def has_still(tests: Iterable[str]) -> str:
 
 
 def exist(db: sqlite3.Connection) -> bool:
-    query = "SELECT 1 FROM contents WHERE duration_ms IS NOT NULL"
-    return database.has_facts(db) and bool(db.execute(query).fetchone())
+    return bool(db.execute("SELECT 1 FROM contents WHERE duration_ms IS NOT NULL").fetchone())
 
 
 def is_still(db: sqlite3.Connection) -> str:
@@ -30,7 +27,7 @@ def durations(db: sqlite3.Connection, content_ids: Iterable[int]) -> dict[int, i
     """In milliseconds, of those that are videos."""
     query = """SELECT contents.id, duration_ms FROM json_each(?) CROSS JOIN contents ON contents.id = value
                WHERE duration_ms IS NOT NULL"""
-    return dict(db.execute(query, (json.dumps(list(content_ids)),))) if exist(db) else {}
+    return dict(db.execute(query, (json.dumps(list(content_ids)),)))
 
 
 def time_of(db: sqlite3.Connection, vector_id: int) -> int:

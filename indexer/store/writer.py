@@ -1,4 +1,4 @@
-"""Opening an index to write it: lock, verify, create or migrate."""
+"""Opening an index to write it: lock it, and verify or create it."""
 
 import contextlib
 import itertools
@@ -50,7 +50,7 @@ def open_writer(
         if create and not database.exists(folder):
             _make_folder(folder)
         else:
-            database.connect(folder).close()  # Refuses a newer or foreign one before anything is written.
+            database.connect(folder).close()  # Migrates an earlier format, and refuses a newer one.
             database.wait_for_frozen_readers(folder, meanwhile)
         _tighten_default(folder)
         lock = WriterLock(folder, owner or os.getpid())
@@ -60,8 +60,7 @@ def open_writer(
                 _create(path)
             elif lock.last_seal != _seal(path):
                 _verify(folder, meanwhile)
-            with database.keeping_side_files(folder, _connect(path)) as db:
-                _migrate(db)
+            with database.connect_to_write(folder) as db:
                 segments.remove_strays(folder, db)
                 try:
                     is_sound = was_opened = True
@@ -69,8 +68,6 @@ def open_writer(
                 except sqlite3.Error:
                     is_sound = False
                     raise
-                finally:
-                    _empty_wal(db)
         finally:
             if lock.last_writer_died and not was_opened:
                 lock.pass_on_death()
@@ -125,25 +122,10 @@ def _verify(folder: Path, meanwhile: Callable[[], None]) -> None:
         raise errors[0]
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    # IMMEDIATE: a deferred transaction fails at once when it finds SQLite busy.
-    db = sqlite3.connect(path, timeout=database.BUSY_SECONDS, isolation_level="IMMEDIATE")
-    db.executescript(
-        """
-        PRAGMA synchronous = FULL;
-        PRAGMA fullfsync = ON;  -- On macOS, a plain fsync stops at the drive's cache.
-        PRAGMA foreign_keys = ON;
-        PRAGMA cache_size = -8192;
-        PRAGMA temp_store = MEMORY;
-        PRAGMA wal_autocheckpoint = 16384;
-        PRAGMA journal_size_limit = 134217728;
-        """
-    )
-    return db
-
-
 def _create(path: Path) -> None:
     """Built aside and renamed, so that no reader and no kill ever meets half a schema."""
+    from indexer.store import schema  # sqlite-utils loads numpy, which most builds never need.
+
     temporary = path.with_name(path.name + TEMPORARY_SUFFIX)
     temporary.unlink(missing_ok=True)
     for owner, suffix in itertools.product((path, temporary), ("-wal", "-shm", "-journal")):
@@ -157,20 +139,7 @@ def _create(path: Path) -> None:
             PRAGMA application_id = {database.APPLICATION_ID};
             """
         )
-        _migrate(db)
+        schema.migrate(db)
         db.execute("PRAGMA journal_mode = WAL").fetchall()
     patiently(temporary.replace, path)
     sync_folder(path.parent)
-
-
-def _migrate(db: sqlite3.Connection) -> None:
-    if db.execute("PRAGMA user_version").fetchone()[0] < database.FORMAT_VERSION:
-        from indexer.store import schema  # sqlite-utils loads numpy, which most builds never need.
-
-        schema.migrate(db)
-
-
-def _empty_wal(db: sqlite3.Connection) -> None:
-    with contextlib.suppress(sqlite3.Error):  # A reader or a full disk may prevent it, and nothing is lost.
-        db.rollback()
-        db.executescript("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")

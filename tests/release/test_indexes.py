@@ -1,4 +1,4 @@
-"""Indexes that releases made are read as they are, and the next build takes them over whole."""
+"""Indexes that releases made are migrated by any command, and the next build takes them over whole."""
 
 import pytest
 
@@ -33,13 +33,13 @@ def assert_answers_as_before(old):
 
 
 def stored(old):
-    """SQLite's readers keep their own notes in `-shm`, and may make an empty `-wal`."""
-    files = [path for path in old.index.folder.rglob("*") if path.is_file() and path.stat().st_size]
-    return {path: path.read_bytes() for path in files if not path.name.endswith("-shm")}
+    """All but the database."""
+    files = [path for path in old.index.folder.rglob("*") if path.is_file() and "index.db" not in path.name]
+    return {path: path.read_bytes() for path in files}
 
 
 @pytest.mark.parametrize("name", ["finished", "killed", "format_3"])
-def test_it_is_read_as_it_is_and_left_untouched(name, request):
+def test_it_answers_as_before_and_its_segments_and_lock_are_left_untouched(name, request):
     old = request.getfixturevalue(name)
     before = stored(old)
     assert_answers_as_before(old)
@@ -74,6 +74,7 @@ def test_it_gains_its_facts_at_the_next_build_and_nothing_is_encoded(finished):
 
 def test_a_build_resumes_a_killed_one_and_names_its_suspects(killed):
     assert (killed.index.folder / "index.db-wal").stat().st_size
+    killed.index.status()  # A reader migrates it, which must not hide the death.
     notices = []
     report = killed.index.build(progress=lambda progress: notices.append(progress.notice or ""))
     assert_holds(report, NOTHING_DONE | {"encoded": 3, "newly_quarantined": 0})
@@ -103,7 +104,7 @@ def test_a_lost_segment_is_read_from_the_database_and_rebuilt(finished):
 
 def test_an_index_of_0_2_0_is_migrated_whole_and_its_pending_file_is_all_that_is_encoded(format_3):
     index, home = format_3.index, format_3.base / "home"
-    assert index.quarantine_release(reason="too-large").released == 0  # Any write migrates it.
+    assert index.quarantine_release(reason="too-large").released == 0  # A writer can be the first.
     assert_answers_as_before(format_3)
 
     (home / "private.png").rename(home / "renamed.png")

@@ -1,12 +1,19 @@
 import contextlib
 import dataclasses
+import os
 import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from indexer import Index
-from indexer.store import database
+from indexer.report.errors import BusyError
+from indexer.store import database, lock
+from indexer.store.writer import open_writer
+from tests.faults.test_read_only import MOUNTED
 from tests.support.library import searchable
 from tests.support.pictures import write_photo, write_photos
 
@@ -26,6 +33,8 @@ def in_earlier_format(index, version):
             columns = ", ".join(row[1] for row in db.execute(f"PRAGMA main.table_info({table})"))
             columns = columns.replace("recipe", "decoder_version")
             db.execute(f"REPLACE INTO main.{table} SELECT {columns} FROM newest.{table}")
+        if version < 3:  # No facts had been read.
+            db.execute("DELETE FROM main.notes")
         db.executescript(
             f"""CREATE TABLE _sqlite_migrations AS SELECT * FROM newest._sqlite_migrations LIMIT {version};
                 DETACH newest; PRAGMA user_version = {version}; PRAGMA journal_mode = WAL;
@@ -33,12 +42,17 @@ def in_earlier_format(index, version):
         )
 
 
+def format_of(index):
+    with contextlib.closing(sqlite3.connect(index.folder / "index.db")) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0]
+
+
 def test_the_format_version_is_the_number_of_migrations():
     assert len(SCRIPTS) == database.FORMAT_VERSION
 
 
 @pytest.mark.parametrize("version", range(1, database.FORMAT_VERSION))
-def test_an_earlier_format_is_read_as_it_is_and_migrated_by_a_build(tmp_path, photos, model, version):
+def test_an_earlier_format_is_migrated_by_a_reader(tmp_path, photos, model, version):
     index, paths = Index(tmp_path / "index"), write_photos(photos, 4)
     index.build(photos, model=model)
     index.quarantine_add(paths[:2])
@@ -52,10 +66,55 @@ def test_an_earlier_format_is_read_as_it_is_and_migrated_by_a_build(tmp_path, ph
     in_earlier_format(index, version)
     assert seen() == before
     assert ["facts" in notice for notice in index.status().notices] == [True] * (version < 3)
+    assert format_of(index) == database.FORMAT_VERSION
     report = index.build()
     assert (report.encoded, report.reused, report.status.indexed, report.status.quarantined) == (1, 0, 3, 1)
-    with database.snapshot(index.folder) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (database.FORMAT_VERSION,)
+
+
+@pytest.fixture
+def empty(tmp_path):
+    """An index of format 1."""
+    with open_writer(tmp_path / "index", create=True):
+        pass
+    for side_file in (tmp_path / "index").glob("index.db-*"):
+        side_file.unlink()
+    in_earlier_format(index := Index(tmp_path / "index"), 1)
+    return index
+
+
+def test_where_it_cannot_migrate_it_says_what_to_run(empty):
+    if subprocess.run([*MOUNTED, empty.folder, "true"], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace of its own")
+    command = [*MOUNTED, empty.folder, sys.executable, "-m", "indexer", "status", "--index", empty.folder]
+    refused = subprocess.run(command, capture_output=True, text=True)
+    assert refused.returncode == 1 and format_of(empty) == 1
+    assert "cannot write there" in refused.stderr and "run once: indexer status --index" in refused.stderr
+
+
+def test_it_is_not_migrated_under_an_earlier_release_that_is_writing(empty, monkeypatch):
+    monkeypatch.setattr(database, "BUSY_SECONDS", 0)
+    writer = lock.WriterLock(empty.folder, os.getpid())
+    with pytest.raises(BusyError, match="must be upgraded"):
+        empty.status()
+    assert format_of(empty) == 1
+    writer.pass_on_death()
+    assert empty.status().indexed == 0 and lock.writer_died(empty.folder)
+
+
+def test_readers_that_come_at_once_wait_for_one_migration_and_leave_no_lock_in_a_backup(empty):
+    (empty.folder / "lock").unlink()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: Index(empty.folder).status().indexed, range(4))) == [0] * 4
+    assert not (empty.folder / "lock").exists()
+
+
+def test_a_damaged_one_is_not_migrated(empty):
+    with contextlib.closing(sqlite3.connect(empty.folder / "index.db")) as db:
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'kept_out'").fetchone()
+    with (empty.folder / "index.db").open("r+b") as file:
+        file.seek(4096 * (page - 1))
+        file.write(b"\xff" * 100)
+    assert not empty.check().ok and format_of(empty) == 1
 
 
 def test_migrating_keeps_vector_ids_from_being_reused_and_makes_room_for_moments(tmp_path, photos, model):
