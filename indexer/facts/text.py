@@ -34,6 +34,15 @@ _MODELS = {
     "Cls": "ch_ppocr_mobile_v2.0_cls_mobile.onnx",
     "Rec": "PP-OCRv6_rec_small.onnx",
 }
+# Settings that find the boxes of text in a picture at the size that it has, and read none.
+_ONLY_FIND: dict[str, object] = {
+    "Global.use_cls": False,
+    "Global.use_rec": False,
+    "Global.use_preprocess_img": False,
+    "Global.use_vertical_padding": False,
+    "Det.limit_type": "max",
+    "Det.limit_side_len": _LONGEST_SIDE,
+}
 
 
 def is_installed() -> bool:
@@ -66,24 +75,21 @@ def cost_of(picture: "Picture") -> int:
 
 class TextReader:
     def __init__(self) -> None:
-        shared_cores = _Core(_GLANCE_KERNELS), _Core(0)
+        cores = _Core(_GLANCE_KERNELS), _Core(0)
         import cv2
         from PIL import Image, ImageDraw
         from rapidocr.inference_engine.openvino import main as runtime
 
         cv2.setNumThreads(0)
-        runtime.Core = lambda: shared_cores[0]
-        self._glance = engine(
-            {"Det.limit_type": "max", "Det.limit_side_len": _LONGEST_SIDE}
-        )._load_det_model()
-        runtime.Core = lambda: shared_cores[1]
-        self._read = engine()
+        self._glance, self._read = engine(_ONLY_FIND), engine()
         self._classify, self._read.cls_and_rotate = self._read.cls_and_rotate, self._upright
         probe = Image.new("RGB", (320, 160), "white")
         ImageDraw.Draw(probe).text((20, 50), "probe", "black", font_size=48)
-        # A broken installation must fail here, before a file can be blamed.
-        if not (self._may_have_text(probe) and list(self._lines(probe))):
-            raise RuntimeError("rapidocr does not read a known picture")
+        # Each engine loads its models now, so a broken installation fails before a file can be blamed.
+        for core, made in zip(cores, (self._glance, self._read), strict=True):
+            runtime.Core = lambda core=core: core
+            if not len(_boxes(made(_blue_first(probe)))):
+                raise RuntimeError("rapidocr does not read a known picture")
 
     def read(self, picture: "Picture", renew: Callable[[], None], *, is_screenshot: bool) -> str:
         """Line by line, from the top. `renew` is called before each piece, to start its deadline."""
@@ -152,7 +158,7 @@ class TextReader:
 class _Core:
     """What rapidocr gets for a core of its own: the process's one, with a setting that it has no name for.
 
-    OpenVINO would keep its kernels for every size that it has met, which soon takes gigabytes.
+    OpenVINO would keep its kernels for every size that it has met: over 100 MB for each size of picture.
     """
 
     def __init__(self, kernels: int) -> None:
