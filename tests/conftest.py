@@ -1,10 +1,13 @@
+import contextlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import indexer
+from tests.support import warm
 from tests.support.command import Command
 from tests.support.models import tiny_model
 
@@ -23,6 +26,22 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if sys.platform != "linux" or os.environ.get("COLD") or os.environ.get("LIKE_MACOS"):
+        return
+    warm.use_for_workers()
+    if not hasattr(config, "workerinput"):  # xdist's workers share these.
+        stack = contextlib.ExitStack()
+        stack.enter_context(warm.servers())
+        config.add_cleanup(stack.close)
+
+
+@pytest.fixture(autouse=True)
+def _cold_where_marked(request, monkeypatch):
+    if request.node.get_closest_marker("cold"):
+        monkeypatch.delenv(warm.FOLDER_VARIABLE, raising=False)
 
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)

@@ -15,6 +15,8 @@ from indexer.cli import progress
 from tests.support.faults import Poison, wait_until
 from tests.support.pictures import write_photos
 
+pytestmark = pytest.mark.cold
+
 needs_linux = pytest.mark.skipif(not Path("/proc/self/wchan").exists(), reason="looks into /proc")
 
 

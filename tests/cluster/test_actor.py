@@ -2,11 +2,14 @@ import asyncio
 import pickle
 
 import psutil
+import pytest
 
 from indexer.cluster.actor import Relay
 from indexer.cluster.messages import Build, Joined, Member, Released
 from indexer.models import find_model
 from indexer.pipeline.executor import Options, Setup
+
+pytestmark = pytest.mark.cold
 
 
 def test_a_node_ends_when_its_coordinator_stops_renewing_the_lease(model):

@@ -21,6 +21,8 @@ from tests.decode.limited import run_instead_of_reading
 from tests.support.faults import Poison, sending, wait_until
 from tests.support.pictures import write_photo
 
+pytestmark = pytest.mark.cold
+
 
 def running():
     children = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]

@@ -69,6 +69,7 @@ def test_a_suspect_that_survives_its_attempt_is_cleared(run, library):
 
 
 @pytest.mark.parametrize("victim", ["command", "supervisor"])
+@pytest.mark.cold
 def test_after_a_kill_halfway_search_works_and_only_the_rest_is_encoded(run, library, victim):
     with Poison(library.paths[50]) as gate:
         process = run.start("build", library.folder, "--workers", 1)

@@ -10,6 +10,8 @@ import pytest
 from indexer import Index
 from tests.support.faults import Poison, tree, wait_until, workers
 
+pytestmark = pytest.mark.cold
+
 
 @pytest.mark.parametrize(
     ("number", "target"),

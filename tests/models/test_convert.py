@@ -70,6 +70,7 @@ def test_each_architecture_converts(tmp_path, cache, capfd, architecture):
         assert {(shape.tanh_gelu, shape.epsilon) for shape in shapes} == {(architecture == "siglip2", 1e-6)}
 
 
+@pytest.mark.cold
 def test_a_model_that_does_not_convert_runs_on_torch_and_outlives_an_interrupt(tmp_path, cache, monkeypatch):
     name, notices = write_model(tmp_path / "model", **NEARLY_SIGLIP), []
     monkeypatch.setitem(sys.modules, "openvino", None)

@@ -3,7 +3,11 @@ import shutil
 import urllib.parse
 import urllib.request
 
+import pytest
+
 from tests.support.pictures import write_photo, write_photos
+
+pytestmark = pytest.mark.cold
 
 
 def test_the_readmes_commands(run, photos):

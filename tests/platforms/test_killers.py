@@ -3,9 +3,12 @@
 import contextlib
 
 import psutil
+import pytest
 
 from benchmarks.harness import wait_until
 from tests.support.pictures import write_photo, write_photos
+
+pytestmark = pytest.mark.cold
 
 
 def is_gone(process):

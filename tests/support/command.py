@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.support import warm
+
 EXECUTABLE = Path(sys.executable).with_name("indexer.exe" if sys.platform == "win32" else "indexer")
 LIKE_MACOS = {"LIKE_MACOS": "1", "PYTHONPATH": str(Path(__file__).with_name("saboteur"))}
 
@@ -40,7 +42,7 @@ class Command:
         } | options
         command = [EXECUTABLE, *(os.fspath(a) if isinstance(a, os.PathLike) else str(a) for a in arguments)]
         options |= {} if sys.platform == "win32" else {"process_group": 0}
-        process = subprocess.Popen(command, env=self.environment | (env or {}), **options)
+        process = warm.popen(warm.COMMAND, command, env=self.environment | (env or {}), **options)
         self._started.append(process)
         return process
 

@@ -6,6 +6,7 @@ import sys
 
 _log = os.open(os.environ["SPY_LOG"], os.O_WRONLY | os.O_APPEND)
 _photo = None
+_RUNTIMES = {"openvino", "torch"}
 
 
 def _note(what, path):
@@ -27,7 +28,7 @@ def _audit(event, arguments):
             sys.setprofile(_profile)
         if path.rstrip("/") == os.environ.get("SPY_TRIPWIRE"):
             _trip()
-    elif event == "import" and arguments[0] in ("openvino", "torch"):
+    elif event == "import" and arguments[0] in _RUNTIMES:
         _note("runtimes", arguments[0])
 
 
@@ -42,3 +43,5 @@ def _trip():
 
 _within = os.path.dirname(os.environ["SPY_LOG"])
 sys.addaudithook(_audit)
+for _name in _RUNTIMES & sys.modules.keys():  # A warm start has them already.
+    _note("runtimes", _name)

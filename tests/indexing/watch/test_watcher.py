@@ -79,6 +79,7 @@ def test_it_follows_changes_an_unplugged_drive_another_writer_and_kills(run, pho
     assert not tree(process) and Index(run.index).check(sample=0).ok
 
 
+@pytest.mark.cold
 def test_rounds_share_one_model_which_goes_after_a_quiet_spell(tmp_path, photos, model, monkeypatch):
     write_photo(photos / "0.jpg", 0)
     before, rounds = set(psutil.Process().children(recursive=True)), []
