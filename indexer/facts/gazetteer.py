@@ -169,7 +169,7 @@ class Gazetteer:
         def area(key: str, its_names: Iterable[str]) -> str:
             if key not in self._told:
                 self._told.add(key)
-                names.extend((name, key) for name in set(map(words.of_place, its_names)) if name)
+                names.extend((name, key) for name in set(map(words.folded_place, its_names)) if name)
             return key
 
         def area_of(town: _Town | None) -> str | None:
@@ -199,9 +199,9 @@ class Gazetteer:
     def _names_of(self, town: _Town) -> Iterator[str]:
         """With its borough's. GeoNames gives Manhattan as a name of all New York City too."""
         query = f"SELECT name FROM towns WHERE region = ? AND population >= {_LEAST_CITY}"
-        taken = {words.of_place(name) for (name,) in self._db.execute(query, (town.region,))}
+        taken = {words.folded_place(name) for (name,) in self._db.execute(query, (town.region,))}
         yield town.name
-        yield from (name for name in town.names.split("\n") if words.of_place(name) not in taken)
+        yield from (name for name in town.names.split("\n") if words.folded_place(name) not in taken)
         for borough in self._cities_around(town)[1:2]:
             if borough.population >= _LEAST_BOROUGH:
                 yield from self._names_of(borough)
@@ -250,7 +250,7 @@ class _Translations:
     def _regions_of(self, code: str) -> dict[str, list[str]]:
         """All the names of each, by each of them."""
         return {
-            words.of_place(spelling): names
+            words.folded_place(spelling): names
             for region in self._iso.subdivisions.get(country_code=code) or ()  # type: ignore[no-untyped-call]
             for names in [list(dict.fromkeys(self._all(2, region.name.partition(" [")[0])))]
             for spelling in names
@@ -262,7 +262,7 @@ class _Translations:
         short = _KIND_OF_REGION.sub("", name)
         yield from [initials] * (code == "US")
         spellings = self._regions.get(code) or self._regions.setdefault(code, self._regions_of(code))
-        key = words.of_place(short)
+        key = words.folded_place(short)
         closest = [key] if key in spellings else difflib.get_close_matches(key, spellings, 1, 0.7)
         yield from [name, short, *(spellings[closest[0]] if closest else ())]
 

@@ -3,18 +3,18 @@
 The order of trust: an XMP sidecar, the file's own metadata, a Takeout sidecar, the name.
 """
 
-import json
 import os
 from datetime import UTC, datetime, timedelta
 
 from indexer.decode import Metadata
-from indexer.decode.annotations import LEVEL, Annotations
+from indexer.decode.annotations import Annotations
 from indexer.decode.formats import VIDEO_FORMATS
 from indexer.facts import names, sidecars, words
-from indexer.facts.record import Facts, Reading, cell_of
+from indexer.facts.record import Facts, Reading, as_stored, cell_of
 from indexer.facts.sidecars import Beside, Said
 
 _NO_METADATA, _NO_NAME, _NO_FACTS = Metadata(), names.Named(), Facts()
+_AS_WRITTEN = set(Annotations._fields) & set(Facts._fields)  # An annotation goes in the column of its name.
 _KIND_OF_FORMAT = {"RAW": "raw"} | {format.name: "video" for format in VIDEO_FORMATS}
 _SCREENSHOT_TOOLS = "gnome-screenshot", "greenshot", "shutter", "spectacle", "flameshot", "sharex", "snipping"
 
@@ -31,21 +31,21 @@ def read(path: bytes, format: str, metadata: Metadata, beside: Beside = sidecars
         by_tool = (metadata.software or "").lower().startswith(_SCREENSHOT_TOOLS)
         kind = "screenshot" if about.is_screenshot or named.is_screenshot or by_tool else "photo"
     latitude, longitude = about.position or (None, None)
-    facts = Facts(
-        *_date(xmp, metadata, about.gps_time, takeout, named),
-        kind=kind,
-        latitude=latitude,
-        longitude=longitude,
-        cell=about.position and cell_of(*about.position),
-        location=", ".join(about.location or ()) or None,
-        camera=camera,
-        lens=about.lens,
-        tags=json.dumps(about.keywords, ensure_ascii=False) if about.keywords else None,
-        rating=about.rating,
-        title=about.title,
-        caption=about.caption,
-        identifier=about.identifier,
-        words=_words(kind, camera, about),
+    taken, taken_from, utc = _date(xmp, metadata, about.gps_time, takeout, named)
+    facts = as_stored(
+        {column: getattr(about, column) for column in _AS_WRITTEN}
+        | {
+            "taken": taken,
+            "taken_from": taken_from,
+            "utc": utc,
+            "kind": kind,
+            "latitude": latitude,
+            "longitude": longitude,
+            "cell": about.position and cell_of(*about.position),
+            "location": ", ".join(about.location or ()) or None,
+            "camera": camera,
+            "tags": about.keywords,
+        }
     )
     is_empty = facts == _NO_FACTS and beside is sidecars.NONE
     return None if is_empty else Reading(facts, beside.problems, beside.stamp)
@@ -81,20 +81,3 @@ def _camera(make: str | None, model: str | None) -> str | None:
     if make and model and set(words.words(model)[:1]) & set(words.words(make)):
         return model
     return " ".join(filter(None, (make, model))) or None
-
-
-def _words(kind: str, camera: str | None, about: Annotations) -> str:
-    tags = []
-    for keyword in about.keywords or ():
-        levels = keyword.split(LEVEL)[:12]
-        tags += [*levels, *(LEVEL.join(levels[:depth]) for depth in range(2, len(levels) + 1))]
-    return words.padded(
-        [
-            "" if kind == "photo" else words.KIND + kind,
-            *(f"{words.RATING}{stars}" for stars in range(1, (about.rating or 0) + 1)),
-            words.tokens(words.CAMERA, f"{camera or ''} {about.lens or ''}"),
-            *dict.fromkeys(words.whole(words.TAG, tag) for tag in tags),
-            *(words.whole(words.PLACE, words.of_place(name)) for name in about.location or ()),
-            words.tokens(words.TEXT, f"{about.title or ''} {about.caption or ''}"),
-        ]
-    )

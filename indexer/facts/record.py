@@ -1,8 +1,14 @@
-"""The one record of a file's facts, as a decoder makes it and the index stores it."""
+"""The table of facts: the one record of a file's, as a decoder makes it and the index stores it."""
 
+import json
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NamedTuple
 
+from indexer.facts import words
+
+LEVEL = "|"  # Between the levels of a keyword, as `decode.annotations` joins them.
+TEXT = "w"  # Starts the tokens of a title, of a caption, and of the words in a picture.
 OWN_DATES = "exif", "xmp", "iptc"  # These are the content's, and `contents.taken` has them too.
 
 # Positions are filed in cells of about 220 m, row by row. A place is looked up once for each.
@@ -11,25 +17,81 @@ CELLS_A_ROW = 360 * _CELLS_A_DEGREE + 1
 KM_A_DEGREE = 111.195
 
 
-class Facts(NamedTuple):
-    """The columns of the table `facts`, which has a comment on each."""
+class Fact(NamedTuple):
+    """What the store, the results and the page need to know of one column."""
 
-    taken: str | None = None
-    taken_from: str | None = None
+    label: str = ""  # Of its row in the page's details, if it has one of its own.
+    letter: str = ""  # Starts its tokens, by which filters find it. Facts that share one are found together.
+    tokens: Callable[[str, Any], str] = words.tokens  # From the letter and a value.
+    facet: str = ""  # The field of `Facets` that counts its values.
+    is_list: bool = False  # Stored as JSON.
+    name: str = ""  # In results. By default, the column's.
+    column: str = ""  # `FACTS` fills it in.
+
+    def loaded(self, stored: Any) -> Any:
+        return tuple(json.loads(stored or "[]")) if self.is_list else stored
+
+
+def _keyword_tokens(letter: str, keywords: Sequence[str]) -> str:
+    """One for each level of a keyword, and one for each path from its top."""
+    found = []
+    for keyword in keywords:
+        levels = keyword.split(LEVEL)[:12]
+        found += [*levels, *(LEVEL.join(levels[:depth]) for depth in range(2, len(levels) + 1))]
+    return " ".join(dict.fromkeys(words.whole(letter, each) for each in found))
+
+
+def _place_tokens(letter: str, location: str) -> str:
+    return " ".join(words.whole(letter, words.folded_place(name)) for name in location.split(", "))
+
+
+def _star_tokens(letter: str, rating: int) -> str:
+    """One for each rating up to this one, so that "at least" is a single token."""
+    return " ".join(f"{letter}{stars}" for stars in range(1, rating + 1))
+
+
+def _kind_token(letter: str, kind: str) -> str:
+    return "" if kind == "photo" else letter + kind
+
+
+class Facts(NamedTuple):
+    """The columns of the table `facts`, which has a comment on each. Results show those with a `Fact`."""
+
+    title: Annotated[str | None, Fact("Title", TEXT)] = None
+    caption: Annotated[str | None, Fact("Caption", TEXT)] = None
+    taken: Annotated[str | None, Fact("Taken", facet="years")] = None
+    taken_from: Annotated[str | None, Fact()] = None
     utc: int | None = None
-    kind: str = "photo"
-    latitude: float | None = None
-    longitude: float | None = None
+    kind: Annotated[str, Fact("", "k", _kind_token, facet="kinds")] = "photo"
+    location: Annotated[str | None, Fact("Place", "p", _place_tokens, facet="places", name="place")] = None
+    latitude: Annotated[float | None, Fact()] = None
+    longitude: Annotated[float | None, Fact()] = None
     cell: int | None = None
-    location: str | None = None
-    camera: str | None = None
-    lens: str | None = None
-    tags: str | None = None
-    rating: int | None = None
-    title: str | None = None
-    caption: str | None = None
+    camera: Annotated[str | None, Fact("Camera", "c", facet="cameras")] = None
+    lens: Annotated[str | None, Fact("", "c")] = None
+    rating: Annotated[int | None, Fact("Rating", "r", _star_tokens)] = None
+    tags: Annotated[str | None, Fact("Keywords", "t", _keyword_tokens, facet="tags", is_list=True)] = None
     identifier: str | None = None
     words: str = ""
+
+
+FACTS: dict[str, Fact] = {
+    fact.name or column: fact._replace(name=fact.name or column, column=column)
+    for column, annotation in Facts.__annotations__.items()
+    for fact in getattr(annotation, "__metadata__", ())
+}
+
+
+def as_stored(values: dict[str, Any]) -> Facts:
+    """From values by column. Lists become JSON, and `words` gets the tokens of them all."""
+    stored, tokens = dict(values), []
+    for fact in FACTS.values():
+        value = values.get(fact.column)
+        if value and fact.letter:
+            tokens.append(fact.tokens(fact.letter, value))
+        if fact.is_list:
+            stored[fact.column] = json.dumps(value, ensure_ascii=False) if value else None
+    return Facts(**stored, words=words.padded(tokens))
 
 
 class Reading(NamedTuple):

@@ -1,7 +1,7 @@
 """Text as it is searched: blind to case and accents, and cut into tokens that can mean nothing to FTS5.
 
 A token is ASCII letters and digits, and any other character that is not ASCII. In a file's facts its first
-letter says what it is of.
+letter says which fact it is from.
 """
 
 import functools
@@ -9,8 +9,6 @@ import os
 import re
 import unicodedata
 from collections.abc import Sequence
-
-CAMERA, KIND, PLACE, RATING, TAG, TEXT = "ckprtw"
 
 # Letters that Unicode does not take apart, as their own languages write them without accents.
 _PLAIN = {
@@ -63,19 +61,19 @@ def whole(letter: str, text: str) -> str:
     return letter + " ".join(folded(text).split()).translate(_TWINS)
 
 
-def of_name(name: bytes) -> str:
+def in_name(name: bytes) -> str:
     return " ".join(words(os.fsdecode(name)))
 
 
-def of_names(names: Sequence[bytes]) -> list[str]:
+def in_names(names: Sequence[bytes]) -> list[str]:
     """The same for many, in half the time."""
     joined = b"/".join(names)
     if not joined.isascii() or joined.count(b"/") >= len(names):  # An archive's member may have slashes.
-        return list(map(of_name, names))
+        return list(map(in_name, names))
     return " ".join(_ASCII_WORD_OR_END.findall(joined.decode().lower())).split("/")
 
 
-def of_place(name: str) -> str:
+def folded_place(name: str) -> str:
     """Saint-Denis and Saint Denis are one, and so are St. Ives and Saint Ives."""
     return " ".join("saint" if word in ("st", "sankt") else word for word in words(name))
 

@@ -9,6 +9,7 @@ from typing import get_args
 
 from indexer.disk.paths import LIST_ROOT, as_path
 from indexer.facts import words
+from indexer.facts.record import FACTS
 from indexer.report.errors import UsageError
 from indexer.report.messages import Command, Message, Option
 from indexer.report.results import Kind
@@ -170,13 +171,17 @@ def hints(db: sqlite3.Connection, terms: Sequence[Term], asked: Asked) -> Iterat
         return
 
     def is_meant(name: bytes) -> bool:
-        whole, stem = words.of_name(name), words.of_name(os.path.splitext(name)[0])
+        whole, stem = words.in_name(name), words.in_name(os.path.splitext(name)[0])
         is_numbered = any(map(str.isdigit, wanted)) and f" {' '.join(wanted)} " in f" {whole} "
         return is_numbered or " ".join(wanted) in (whole, stem)
 
     for flag, what, is_known in (
         ("--place", "a place", not asked.places and _is_place(db, text)),
-        ("--tag", "a keyword", not asked.tags and places.has_token(db, words.whole(words.TAG, text))),
+        (
+            "--tag",
+            "a keyword",
+            not asked.tags and places.has_token(db, words.whole(FACTS["tags"].letter, text)),
+        ),
         ("--name", "in a file's name", not asked.name and any(map(is_meant, catalogue.names_with(db, text)))),
     ):
         if is_known:

@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from indexer.facts import words
-from indexer.facts.record import Facts
+from indexer.facts.record import FACTS, Facts
 from indexer.store import conditions, places
 from indexer.store.selection import Selection
 
@@ -31,7 +31,7 @@ def of_files(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, tuple
 
 def companions(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, list[tuple[int, bytes]]]:
     """For each file that has any, the id and the path of the other halves of its shot."""
-    has_raws = places.has_token(db, f"{words.KIND}raw")
+    has_raws = places.has_token(db, f"{FACTS['kind'].letter}raw")
     rows = db.execute(
         """SELECT files.id, folder_id, name, kind, identifier, contents.taken
            FROM json_each(?) CROSS JOIN files ON files.id = value

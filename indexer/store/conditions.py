@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from indexer.disk.paths import span
 from indexer.facts import record, words
+from indexer.facts.record import FACTS, TEXT
 from indexer.store import facts, jobs, places, videos
 
 # A file's date, if it has a better one than its mtime.
@@ -75,8 +76,8 @@ class Conditions:
         asked = filters.asked
         if filters.folders:
             yield self._inside(filters.folders)
-        tokens = [words.whole(words.TAG, tag) for tag in asked.tags]
-        tokens += [f"{words.RATING}{asked.rating}"] * bool(asked.rating)
+        tokens = [words.whole(FACTS["tags"].letter, tag) for tag in asked.tags]
+        tokens += [f"{FACTS['rating'].letter}{asked.rating}"] * bool(asked.rating)
         if any(tokens):
             yield self._with_tokens(list(filter(None, tokens)))
         yield from _any_of([[self._of_camera(name)] for name in asked.cameras])
@@ -86,7 +87,7 @@ class Conditions:
         )
         if asked.near:
             yield self._near(asked.near)
-        runs = dict.fromkeys(words.tokens(words.TEXT, word) for word in (asked.text or "").split())
+        runs = dict.fromkeys(words.tokens(TEXT, word) for word in (asked.text or "").split())
         yield from map(self._with_text, filter(None, runs))
         if filters.period:
             yield self._in_period(filters.period)
@@ -114,12 +115,14 @@ class Conditions:
         return Condition(test, self._matching("fact_words", runs), None if " " in "".join(runs) else "1")
 
     def _of_camera(self, name: str) -> Condition:
-        return self._with_tokens([run for word in name.split() if (run := words.tokens(words.CAMERA, word))])
+        return self._with_tokens(
+            [run for word in name.split() if (run := words.tokens(FACTS["camera"].letter, word))]
+        )
 
     def _of_kind(self, kind: str) -> Condition:
         if kind == "photo":
             return Condition("NOT EXISTS (SELECT 1 FROM facts WHERE file_id = files.id AND kind != 'photo')")
-        return self._with_tokens([f"{words.KIND}{kind}"])
+        return self._with_tokens([f"{FACTS['kind'].letter}{kind}"])
 
     def _with_text(self, run: str) -> Condition:
         written = self._with_tokens([run])
@@ -133,7 +136,7 @@ class Conditions:
         )
 
     def _in_place(self, name: str) -> Condition:
-        written = self._with_tokens([words.whole(words.PLACE, words.of_place(name))])
+        written = self._with_tokens([words.whole(FACTS["place"].letter, words.folded_place(name))])
         ids = f"SELECT value FROM json_each({self._bound(json.dumps(places.called(self._db, name)))})"
         return Condition(
             f"""(EXISTS (SELECT 1 FROM facts CROSS JOIN cells ON cells.id = cell
@@ -186,7 +189,7 @@ class Conditions:
         patterns = [f" {run} " for run in runs]
 
         def has_words(name: bytes) -> bool:
-            return all(map(f" {words.of_name(name)} ".__contains__, patterns))
+            return all(map(f" {words.in_name(name)} ".__contains__, patterns))
 
         self._db.create_function("has_words", 1, has_words, deterministic=True)
         indexed = jobs.note(self._db, facts.NAMES_INDEXED) or 0

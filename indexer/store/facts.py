@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from indexer import facts
 from indexer.disk.paths import Stamp, span, split
 from indexer.facts import words
-from indexer.facts.record import OWN_DATES, Facts, Sidecars
+from indexer.facts.record import FACTS, OWN_DATES, Facts, Sidecars
 from indexer.store import bulk, jobs
 
 FACTS_VERSION, NAMES_INDEXED = "facts_version", "names_indexed"  # Notes.
@@ -147,7 +147,7 @@ def queue_texts(
 def unread_screenshots(db: sqlite3.Connection) -> int:
     query = """SELECT count(*) FROM fact_words CROSS JOIN files ON id = fact_words.rowid
                WHERE fact_words MATCH ? AND content_id NOT IN (SELECT content_id FROM texts)"""
-    return int(db.execute(query, (f"{words.KIND}screenshot",)).fetchone()[0])
+    return int(db.execute(query, (f"{FACTS['kind'].letter}screenshot",)).fetchone()[0])
 
 
 # Sidecars
@@ -216,7 +216,7 @@ def index_names(db: sqlite3.Connection) -> bool:
     file_ids, names = zip(*rows, strict=True)
     db.executemany(
         "INSERT INTO name_words (rowid, words) VALUES (?, ?)",
-        zip(file_ids, words.of_names(names), strict=True),
+        zip(file_ids, words.in_names(names), strict=True),
     )
     jobs.leave_note(db, NAMES_INDEXED, file_ids[-1])
     jobs.leave_note(db, _NAMES_WRITTEN, written + len(rows))

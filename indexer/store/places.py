@@ -5,7 +5,7 @@ import sqlite3
 from datetime import datetime
 
 from indexer.facts import words
-from indexer.facts.record import Located
+from indexer.facts.record import FACTS, Located
 from indexer.store import bulk
 
 
@@ -49,10 +49,8 @@ def _local_time(utc: int, zone: str | None) -> str | None:
 
 def called(db: sqlite3.Connection, name: str) -> list[int]:
     """Every place in a town, city, region or country of this name."""
-    areas = [
-        row[0] for row in db.execute("SELECT area FROM area_names WHERE name = ?", (words.of_place(name),))
-    ]
-    if not areas:
+    rows = db.execute("SELECT area FROM area_names WHERE name = ?", (words.folded_place(name),))
+    if not (areas := [area for (area,) in rows]):
         return []
     query = """WITH areas AS (SELECT value FROM json_each(?))
                SELECT id FROM places
@@ -66,7 +64,7 @@ def is_known(db: sqlite3.Connection, name: str) -> bool:
                WHERE place_id IN (SELECT value FROM json_each(?))"""
     if db.execute(query, (json.dumps(called(db, name)),)).fetchone():
         return True
-    return has_token(db, words.whole(words.PLACE, words.of_place(name)))
+    return has_token(db, words.whole(FACTS["place"].letter, words.folded_place(name)))
 
 
 def has_token(db: sqlite3.Connection, token: str) -> bool:

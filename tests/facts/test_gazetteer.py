@@ -42,7 +42,7 @@ def locate():
 def test_a_position_answers_to_its_town_city_region_and_country(locate, position, wider, names, not_names):
     place, known = locate(*position)
     assert place.wider == (wider or place.wider)
-    assert [name for name in names + not_names if words.of_place(name) in known] == names
+    assert [name for name in names + not_names if words.folded_place(name) in known] == names
 
 
 def test_the_open_sea_and_the_poles_are_nowhere(locate):

@@ -21,6 +21,10 @@ from tests.support.pictures import picture, write_photo
 pytestmark = needs_exiftool
 
 
+def dated(found):
+    return found.taken, found.taken_from
+
+
 def facts(path, *beside):
     names = b"\0".join(os.fsencode(each.name) for each in beside)
     with path.open("rb") as file:
@@ -41,8 +45,8 @@ def test_every_format_gives_what_exiftool_wrote_into_it(tmp_path):
     exiftool([*tags, "-EXIF:DateTimeOriginal=2019:06:08 10:11:12", *position(-33.8568, -70.6483), *paths])
     for path in paths:
         assert facts(path)._replace(cell=None, words="") == Facts(
-            "2019-06-08 10:11:12",
-            "exif",
+            taken="2019-06-08 10:11:12",
+            taken_from="exif",
             kind="raw" if path.suffix == ".dng" else "photo",
             latitude=-33.8568,
             longitude=-70.6483,
@@ -108,14 +112,14 @@ def test_the_order_of_trust_is_sidecar_file_takeout_name(tmp_path, monkeypatch):
     found = facts(own, written, own.with_name("x.json"))
     assert (found.taken, found.taken_from, found.rating) == ("2003-01-01 00:00:00", "sidecar", 0)
     assert (found.tags, found.latitude, found.caption) == ('["own"]', 1, "Said there")
-    assert facts(own, own.with_name("x.json"))[:2] == ("2002-01-01 00:00:00", "exif")
-    assert facts(bare)[:2] == facts(saved)[:2] == ("2001-02-03 04:05:06", "name")
+    assert dated(facts(own, own.with_name("x.json"))) == ("2002-01-01 00:00:00", "exif")
+    assert dated(facts(bare)) == dated(facts(saved)) == ("2001-02-03 04:05:06", "name")
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "Asia/Tokyo")
         time.tzset()
         found = facts(bare, bare.with_name("x.json"))
     time.tzset()
-    assert (*found[:3], found.latitude) == ("2019-06-08 22:20:00", "takeout", 1560000000, 3)
+    assert (*dated(found), found.utc, found.latitude) == ("2019-06-08 22:20:00", "takeout", 1560000000, 3)
     written.write_bytes(xmp())  # Its owner has removed every keyword.
     assert facts(own, written).tags is None
 

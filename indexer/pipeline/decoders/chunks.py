@@ -21,6 +21,7 @@ from indexer.decode.decoder import OutOfMemory, Rejected, guarded
 from indexer.disk.files import hashed
 from indexer.disk.paths import Stamp, native
 from indexer.facts import reader, sidecars, text, words
+from indexer.facts.record import TEXT
 from indexer.pipeline.decoders.replies import (
     Answer,
     Bad,
@@ -241,7 +242,7 @@ class _Reader:
         found = self._text.read(
             picture, renew, is_screenshot=bool(reading and reading.facts.kind == "screenshot")
         )
-        return Learned(job.id, stamp, text=(found, words.padded([words.tokens(words.TEXT, found)])))
+        return Learned(job.id, stamp, text=(found, words.padded([words.tokens(TEXT, found)])))
 
     def _beside(self, chunk: Chunk, job: Job | None) -> sidecars.Beside:
         """A photo on trial is tried without them, so that it cannot be blamed for one."""
