@@ -9,9 +9,10 @@ from benchmarks import photos
 from benchmarks.harness import REPOSITORY, BenchmarkError, kept, say
 from benchmarks.peer import Rclip
 from benchmarks.product import Product
-from benchmarks.random_models import default_shape, full_size_model, write_tiny_model
+from benchmarks.random_models import default_shape, full_size_model
 from indexer.models import Model, find_model
 from indexer.spec.model_names import FALLBACK_MODEL
+from tests.support.random_models import write_tiny_model
 
 
 class Sizes(NamedTuple):

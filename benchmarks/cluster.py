@@ -15,7 +15,6 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import photos, synthetic, table
-from benchmarks.dask_processes import Dask
 from benchmarks.harness import (
     DEFAULT_WORK,
     REPOSITORY,
@@ -32,6 +31,7 @@ from benchmarks.harness import (
 from benchmarks.product import Build, checked_build
 from benchmarks.random_models import default_shape
 from indexer.report.units import count_of
+from tests.support.cluster import Dask
 
 PHOTOS, RESULTS, ROUNDS = 1500, 100_000, 3
 _WARM_UP = 60

@@ -34,11 +34,11 @@ from benchmarks.harness import (
     tree_pss,
 )
 from benchmarks.product import Product, checked_build
-from benchmarks.random_models import write_tiny_model
-from benchmarks.synthetic_index import library
 from benchmarks.table import Line, hardware, markdown
 from indexer import Index
 from indexer.report.units import MB
+from tests.support.random_models import write_tiny_model
+from tests.support.synthetic_index import library
 
 _LATENCY = 0.03
 _QUERIES = 1000

@@ -24,9 +24,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.synthetic_index import library
 from indexer import decode
 from indexer.spec.frame import Frame
+from tests.support.synthetic_index import library
 
 DIMENSIONS = 512
 PLANT_EVERY = 20

@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 from benchmarks import limits, photos
 from benchmarks.bench import Bench
 from benchmarks.cpu_time import Profile, microseconds_each
-from benchmarks.harness import BenchmarkError, emptied, run, say, wait_until
+from benchmarks.harness import BenchmarkError, emptied, run, say
 from benchmarks.product import Product
 from benchmarks.table import Line
 from indexer.report.units import count_of
 from indexer.spec.frame import Frame
+from tests.support.waiting import wait_until
 
 _DEFAULT_FRAME = Frame(256, 256)
 _CORES_WANTED = 32
@@ -125,7 +126,7 @@ def death(bench: Bench) -> Iterator[Line]:
 
 def _meet_killer(product: Product, folder: Path, killer: Path) -> tuple[list[str], int, list[str]]:
     """Builds until one ends well. Gives the first death's files in flight, the deaths, and the quarantine."""
-    from benchmarks.poison import Poison
+    from tests.support.poison import Poison
 
     index = emptied(product.scratch_index)
     command = product.build_command([folder], index, ["--workers", "2"])

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import psutil
 
@@ -19,7 +19,6 @@ from indexer.disk.environment import opt_out_of_telemetry
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 DEFAULT_WORK = REPOSITORY / ".bench"
-T = TypeVar("T")
 Word = str | Path
 Watcher = Callable[[psutil.Process], object]
 _WATCH_SECONDS = 0.05
@@ -113,15 +112,6 @@ def indexer_command() -> list[Word]:
     """The installed command, where there is one."""
     installed = Path(sys.executable).with_name("indexer")
     return [installed] if installed.exists() else module("indexer")
-
-
-def wait_until(condition: Callable[[], T], seconds: float = 120) -> T:
-    """The limit only keeps something broken from hanging."""
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {condition}"
-        time.sleep(0.005)
-    return result
 
 
 def tree_pss(top: psutil.Process) -> int:

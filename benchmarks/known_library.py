@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import indexer.facts
-from benchmarks import synthetic, synthetic_index
+from benchmarks import synthetic
 from indexer.decode import Metadata
 from indexer.decode.annotations import Annotations
 from indexer.facts import reader
@@ -14,6 +14,7 @@ from indexer.facts.gazetteer import Gazetteer
 from indexer.facts.record import cell_of
 from indexer.models import Model
 from indexer.store import facts, jobs, places
+from tests.support import synthetic_index
 
 # From a handful of photos to nearly all, only old ones, and some that are each common and together rare.
 FILTERS = [

@@ -3,37 +3,22 @@
 import json
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageOps
 
 from benchmarks import photos
 from benchmarks.bench import Bench
 from benchmarks.harness import BenchmarkError, emptied, indexer_command, kept, run, tree_pss
-from benchmarks.synthetic_index import library
 from benchmarks.table import Line
 from indexer import decode
 from indexer.report.units import MB
 from indexer.spec.frame import Frame
-
-
-def _cropped(picture: Image.Image, left: float, top: float, right: float, bottom: float) -> Image.Image:
-    width, height = picture.size
-    return picture.crop(
-        (int(left * width), int(top * height), int((1 - right) * width), int((1 - bottom) * height))
-    )
-
-
-CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
-    "mirrored": ImageOps.mirror,
-    "squashed": lambda picture: picture.resize((224, 224)),
-    "cropped all round": lambda picture: _cropped(picture, 0.03, 0.03, 0.03, 0.03),
-    "cropped at a corner": lambda picture: _cropped(picture, 0.03, 0.03, 0, 0),
-    "brightened": lambda picture: ImageEnhance.Brightness(picture).enhance(1.2),
-}
+from tests.support.edits import CHANGES
+from tests.support.synthetic_index import library
 
 
 def _all_at_once(picture: Image.Image) -> Image.Image:

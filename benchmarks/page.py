@@ -15,7 +15,7 @@ import psutil
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.serve import server, write_photos
-from benchmarks.synthetic_index import library
+from tests.support.synthetic_index import library
 
 GROWTH_ALLOWED = 1.25  # From a tenth of the way to the end.
 PICTURES = 20

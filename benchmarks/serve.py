@@ -27,8 +27,8 @@ from PIL import Image
 import indexer
 from benchmarks.harness import DEFAULT_WORK, indexer_command
 from benchmarks.random_models import default_shape
-from benchmarks.synthetic_index import library
 from indexer.store import database, models
+from tests.support.synthetic_index import library
 
 TARGET_MS = 100
 CLIENTS = 8

@@ -16,13 +16,13 @@ from PIL import Image, ImageOps
 
 from benchmarks import photos
 from benchmarks.bench import Bench
-from benchmarks.clips import write_clip
 from benchmarks.harness import BenchmarkError, kept, median_ratio, module, paired, run, tree_pss
 from benchmarks.table import Line, seconds
 from indexer.encode.image import open_image_encoder
 from indexer.models import find_model
 from indexer.report.units import MB
 from indexer.workers.platform import usable_cores
+from tests.support.videos import write_clip
 
 _SIZE, _RATE, _TAKE_SECONDS = (1920, 1080), 30, 8
 _CODECS = {"H.264": ("libx264", 16_000_000), "HEVC": ("libx265", 8_000_000)}  # An iPhone's bit rates.

@@ -18,11 +18,12 @@ from statistics import median
 import psutil
 from PIL import Image
 
-from benchmarks.harness import DEFAULT_WORK, BenchmarkError, indexer_command, kept, positive, run, wait_until
-from benchmarks.random_models import write_tiny_model
+from benchmarks.harness import DEFAULT_WORK, BenchmarkError, indexer_command, kept, positive, run
 from benchmarks.synthetic import FILES_A_FOLDER
 from benchmarks.table import Line, markdown
 from indexer.report.units import MB
+from tests.support.random_models import write_tiny_model
+from tests.support.waiting import wait_until
 
 _IDLE_SECONDS = 30
 _COPIED = 10_000

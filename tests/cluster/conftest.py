@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.dask_processes import Dask
+from tests.support.cluster import Dask
 
 
 @pytest.fixture(scope="session")

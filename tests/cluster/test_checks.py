@@ -11,8 +11,8 @@ import pytest
 
 import indexer
 from indexer.models import find_model
-from tests.cluster.dask_processes import Dask, indexed, wait_during
 from tests.support import faults
+from tests.support.cluster import Dask, indexed, wait_during
 from tests.support.command import Command
 from tests.support.faults import Poison, wait_until
 from tests.support.pictures import write_photos

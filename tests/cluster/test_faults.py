@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from indexer import Index
-from tests.cluster.dask_processes import indexed, wait_during
 from tests.support import faults
+from tests.support.cluster import indexed, wait_during
 from tests.support.command import Command
 from tests.support.faults import Poison, wait_until
 from tests.support.pictures import picture, write_photos

@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from tests.cluster.dask_processes import Dask, wait_during
+from tests.support.cluster import Dask, wait_during
 from tests.support.faults import Poison, wait_until
 from tests.support.pictures import write_photos
 

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from benchmarks.clips import shots, write_clip
 from indexer import decode
 from indexer.decode import moments as choosing
 from indexer.spec.frame import Frame
 from tests.support.pictures import picture
+from tests.support.videos import shots, write_clip
 
 FRAME = Frame(48, 48, "squash")
 SCENES = [picture(seed, (128, 96)) for seed in range(12)]

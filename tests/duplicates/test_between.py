@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from benchmarks.leaks import CHANGES
 from indexer import Index, PathError, UsageError
 from indexer.search.batches import Leaders
 from indexer.store.vector_search import widened
 from tests.support import shards
+from tests.support.edits import CHANGES
 
 
 def changed(picture, change):

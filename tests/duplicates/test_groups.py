@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from benchmarks.synthetic_index import library
 from indexer import Index, decode
 from indexer.spec.frame import Frame
 from tests.support.pictures import picture
+from tests.support.synthetic_index import library
 
 FRAME = Frame(256, 256)
 

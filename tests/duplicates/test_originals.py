@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.synthetic_index import library
 from indexer import Index, decode
 from indexer.spec.frame import Frame
 from tests.support.pictures import picture
+from tests.support.synthetic_index import library
 
 FRAME = Frame(224, 224)
 SIZE, HALF, DOUBLE = (480, 320), (240, 160), (960, 640)

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from benchmarks.random_models import write_gemma_like_tokenizer
 from indexer.encode.query import TextEncoder
 from indexer.encode.tokenizer import hub_tokenizer
 from indexer.encode.transformer import unit_length
 from indexer.encode.vocabulary import Vocabulary, write_vocabulary
 from tests.encode.support import SIGLIP2, prepare, write_model
+from tests.support.random_models import write_gemma_like_tokenizer
 
 SIZE = 3000
 

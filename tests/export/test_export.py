@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from benchmarks.synthetic_index import library
 from indexer import Index, PathError, UsageError
 from indexer.export import clip_retrieval
 from indexer.store.writer import open_writer
 from tests.support.pictures import write_photo
+from tests.support.synthetic_index import library
 
 FORMATS = ["npz", "faiss", "clip-retrieval"]
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from safetensors.numpy import save_file
 
-from benchmarks.random_models import write_gemma_like_tokenizer
+from tests.support.random_models import write_gemma_like_tokenizer
 
 TEXTS = ["A dog, on the beach!", "Crème brûlée for 2", "far too long " * 30]
 WIDTH, HIDDEN, LAYERS, PATCH = 32, 77, 2, 8

@@ -5,8 +5,8 @@ import contextlib
 import psutil
 import pytest
 
-from benchmarks.harness import wait_until
 from tests.support.pictures import write_photo, write_photos
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.cold
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from threadpoolctl import ThreadpoolController
 
-from benchmarks.synthetic_index import library
 from indexer import Index, UsageError
 from indexer.search import blas, ranking
+from tests.support.synthetic_index import library
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from benchmarks.synthetic_index import library, stored
 from indexer import Index
 from indexer.decode import Metadata
 from indexer.decode.annotations import Annotations
@@ -14,6 +13,7 @@ from indexer.disk.paths import Stamp
 from indexer.facts import reader, words
 from indexer.facts.record import km_between
 from indexer.store import conditions, facts, selection
+from tests.support.synthetic_index import library, stored
 
 WORDS = ["rot", "Grün", "blau", "ΣΟΦΊΑ", "東京"]
 ASKED = dict(zip(WORDS, ["ROT", "grun", "Bláu", "σοφια", "東京"], strict=True))

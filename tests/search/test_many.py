@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.synthetic_index import library
 from indexer import Index, UsageError
 from indexer.models import find_model
 from indexer.search import batches
 from tests.support.command import Command
 from tests.support.pictures import picture, write_photos
+from tests.support.synthetic_index import library
 
 TEXTS = ["a dog", "a dog on a beach", "a dog", "a", "a cat::2", "café", "long " * 90, "red", "a red car"]
 

@@ -7,12 +7,12 @@ import pty
 import numpy as np
 import pytest
 
-from benchmarks.synthetic_index import library
 from indexer import Index, UsageError
 from indexer.encode.query import TextEncoder
 from indexer.models import find_model
 from indexer.search import matches
 from tests.support.command import Command
+from tests.support.synthetic_index import library
 
 
 @pytest.fixture(scope="module")

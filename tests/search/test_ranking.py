@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.synthetic_index import library, stored
 from indexer import Index
 from indexer.search import query, ranking
 from indexer.search.scoring import Scorer
 from indexer.store import database, segments, vector_search
 from indexer.store.conditions import Filters
+from tests.support.synthetic_index import library, stored
 
 FOLDERS = ["/a/", "/a/x/", "/a b/", "/ab/", "/c/"]
 YEARS = [2019, 2020, 2021, 2022]

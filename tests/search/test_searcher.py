@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.synthetic_index import library
 from indexer import Hits, Index, ModelError, PathError, UsageError
 from indexer.store.writer import open_writer
 from tests.support.models import tiny_model
 from tests.support.pictures import picture, write_photo, write_photos
+from tests.support.synthetic_index import library
 
 HOSTILE = "<img src=x onerror=alert(1)>.jpg"
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.synthetic_index import library
 from indexer import Index, PathError
 from tests.decode.pictures import raw
 from tests.support.pictures import picture
+from tests.support.synthetic_index import library
 
 
 def shot(path, scene, taken, *, shift=0, camera="Model 1"):

@@ -9,13 +9,12 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from benchmarks.clips import shots, write_clip
 from indexer import Index, UsageError
 from indexer.search.scoring import Scorer
 from tests.support.command import Command
 from tests.support.pictures import picture, write_photo, write_photos
 from tests.support.shards import write_zip
-from tests.support.videos import write_video
+from tests.support.videos import shots, write_clip, write_video
 
 SHOTS = range(100, 108)
 TAGS = {"location": "+43.4675+011.8851/", "creation_time": "2019-07-24T08:25:57Z", "title": "Candles"}

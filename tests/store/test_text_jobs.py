@@ -1,7 +1,7 @@
 import numpy as np
 
-from benchmarks.synthetic_index import library
 from indexer.store import facts
+from tests.support.synthetic_index import library
 
 
 def test_a_round_of_a_watch_queues_the_texts_only_where_something_changed(tmp_path):

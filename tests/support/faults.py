@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from benchmarks.harness import wait_until as wait_until
-from benchmarks.poison import Poison as Poison
+from tests.support.poison import Poison as Poison
+from tests.support.waiting import wait_until as wait_until
 
 needs_leases = pytest.mark.skipif(not psutil.LINUX, reason="needs Linux's file leases")
 

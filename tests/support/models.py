@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import random_models
-from benchmarks.random_models import write_tiny_model
 from indexer.models.obtain import obtain_model
 from indexer.report.errors import ModelError
 from indexer.spec.model_names import FALLBACK_MODEL
+from tests.support import random_models
+from tests.support.random_models import write_tiny_model
 
 
 def tiny_model(seed=0):

@@ -5,9 +5,9 @@ from xml.sax.saxutils import escape
 
 from PIL import Image
 
-from benchmarks.clips import shots, write_clip
 from tests.decode.pictures import raw
 from tests.support.pictures import picture, write_photo
+from tests.support.videos import shots, write_clip
 
 HOSTILE_TEXT = "<img src=x onerror=window.attacked=1>"
 AREZZO, MUNICH = (43.46, 11.88), (48.137, 11.575)

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import indexer
-from benchmarks.synthetic_index import library as synthetic
 from indexer.store.writer import open_writer
 from indexer.web.queries import terms_of
+from tests.support.synthetic_index import library as synthetic
 from tests.web.browsing import judging
 from tests.web.serving import served
 

@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 import indexer
-from benchmarks.synthetic_index import library as synthetic
 from tests.support.pictures import write_photo, write_photos
+from tests.support.synthetic_index import library as synthetic
 from tests.web.browsing import SCROLL_THROUGH, box, is_back_at, listed, on_screen, scroll_to, shows, tile
 from tests.web.serving import served
 

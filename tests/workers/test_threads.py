@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from benchmarks.harness import wait_until
 from indexer.workers.threads import Threads
+from tests.support.waiting import wait_until
 
 
 def test_a_pool_keeps_order_and_width_and_leaves_no_thread():

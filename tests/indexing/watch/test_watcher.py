@@ -10,7 +10,6 @@ import numpy as np
 import psutil
 import pytest
 
-from benchmarks.synthetic_index import library
 from indexer import BusyError, Index, UsageError
 from indexer.indexing.watch import schedule
 from indexer.store import database, models
@@ -20,6 +19,7 @@ from tests.support.faults import kill_tree, tree, until_all_are_gone, wait_until
 from tests.support.pictures import rated, write_photo, write_photos
 from tests.support.sabotage import Sabotage
 from tests.support.shards import samples, write_zip
+from tests.support.synthetic_index import library
 
 
 def said(process, words):

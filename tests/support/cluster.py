@@ -6,9 +6,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
-from benchmarks.harness import wait_until
+import indexer
+from tests.support.faults import workers
+from tests.support.waiting import wait_until
 
 DASK = Path(sys.executable).with_name("dask")
 ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -49,6 +52,11 @@ class Dask:
                 process.wait()
         self.workers = [worker for worker in self.workers if worker not in processes]
 
+    def pipelines(self):
+        """Every process that indexer has on the workers."""
+        roles = ("node", "decoder", "encoder")
+        return [found for worker in self.workers for role in roles for found in workers(worker, role)]
+
     def log(self, process):
         return self._logs[process].read_text()
 
@@ -69,3 +77,13 @@ class Dask:
     def _wait_for(self, process, condition):
         wait_until(lambda: process.poll() is not None or condition())
         assert process.poll() is None, self.log(process)
+
+
+def wait_during(build, condition):
+    wait_until(lambda: build.poll() is not None or condition())
+    assert build.poll() is None, build.communicate()
+
+
+def indexed(run):
+    time.sleep(0.05)  # This is polled.
+    return indexer.Index(run.index).status().indexed

@@ -1,4 +1,4 @@
-"""A file that harms whoever opens it, without any help from the product. Tests use it too. Linux only."""
+"""A file that harms whoever opens it, without any help from the product. Linux only."""
 
 import contextlib
 import fcntl
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.harness import wait_until
+from tests.support.waiting import wait_until
 
 
 class Poison:
