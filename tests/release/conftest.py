@@ -38,5 +38,10 @@ def killed(tmp_path, model):
 
 
 @pytest.fixture
+def format_3_killed(tmp_path, model):
+    yield from _set_down("format_3_killed", tmp_path, model)
+
+
+@pytest.fixture
 def format_3(tmp_path, model):
     yield from _set_down("format_3", tmp_path, model)

@@ -1,6 +1,7 @@
 """The photos behind the frozen indexes, and how such an index is set down beside them.
 
 An index knows a photo by its hash, so these PNGs are written byte by byte, whatever libraries are installed.
+A video and pictures of words cannot be, so they are frozen with their index, below `photos/`.
 """
 
 import contextlib
@@ -88,10 +89,15 @@ FORMAT_3 = (
     },
     _series("drive", range(90, 92)),  # Unplugged afterwards.
 )
+FORMAT_3_KILLED = (
+    {**_series("home", range(100, 103)), "home/cut.png": png(103)[:2000]},
+    {"home/claimed.png": png(104)},
+)
 FROZEN = {  # For each index: the release's files of indexes and answers, and the photos that are online.
     "finished": ("indexes.tar.xz", "answers.json", (FINISHED[0], FINISHED[2])),
     "killed": ("indexes.tar.xz", "answers.json", KILLED),
     "format_3": ("indexes-0.2.0.tar.xz", "answers-0.2.0.json", FORMAT_3[:1]),
+    "format_3_killed": ("indexes-0.2.0-killed.tar.xz", "answers-0.2.0-killed.json", FORMAT_3_KILLED),
 }
 
 
@@ -115,11 +121,13 @@ def set_down(name, base, model):
                 path = base / "unpacked" / member.name.removeprefix(f"{name}/")
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(archive.extractfile(member).read())
+            elif member.name.startswith("photos/"):
+                write(base, {member.name.removeprefix("photos/"): archive.extractfile(member).read()})
     with contextlib.closing(sqlite3.connect(base / "unpacked" / "index.db")) as db:
         _relocate(db, os.fsencode(base), model)
-        if name == "killed":  # Copied while it is open, since closing would empty the WAL that 0.1.0 left.
+        if "killed" in name:  # Copied while it is open, since closing would empty the WAL that was left.
             shutil.copytree(base / "unpacked", base / "index")
-    if name != "killed":
+    if "killed" not in name:
         shutil.copytree(base / "unpacked", base / "index")
     shutil.rmtree(base / "unpacked")
     text = (HERE / answers).read_text().replace(f"local-dir:{MADE_IN}/model", json.dumps(model)[1:-1])

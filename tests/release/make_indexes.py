@@ -1,6 +1,8 @@
 """Made the `indexes*.tar.xz` and `answers*.json`. They are frozen: run it again only to add to them.
 
-python -m tests.release.make_indexes PATH/TO/RELEASE/bin/indexer
+python -m tests.release.make_indexes PATH/TO/RELEASE/bin/indexer INDEX...
+
+Each INDEX is a name in `library.FROZEN`. Those that share an archive are made together.
 """
 
 import contextlib
@@ -17,6 +19,8 @@ from pathlib import Path
 from tests.release import library
 from tests.support.faults import Poison, wait_until
 from tests.support.models import write_tiny_model
+from tests.support.pictures import write_words
+from tests.support.videos import write_video
 
 BASE = Path(library.MADE_IN)
 MODEL = f"local-dir:{BASE}/model"
@@ -28,6 +32,8 @@ SEARCHES = {
     "dates": ["a tree", "--since", "2019-06", "--until", "2024", "--sort", "date", "--top", "50"],
 }
 FACT_SEARCHES = {"place": ["a tree", "--place", "Arezzo"], "caption": ["a tree", "--text", "picnic"]}
+OTHER_SEARCHES = {"words": ["a tree", "--text", "harbour"], "videos": ["a tree", "--kind", "video"]}
+MADE_BY_LIBRARIES = "home/clip.mp4", "home/sign.png", "work/unread.png"
 
 
 def start(*arguments):
@@ -49,11 +55,11 @@ def ask(query):
         return db.execute(query).fetchall()
 
 
-def interrupt(root, hanging, *, indexed, number):
+def interrupt(root, hanging, *options, indexed, number):
     """Builds `root` until all but the `hanging` files are committed, then sends the signal."""
     with contextlib.ExitStack() as stack:
         traps = [stack.enter_context(Poison(BASE / name)) for name in hanging]
-        process = start("build", root, "--workers", 4)
+        process = start("build", root, "--workers", 4, *options)
         wait_until(lambda: any(trap.fired for trap in traps) and run("status")["indexed"] == indexed)
         os.killpg(process.pid, number)
         process.wait()
@@ -94,8 +100,25 @@ def make_format_3():
     assert ask("SELECT state FROM jobs") == [("pending",)]
 
 
+def make_format_3_killed():
+    library.write(BASE, library.FORMAT_3_KILLED[0])
+    clip, sign, unread = (BASE / name for name in MADE_BY_LIBRARIES)
+    unread.parent.mkdir()
+    write_video(clip, [1, 2, 3])
+    write_words(sign, ["Harbour Street"])
+    write_words(unread, ["Station Road"])
+    library.write(BASE, {name: (BASE / name).read_bytes() for name in MADE_BY_LIBRARIES})
+    run("build", "work", "--model", MODEL)
+    run("build", "home", "--videos", "--ocr")
+    interrupt("work", ["work/unread.png"], "--ocr", indexed=6, number=signal.SIGKILL)
+    library.write(BASE, library.FORMAT_3_KILLED[1])
+    interrupt("home", ["home/claimed.png"], indexed=6, number=signal.SIGKILL)
+    assert sorted(ask("SELECT kind, state FROM jobs")) == [("encode", "claimed"), ("text", "suspect")]
+    assert ask("SELECT count(*) FROM vectors WHERE moment_ms") >= [(2,)]
+
+
 def answers(searches):
-    asked = SEARCHES | FACT_SEARCHES
+    asked = SEARCHES | FACT_SEARCHES | OTHER_SEARCHES
     run("export", "out.npz")
     return {
         "weights": library.weights_digest(MODEL),
@@ -112,18 +135,23 @@ def anonymous(member):
 
 
 def main():
-    indexes = {
-        b"0.1.0": [("finished", make_finished, SEARCHES), ("killed", make_killed, ["text", "folder"])],
-        b"0.2.0": [("format_3", make_format_3, ["text", "dates", *FACT_SEARCHES])],
-    }[subprocess.check_output([sys.argv[1], "--version"]).split()[1]]
-    archive_name, answers_name, _ = library.FROZEN[indexes[0][0]]
+    makers = {
+        "finished": (make_finished, SEARCHES),
+        "killed": (make_killed, ["text", "folder"]),
+        "format_3": (make_format_3, ["text", "dates", *FACT_SEARCHES]),
+        "format_3_killed": (make_format_3_killed, ["text", *OTHER_SEARCHES]),
+    }
+    archive_name, answers_name, _ = library.FROZEN[sys.argv[2]]
     BASE.mkdir()
     write_tiny_model(BASE / "model")
     recorded = {}
     with tarfile.open(library.HERE / archive_name, "w:xz") as archive:
-        for name, make, searches in indexes:
+        for name in sys.argv[2:]:
+            make, searches = makers[name]
             make()
             archive.add(BASE / "index", name, filter=anonymous)
+            for photo in filter(lambda photo: (BASE / photo).exists(), MADE_BY_LIBRARIES):
+                archive.add(BASE / photo, f"photos/{photo}", filter=anonymous)
             recorded[name] = answers(searches)
             for folder in ("index", "home", "work"):
                 shutil.rmtree(BASE / folder, ignore_errors=True)

@@ -8,6 +8,7 @@ from tests.support.facts import xmp
 
 _KEYWORDS = {"--top": "top", "--like": "like", "--add": "add", "--not": "not_", "--in": "in_"}
 _KEYWORDS |= {"--since": "since", "--until": "until", "--sort": "sort", "--place": "place", "--text": "text_"}
+_KEYWORDS |= {"--kind": "kind"}
 NOTHING_DONE = {"encoded": 0, "reused": 0, "removed": 0, "kept": 0}
 
 
@@ -38,7 +39,7 @@ def stored(old):
     return {path: path.read_bytes() for path in files}
 
 
-@pytest.mark.parametrize("name", ["finished", "killed", "format_3"])
+@pytest.mark.parametrize("name", ["finished", "killed", "format_3", "format_3_killed"])
 def test_it_answers_as_before_and_its_segments_and_lock_are_left_untouched(name, request):
     old = request.getfixturevalue(name)
     before = stored(old)
@@ -114,3 +115,19 @@ def test_an_index_of_0_2_0_is_migrated_whole_and_its_pending_file_is_all_that_is
     assert_holds(report.status, counts | {"full_quality": True})
     assert export(format_3).items() > format_3.answers["export"].items()
     assert [hit.path for hit in index.search(place="Arezzo", text_="picnic")] == [home / "june.png"]
+
+
+def test_a_killed_index_of_0_2_0_keeps_its_videos_and_words_and_its_build_is_finished(format_3_killed):
+    pytest.importorskip("rapidocr")
+    old, notices = format_3_killed, []
+    assert "The words in 1 picture are not read yet" in " ".join(old.index.status().notices)
+    report = old.index.build(progress=lambda progress: notices.append(progress.notice or ""))
+    assert_holds(report, NOTHING_DONE | {"encoded": 1, "newly_quarantined": 0})
+    assert_holds(report.status, {"indexed": 7, "pending": 0, "quarantined": 1, "in_flight": []})
+    said = " ".join(notices)
+    assert "claimed.png" in said and "Reading the words in 2 files" in said  # The new one, and the unread.
+    assert export(old).items() > old.answers["export"].items() and not report.status.notices
+    for word, name in (("harbour", "sign.png"), ("station", "unread.png")):
+        assert [hit.path.name for hit in old.index.search(text_=word)] == [name]
+    words, hits = old.answers["searches"]["videos"]
+    assert [hit.at for hit in search(old.index, words)] == [hit["at"] for hit in hits] != []
