@@ -12,7 +12,7 @@ from collections.abc import Callable
 from inotify_simple import INotify, flags
 
 from indexer.disk.paths import SEPARATOR
-from indexer.indexing.watch.hints import GATHER_SECONDS, Area, Changed, Missed, Unwatched, Working
+from indexer.indexing.watch.areas import GATHER_SECONDS, Area, Changed, Missed, Unwatched, Working
 
 _CAME, _WENT = flags.CREATE | flags.MOVED_TO, flags.DELETE | flags.MOVED_FROM
 _ITSELF_WENT = flags.DELETE_SELF | flags.MOVE_SELF | flags.UNMOUNT

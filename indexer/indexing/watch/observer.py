@@ -9,7 +9,7 @@ from collections.abc import Callable
 from watchdog import events, observers
 
 from indexer.disk.paths import SEPARATOR, folder_key, split
-from indexer.indexing.watch.hints import GATHER_SECONDS, Area, Changed, Unwatched
+from indexer.indexing.watch.areas import GATHER_SECONDS, Area, Changed, Unwatched
 
 _KINDS: list[type[events.FileSystemEvent]] = [
     *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent, events.FileDeletedEvent),

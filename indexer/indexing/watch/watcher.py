@@ -12,7 +12,7 @@ from typing import NoReturn
 from indexer.disk.paths import folder_key, shown
 from indexer.indexing import launch
 from indexer.indexing.request import Request
-from indexer.indexing.watch import hints
+from indexer.indexing.watch import areas, hints
 from indexer.indexing.watch.schedule import POLL_SECONDS, Outcome, Round, Schedule
 from indexer.report.errors import (
     BusyError,
@@ -179,23 +179,23 @@ class Watcher:
         """Before a scan of everything, so that no change falls between the two."""
         self._hints.stop()
         self._schedule.unwatched.clear()
-        order = hints.Order(self._schedule.anchors, folder_key(self._request.index))
+        order = areas.Order(self._schedule.anchors, folder_key(self._request.index))
         self._hints.send(order, patience=_SILENCE_SECONDS)
         while self._hints.patience is not None:
             self._loop.turn(TURN_SECONDS)
 
     def _hinted(self, message: object) -> None:
         match message:
-            case hints.Changed(paths):
+            case areas.Changed(paths):
                 self._hints.failures = 0
                 self._schedule.hint(paths, time.monotonic())
-            case hints.Ready():
+            case areas.Ready():
                 self._hints.patience = None
-            case hints.Unwatched(anchor, why):
+            case areas.Unwatched(anchor, why):
                 if self._hints.patience is None:  # Its watches ran out just now.
                     self._schedule.hint([anchor], time.monotonic())
                 self._cannot_watch(anchor, why)
-            case hints.Missed():
+            case areas.Missed():
                 self._schedule.want_everything()
 
     def _hints_failed(self, failure: Failure) -> None:

@@ -13,7 +13,7 @@ from indexer.indexing.scanner import listing, messages
 from indexer.indexing.scanner.recorder import Recorder
 from indexer.indexing.scanner.rules import Rules
 from indexer.indexing.scanner.scanner import Scanner
-from indexer.indexing.watch import hints
+from indexer.indexing.watch import areas
 from indexer.pipeline.executor import Options
 from indexer.store import database, roots
 from indexer.store.writer import open_writer
@@ -64,14 +64,14 @@ def listen(kind, root, monkeypatch, excludes=()):
     monkeypatch.setattr(module, "GATHER_SECONDS", 0)
     sent, anchor = [], folder_key(root)
     events = getattr(module, kind.title())(sent.append)
-    order = hints.Order({anchor: None}, folder_key(root / "index"))
-    events.watch(hints.Area(anchor, Rules([(anchor, excludes)]), order))
+    order = areas.Order({anchor: None}, folder_key(root / "index"))
+    events.watch(areas.Area(anchor, Rules([(anchor, excludes)]), order))
 
     def reported():
         mark, found = write_photo(root / "mark.png", 0), set()  # Events come in order.
         while bytes(mark) not in found:
             events.wait(5)
-            found.update(*(message.paths for message in sent if isinstance(message, hints.Changed)))
+            found.update(*(message.paths for message in sent if isinstance(message, areas.Changed)))
             sent.clear()
         return {os.fsdecode(path) for path in found}
 
