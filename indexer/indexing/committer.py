@@ -205,7 +205,7 @@ class Committer:
         self._claims.end(lost.difference(suspect.id for suspect in suspects))  # Deleted or offline by now.
         for suspect in suspects:
             if blame.is_proven(suspect.deaths, suspect.strikes):
-                self._failed(suspect.id, blame.took_nodes_down(blame.OWN_DEATHS), None)
+                self._failed(suspect.id, blame.took_nodes_down(), None)
         self._claims.take_back(job.id for job in reversed(suspects) if job.id in self._in_hand)
 
     def _done(self, job_ids: Iterable[int], how: Callable[[int], str] | None = None) -> None:

@@ -37,11 +37,11 @@ def recover(writer: Writer) -> None:
 
 
 def suspect_open_files(db: sqlite3.Connection, index: Path, in_hand: Collection[int]) -> Collection[int]:
-    suspects, steps = jobs.open_now(index, in_hand), scoreboard.steps_by_job(index) or {}
+    suspects = jobs.open_now(index, in_hand)
     # The machine's count, because a restarted container has a new cgroup.
     before = jobs.note(db, _OOM_KILLS)
     oom_kill_seen = before is not None and platform.oom_kills(whole_machine=True) > before
-    record_death(db, {job: steps.get(job) for job in suspects}, whole_run=True, oom_kill_seen=oom_kill_seen)
+    record_death(db, suspects, whole_run=True, oom_kill_seen=oom_kill_seen)
     return suspects
 
 
@@ -68,9 +68,7 @@ def try_suspects(db: sqlite3.Connection, reporter: Reporter, root_ids: list[int]
     for claim in jobs.suspects(db):
         if blame.is_proven(claim.deaths, claim.strikes):
             oom_kill_seen = bool(jobs.note(db, _OOM_KILL_SEEN))
-            verdict = blame.took_runs_down(
-                blame.OWN_DEATHS, oom_kill_seen=oom_kill_seen, budget=jobs.note(db, BUDGET)
-            )
+            verdict = blame.took_runs_down(oom_kill_seen=oom_kill_seen, budget=jobs.note(db, BUDGET))
             if claim.kind != "encode":
                 give_up(db, reporter, claim.id, claim.kind, claim.path, verdict)
                 continue

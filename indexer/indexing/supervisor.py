@@ -5,7 +5,7 @@ import gc
 import sqlite3
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import filterfalse
 from typing import NoReturn, Protocol
 
@@ -92,26 +92,36 @@ class Supervisor:
         self._committed = self._reported = self._checkpointed = 0.0
 
     def run(self) -> BuildReport:
-        oom_kills = platform.oom_kills()
-        try:
-            self._claims.take_suspects(self._startup.resume())
-            self._checkpointer.verify()
+        with self._giving_jobs_back():
+            self._resume()
             if not self._work():
                 self._reporter.notify("Some files are still being written. The next build will index them.")
             self._follow_up()
-            self._commit()  # Before the scoreboard goes.
-        except IndexerError as error:
+        self._close_executor()
+        self._conclude()
+        return self._report()
+
+    @contextlib.contextmanager
+    def _giving_jobs_back(self) -> Iterator[None]:
+        """Commits the work, or after an error the jobs that are left, before the scoreboard goes."""
+        oom_kills = platform.oom_kills()
+        try:
+            yield
+            self._commit()
+        except BaseException as error:
             with contextlib.suppress(sqlite3.Error):  # On a full disk, the next run does this instead.
                 # systemd answers an OOM kill with SIGTERM, which can come before the decoder is seen to die.
                 if isinstance(error, StoppedError) and platform.oom_kills() > oom_kills:
                     recovery.suspect_open_files(self._db, self._request.index, self._claims.in_hand)
-                jobs.put_back(self._db, self._claims.in_hand)
-                self._db.commit()
-            raise
-        finally:
+                if isinstance(error, IndexerError):
+                    jobs.put_back(self._db, self._claims.in_hand)
+                    self._db.commit()
             self._close_executor()
-        self._conclude()
-        return self._report()
+            raise
+
+    def _resume(self) -> None:
+        self._claims.take_suspects(self._startup.resume())
+        self._checkpointer.verify()
 
     def _work(self) -> bool:
         """False if jobs are left. Later sweeps are for files that were changing, or had vanished."""

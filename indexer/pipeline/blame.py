@@ -151,21 +151,19 @@ def is_proven(deaths: int, strikes: int) -> bool:
     return deaths >= OWN_DEATHS or strikes >= STRIKES
 
 
-def took_runs_down(deaths: int, *, oom_kill_seen: bool, budget: int | None) -> Verdict:
+def took_runs_down(*, oom_kill_seen: bool, budget: int | None) -> Verdict:
     """The verdict on a proven suspect. The death that made it a suspect counts as an attempt."""
-    what = f"Its decoder or the whole run died {deaths} times while this file alone was being decoded"
+    what = f"Its decoder or the whole run died {OWN_DEATHS} times while this file alone was being decoded"
     if oom_kill_seen:
         detail = f"{what}, and the kernel counted an OOM kill. Set --memory below the real limit. {_RETRY}"
-        return Verdict("out-of-memory", detail, deaths + 1, memory=budget and budget + 1)
-    return Verdict("crash", f"{what}, with no sign of an OOM kill. {_RETRY}", deaths + 1)
+        return Verdict("out-of-memory", detail, OWN_DEATHS + 1, memory=budget and budget + 1)
+    return Verdict("crash", f"{what}, with no sign of an OOM kill. {_RETRY}", OWN_DEATHS + 1)
 
 
-def took_nodes_down(deaths: int) -> Verdict:
+def took_nodes_down() -> Verdict:
     """A node that is gone leaves no evidence of why."""
-    detail = (
-        f"A whole node or its decoder died {deaths} times while this file alone was being decoded. {_RETRY}"
-    )
-    return Verdict("crash", detail, deaths + 1)
+    what = f"A whole node or its decoder died {OWN_DEATHS} times while this file alone was being decoded"
+    return Verdict("crash", f"{what}. {_RETRY}", OWN_DEATHS + 1)
 
 
 def too_large(description: str, cost: int, budget_needed: int, machine: int) -> Verdict:

@@ -107,13 +107,13 @@ def in_hand(db: sqlite3.Connection) -> list[int]:
     ]
 
 
-def open_now(folder: Path, in_hand: Collection[int]) -> Collection[int]:
-    """Those of the jobs in hand whose files a decoder has open, or had when it died.
+def open_now(folder: Path, in_hand: Collection[int]) -> Mapping[int, int | None]:
+    """The jobs in hand whose files a decoder has open, or had when it died, each with its steps.
 
     All of them, where no scoreboard can be trusted. One that names any other job is some other run's.
     """
-    named = scoreboard.jobs_named(folder)
-    return named if named is not None and named.issubset(in_hand) else in_hand
+    steps = scoreboard.steps_by_job(folder)
+    return steps if steps is not None and steps.keys() <= set(in_hand) else dict.fromkeys(in_hand)
 
 
 def begin_attempt(db: sqlite3.Connection, file_id: int) -> None:

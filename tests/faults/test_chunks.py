@@ -85,7 +85,10 @@ def test_a_killer_costs_three_deaths_however_long_after_its_decoder_the_run_is_e
     library.assert_complete(run.index, but=[killer.path])
 
 
-def test_a_killer_costs_three_deaths_where_systemd_answers_each_oom_kill_with_sigterm(run, library, sabotage):
+@pytest.mark.parametrize("options", [[], ["--watch"]])
+def test_a_killer_costs_three_deaths_where_systemd_answers_each_oom_kill_with_sigterm(
+    run, library, sabotage, options
+):
     """A large process takes a while to die, so the signal comes first."""
     events = sabotage.folder / "memory.events"
     events.write_text("oom_kill 0\n")
@@ -97,7 +100,7 @@ def test_a_killer_costs_three_deaths_where_systemd_answers_each_oom_kill_with_si
     env = sabotage.env(system_files=sabotage.system_files(mount_type="cgroup2", mount_point=sabotage.folder))
     with Poison(library.paths[40], oom_kill) as killer:
         for _ in range(3):
-            run("build", library.folder, "--workers", 1, env=env, expect=143)
+            run("build", library.folder, "--workers", 1, *options, env=env, expect=143)
         run("build", library.folder, env=env)
     assert killer.fired == 3
     library.assert_complete(run.index, but=[killer.path])

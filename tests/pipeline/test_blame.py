@@ -82,8 +82,8 @@ def test_the_reason_follows_the_evidence(failure, reason, evidence):
 
 
 def test_whole_runs_are_out_of_memory_only_on_evidence():
-    assert blame.took_runs_down(2, oom_kill_seen=True, budget=GB).reason == "out-of-memory"
-    assert blame.took_runs_down(2, oom_kill_seen=False, budget=GB).reason == "crash"
+    assert blame.took_runs_down(oom_kill_seen=True, budget=GB).reason == "out-of-memory"
+    assert blame.took_runs_down(oom_kill_seen=False, budget=GB).reason == "crash"
 
 
 def test_only_a_refusal_is_at_once_the_files_own_read_error():

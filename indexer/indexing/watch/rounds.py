@@ -60,24 +60,15 @@ class RoundSupervisor(Supervisor):
     def run_round(self, round: Round, kept: Kept) -> tuple[Outcome, Kept]:
         db, root_ids, recorder = self._db, self._startup.root_ids, self._recorder
         self._warm, self._asking = kept.executor, kept.asking if kept.executor else None
-        try:
+        with self._giving_jobs_back():
             if (changed := round.changed) is None:
-                self._claims.take_suspects(self._startup.resume())
-                self._checkpointer.verify()
+                self._resume()
             else:  # Only a scan can tell why a pending file fails.
                 left = [job[1] for job in jobs.pending(db, root_ids, 0, MOST_PATHS)]
                 tops = [root.path for root in roots.listed(db)] if len(left) == MOST_PATHS else left
                 recorder.narrow(changed := changed.union(tops), kept.recorder)
             self._work()
             self._follow_up(changed)
-            self._commit()
-        except IndexerError:
-            with contextlib.suppress(sqlite3.Error):
-                jobs.put_back(db, self._claims.in_hand)
-                db.commit()
-            if executor := self._executor or self._warm:
-                executor.close()
-            raise
         executor, self._executor = self._executor or self._warm, None
         # On Windows, no other writer could remove the scoreboard while these workers have it open.
         if executor and (round.is_last or sys.platform == "win32"):
