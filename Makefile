@@ -6,7 +6,7 @@ override PHOTOS := $(or $(value PHOTOS),.demo/photos)
 override QUERY := $(or $(value QUERY),a cat)
 export PHOTOS QUERY
 
-.PHONY: install demo test test-windows test-macos test-small test-lowest lint faults chaos marathon vigil bench bench-gpu bench-serve bench-page bench-duplicates bench-cluster bench-watch bench-datasets bench-facts bench-quality bench-multilingual
+.PHONY: install demo test test-windows test-macos test-small test-lowest lint faults chaos marathon vigil bench bench-gpu bench-quality
 
 install: .venv/installed
 
@@ -58,5 +58,5 @@ chaos marathon vigil: install
 bench: install
 	$(BIN)/python -m benchmarks $(OPTIONS)
 
-bench-gpu bench-serve bench-page bench-duplicates bench-cluster bench-watch bench-datasets bench-facts bench-quality bench-multilingual: install
-	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(OPTIONS)
+bench-gpu bench-quality: install
+	$(BIN)/python -m benchmarks --rows $(@:bench-%=%) $(OPTIONS)

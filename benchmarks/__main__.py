@@ -1,7 +1,4 @@
-"""Prints the table of speed, fidelity, memory and size, and exits with 1 if a row misses its target.
-
-Each row is saved as it ends, so --rows measures some again and shows them among the others.
-"""
+"""Prints a table of speed, memory, size and quality, and exits with 1 if a line misses its target."""
 
 import argparse
 import os
@@ -11,66 +8,90 @@ import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import builds, feeding, fidelity, peer, photos, scale, searches, table, videos
 from benchmarks.bench import QUICK, Bench, Sizes
-from benchmarks.harness import DEFAULT_WORK, BenchmarkError, positive, say
-from benchmarks.table import Line
-from indexer import __version__
+from benchmarks.harness import DEFAULT_WORK, BenchmarkError, Line, cells, hardware, markdown, positive, say
+from benchmarks.inputs import captioned, photos
+from benchmarks.rows import (
+    builds,
+    cluster,
+    datasets,
+    duplicates,
+    gpu,
+    page,
+    quality,
+    scale,
+    searches,
+    videos,
+    watch,
+    words,
+)
+from indexer import IndexerError, __version__
 
-ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
-    "fed": feeding.fed,
-    "stand-ins": feeding.stand_ins,
-    "death": feeding.death,
-    "camera": builds.camera,
-    "web": builds.web_size,
-    "progressive": builds.progressive,
-    "heic": builds.heic,
-    "video": videos.speed,
-    "video-memory": videos.memory,
-    "tiny": builds.tiny,
-    "memory": builds.memory,
-    "fidelity": fidelity.fidelity,
-    "supervisor": scale.supervisor,
-    "rescan": scale.rescans,
-    "search": searches.small,
-    "search-million": searches.huge,
-    "size": scale.size,
-    "slow-storage": builds.slow_storage,
-    "avx2": builds.avx2,
+Row = Callable[[Bench], Iterator[Line]]
+GROUPS: dict[str, dict[str, Row]] = {
+    "cpu": {
+        "camera": builds.camera,
+        "web": builds.web_size,
+        "progressive": builds.progressive,
+        "heic": builds.heic,
+        "memory": builds.memory,
+        "slow-storage": builds.slow_storage,
+        "search": searches.small,
+    },
+    "scale": {
+        "fed": scale.fed,
+        "supervisor": scale.supervisor,
+        "rescan": scale.rescans,
+        "rescan-sidecars": scale.rescan_with_sidecars,
+        "size": scale.size,
+        "search-million": searches.huge,
+        "duplicates": duplicates.groups,
+        "between": duplicates.between,
+        "members": datasets.members,
+        "coordinator": cluster.coordinator,
+        "watch": watch.changes_and_idling,
+    },
+    "features": {
+        "video": videos.speed,
+        "words": words.speed,
+        "tars": datasets.tars,
+        "store": datasets.store,
+        "two-nodes": cluster.two_nodes,
+        "serve": page.searches,
+        "scrolling": page.scrolling,
+    },
+    "quality": {
+        "recall": quality.recall,
+        "matches": quality.matching,
+        "alike": quality.alike,
+        "routes": quality.routes,
+        "leaks": duplicates.leaks,
+    },
+    "gpu": {"gpu-web": gpu.web_size, "gpu-camera": gpu.camera},
 }
-METHOD = f"""\
-Times are of the whole process, from an empty index, with the model ready and the page cache warm. The sides
-of a round take turns to go first. A ratio is the median over the rounds; brackets give the range of times.
-Each file of a timed build has its own bytes, and each run is checked to have indexed them all.
-rclip {peer.VERSION} runs the shape of its own model, and ends each build with one search, as it must.
-For the rescan, search and size rows, the real supervisor builds our indexes from random vectors."""
+ROWS = {name: row for group in GROUPS.values() for name, row in group.items()}
 
 
 def main() -> int:
     options = _options()
     work = options.work.resolve()
     os.environ["INDEXER_CACHE"] = str(work / "cache")  # The user's own precision verdicts stay as they are.
-    results = work / ("results-quick" if options.quick else "results")
-    try:
-        sizes, rounds = (QUICK, options.rounds or 1) if options.quick else (Sizes(), options.rounds)
-        bench = Bench(work, options.photos.resolve(), sizes._replace(**options.sizes), rounds)
-    except BenchmarkError as error:
-        say(str(error))
-        return 2
-    models = "random weights in the default's shape, and `siglip` for fidelity"
-    conditions = f"indexer {__version__}, {models}. {table.hardware()}."
-    for name in options.rows:
-        table.save(results / f"{name}.json", _measure(name, bench), conditions)
+    sizes, rounds = (QUICK, options.rounds or 1) if options.quick else (Sizes(), options.rounds)
+    sizes = sizes._replace(**options.sizes)
+    bench = Bench(work, options.photos.resolve(), sizes, rounds, options.device, options.half)
+    lines = [line for name in options.rows for line in _measure(name, bench)]
     if options.quick:
         print("**A quick run: its sizes do not meet the method, so it shows only that the rows work.**\n")
-    return _show(results, options.rows, conditions)
+    print(f"{markdown(lines)}\n\nindexer {__version__} on {hardware()}. docs/performance.md has the method.")
+    return int(any(line.met is False for line in lines))
 
 
 def _options() -> argparse.Namespace:
     def rows(text: str) -> list[str]:
-        if unknown := [name for name in text.split(",") if name not in ROWS]:
-            raise argparse.ArgumentTypeError(f"there is no row {unknown[0]!r}: choose from {', '.join(ROWS)}")
-        return text.split(",")
+        names = [name for word in text.split(",") for name in GROUPS.get(word, [word])]
+        if unknown := [name for name in names if name not in ROWS]:
+            raise argparse.ArgumentTypeError(f"there is no row {unknown[0]!r}: choose from {all_rows}")
+        return names
 
     def sizes(text: str) -> dict[str, int]:
         pairs = [part.partition("=") for part in text.split(",")]
@@ -78,25 +99,17 @@ def _options() -> argparse.Namespace:
             raise argparse.ArgumentTypeError(f"there is no size {unknown[0]!r}: choose from {all_sizes}")
         return {name: positive(count) for name, _, count in pairs}
 
+    all_rows = "; ".join(f"{name} ({', '.join(group)})" for name, group in GROUPS.items())
     all_sizes = ", ".join(f"{name}={count}" for name, count in Sizes()._asdict().items())
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("--rows", type=rows, default=list(ROWS), metavar="NAME,…", help=f"of {', '.join(ROWS)}")
-    add(
-        "--rounds",
-        type=positive,
-        metavar="N",
-        help="for every row (default: 3 against rclip, else 1 to 7)",
-    )
+    add("--rows", type=rows, default="cpu,scale", metavar="NAME,…", help=f"rows or groups: {all_rows}")
+    add("--rounds", type=positive, metavar="N", help="for every row (default: 3 against a peer, else 1 to 7)")
     add("--sizes", type=sizes, default={}, metavar="NAME=N,…", help=f"in files (default: {all_sizes})")
     add("--photos", type=Path, default=photos.DEFAULT_SAMPLES, metavar="DIR", help="the sample photos")
-    add(
-        "--work",
-        type=Path,
-        default=DEFAULT_WORK,
-        metavar="DIR",
-        help="what is kept between runs: about 12 GB",
-    )
+    add("--work", type=Path, default=DEFAULT_WORK, metavar="DIR", help="kept between runs: about 12 GB")
+    add("--device", default="cuda", help="for the rows of a GPU: cuda, cuda:N, mps or cpu")
+    add("--half", choices=captioned.HALVES, default="held-back", help="choose rules on the tuning half")
     add("--quick", action="store_true", help="small sizes, to see that it works")
     return parser.parse_args()
 
@@ -109,27 +122,13 @@ def _measure(name: str, bench: Bench) -> list[Line]:
         for line in ROWS[name](bench):
             lines.append(line)
     except Exception as error:
-        if not isinstance(error, BenchmarkError):
+        if not isinstance(error, BenchmarkError | IndexerError):
             traceback.print_exc()
         lines.append(Line(name, f"failed: {error}", "", False))
-    for line in lines:
-        say(f"  {' | '.join(table.cells(line))}")
+    for line in lines:  # So that a run which is cut short has said them.
+        say(f"  {' | '.join(cells(line))}")
     say(f"  That took {time.monotonic() - start:.0f} s.")
     return lines
-
-
-def _show(results: Path, measured: list[str], conditions: str) -> int:
-    saved = {name: table.load(path) for name in ROWS if (path := results / f"{name}.json").exists()}
-    lines = [line for result in saved.values() for line in result.lines]
-    print(table.markdown(lines))
-    print(f"\n{conditions}\n{METHOD}")
-    for name, result in saved.items():
-        if name not in measured:
-            differences = "" if result.conditions == conditions else f" {result.conditions}"
-            print(f"- `{name}` is from {result.at}.{differences}")
-    if absent := [name for name in ROWS if name not in saved]:
-        print(f"- Not measured: {', '.join(absent)}.")
-    return int(any(line.met is False for line in lines))
 
 
 if __name__ == "__main__":

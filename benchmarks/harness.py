@@ -1,29 +1,36 @@
-"""What every benchmark needs: a work folder that keeps what is slow to make, and commands timed whole."""
+"""What every row needs: a folder that keeps what is slow to make, commands timed whole, and lines."""
 
 import contextlib
 import os
+import platform
 import shlex
 import shutil
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import psutil
 
 from indexer.disk.environment import opt_out_of_telemetry
+from indexer.report.units import GB
+from indexer.workers.platform import read_text, usable_cores
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 DEFAULT_WORK = REPOSITORY / ".bench"
 Word = str | Path
 Watcher = Callable[[psutil.Process], object]
+QUERY, HITS = "a dog on a beach", 10
 _WATCH_SECONDS = 0.05
 
 opt_out_of_telemetry()  # Every child inherits this, rclip too.
+_VERDICTS = {True: "met", False: "**missed**", None: "–"}
+_TELLING_FLAGS = ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_tile", "asimddp", "i8mm")
 
 
 class BenchmarkError(Exception):
@@ -123,6 +130,10 @@ def tree_pss(top: psutil.Process) -> int:
     return total
 
 
+def peak_memory(seen: list[int]) -> Watcher:
+    return lambda top: seen.append(tree_pss(top))
+
+
 def paired(rounds: int, *sides: Callable[[], float]) -> list[list[float]]:
     """Each side's figures. Every round runs them all, in the reverse of the order before."""
     figures: list[list[float]] = [[] for _ in sides]
@@ -146,3 +157,46 @@ def positive(text: str) -> int:
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+class Line(NamedTuple):
+    what: str
+    measured: str
+    target: str
+    met: bool | None  # None for a figure that has no target.
+
+
+def markdown(lines: Iterable[Line]) -> str:
+    def joined(cells: Sequence[str]) -> str:
+        return "| " + " | ".join(" ".join(cell.replace("|", "/").split()) for cell in cells) + " |"
+
+    return "\n".join(["| Row | Measured | Target | |", "|---|---|---|---|", *map(joined, map(cells, lines))])
+
+
+def cells(line: Line) -> list[str]:
+    return [line.what, line.measured, line.target, _VERDICTS[line.met]]
+
+
+def seconds(figures: Sequence[float]) -> str:
+    """The median, with the range where there were several rounds."""
+    digits = 2 if median(figures) < 3 else 1
+    spread = f" [{min(figures):.{digits}f}–{max(figures):.{digits}f}]" if len(figures) > 1 else ""
+    return f"{median(figures):.{digits}f} s{spread}"
+
+
+def cpu_flags() -> list[str]:
+    return (_about_cpu("flags") or _about_cpu("Features")).split()
+
+
+def _about_cpu(name: str) -> str:
+    pairs = (line.partition(":") for line in read_text("/proc/cpuinfo").splitlines())
+    return next((value.strip() for key, _, value in pairs if key.strip() == name), "")
+
+
+def hardware() -> str:
+    abilities = ", ".join(flag for flag in cpu_flags() if flag in _TELLING_FLAGS)
+    return (
+        f"{usable_cores()} cores of {_about_cpu('model name') or platform.processor() or platform.machine()}"
+        f"{f' ({abilities})' if abilities else ''}, {psutil.virtual_memory().total / GB:.0f} GB, "
+        f"{platform.system()}, Python {platform.python_version()}"
+    )

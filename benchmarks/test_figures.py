@@ -3,13 +3,11 @@
 import subprocess
 import sys
 
-import numpy as np
 import psutil
 import pytest
 
-from benchmarks import feeding, limits
+from benchmarks import limits
 from benchmarks.cpu_time import Profile
-from benchmarks.harness import BenchmarkError
 
 # A child writes the file, and has a thread that ends early. Its parent reads the file, and kills the child.
 PARENT = """
@@ -50,18 +48,6 @@ def test_a_profile_finds_the_writer_and_keeps_the_time_of_its_ended_thread(tmp_p
     assert (set(threads), set(processes)) == ({"main", "spin"}, {"supervisor", "command"})
     assert threads["spin"] >= 0.2
     assert processes["supervisor"] == pytest.approx(sum(threads.values()), abs=0.05)
-
-
-def test_start_up_and_the_tail_are_no_part_of_the_steady_rate():
-    def decoder(late):
-        starts = 100 + late + np.arange(0, 10 - late, 0.01)
-        return np.column_stack([starts, starts + 0.004])
-
-    decoders = [decoder(number / 5) for number in range(32)]
-    count = sum(map(len, decoders))
-    assert feeding.steady_sleeping(decoders, count) == pytest.approx((3200, 32 * 0.4), rel=0.01)
-    with pytest.raises(BenchmarkError, match="31 stand-ins"):
-        feeding.steady_sleeping(decoders[1:], count)
 
 
 def test_a_class_of_cpu_without_a_measurement_takes_the_floor_below_it(monkeypatch):

@@ -5,18 +5,13 @@ CPU time is noted when a thread or a process ends or is about to be killed, so n
 
 import atexit
 import contextlib
-import io
 import json
-import mmap
 import os
 import signal
-import struct
-import sys
 import threading
 import time
 
 FOLDER = os.environ["BENCH_PROFILE"]
-STAND_INS = json.loads(os.environ.get("BENCH_STAND_INS", "null"))
 
 
 def kind_of(command):
@@ -74,56 +69,4 @@ def note_cpu_time():
     atexit.register(lambda: note_process(os.getpid()))
 
 
-def replace_decoding(seconds, most_files):
-    """Each file becomes a sleep, whose start and end go to a mapped file that outlives a kill."""
-    from indexer import decode
-
-    real_inspect, real_sketch = decode.inspect, decode.sketch
-    span = struct.Struct("dd")
-    with open(f"{FOLDER}/sleeps-{os.getpid()}", "w+b") as file:
-        file.truncate(span.size * most_files)
-        sleeps = mmap.mmap(file.fileno(), 0)
-
-    def first_inspect(_file, frame, **options):
-        picture = real_inspect(io.BytesIO(decode.probe_picture()), frame, **options)
-        pixels = picture.pixels()
-        sketch = real_sketch(pixels, frame)
-
-        def sleep():
-            start = time.monotonic()
-            time.sleep(seconds)
-            sleeps.write(span.pack(start, time.monotonic()))
-            return pixels
-
-        picture.pixels = sleep
-        decode.inspect, decode.sketch = lambda *_, **__: picture, lambda *_, **__: sketch
-        return picture
-
-    decode.inspect = first_inspect
-
-
-def replace_encoding():
-    import numpy as np
-
-    from indexer.encode import image
-
-    class Instant:
-        streams, precision, used_precision = 1, "fp32", "fp32"
-
-        def __init__(self, model, *_, **__):
-            self._vector = np.full((1, model.dimensions), model.dimensions**-0.5, np.float32)
-
-        def buffer(self, _count):
-            return None
-
-        def encode(self, pixels, **_):
-            return self._vector.repeat(len(pixels), axis=0)
-
-    image.open_image_encoder = Instant
-
-
 note_cpu_time()
-if STAND_INS and kind_of(sys.orig_argv).endswith("decoder"):
-    replace_decoding(**STAND_INS)
-if STAND_INS and kind_of(sys.orig_argv) == "encoder":
-    replace_encoding()

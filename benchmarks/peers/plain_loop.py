@@ -1,6 +1,6 @@
 """What most people write: open_clip's own preprocessing in a DataLoader. Half precision on a GPU, else fp32.
 
-python -m benchmarks.plain_loop MODEL_FOLDER DEVICE PHOTO_FOLDER OUT.npz
+python -m benchmarks.peers.plain_loop MODEL_FOLDER DEVICE PHOTO_FOLDER OUT.npz
 
 It prints when each batch ended, as JSON pairs of seconds and photos so far.
 """

@@ -1,7 +1,7 @@
 """A cluster node whose two pools take no time. `dask worker --preload` puts it in the real one's place."""
 
-from benchmarks.instant_build import IN_FLIGHT, results_of
-from benchmarks.synthetic import FILES_A_FOLDER
+from benchmarks.inputs.synthetic import FILES_A_FOLDER
+from benchmarks.stand_ins.instant_build import IN_FLIGHT, results_of
 from indexer.cluster import actor, node
 from indexer.pipeline import pipeline
 from indexer.pipeline.context import Context
@@ -31,7 +31,7 @@ class InstantPool:
 
 
 def dask_setup(_worker: object) -> None:
-    vars(actor)["Worker"] = lambda _module: Worker("benchmarks.instant_node")
+    vars(actor)["Worker"] = lambda _module: Worker("benchmarks.stand_ins.instant_node")
 
 
 if __name__ == "__main__":

@@ -1,27 +1,16 @@
-"""The rows for videos. Run as a module, it is their peer: decode every frame, and encode one in two seconds.
+"""A build of videos."""
 
-python -m benchmarks.videos FOLDER
-"""
-
-import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import av
 import numpy as np
 from PIL import Image, ImageOps
 
-from benchmarks import photos
 from benchmarks.bench import Bench
-from benchmarks.harness import BenchmarkError, kept, median_ratio, module, paired, run, tree_pss
-from benchmarks.table import Line, seconds
-from indexer.encode.image import open_image_encoder
-from indexer.models import find_model
-from indexer.report.units import MB
-from indexer.workers.platform import usable_cores
+from benchmarks.harness import BenchmarkError, Line, kept, median_ratio, module, paired, run, seconds
+from benchmarks.inputs import photos
 from tests.support.videos import write_clip
 
 _SIZE, _RATE, _TAKE_SECONDS = (1920, 1080), 30, 8
@@ -45,31 +34,15 @@ def speed(bench: Bench) -> Iterator[Line]:
         )
 
 
-def memory(bench: Bench) -> Iterator[Line]:
-    def peak(length: int) -> float:
-        readings = [0]
-        _build(bench, _clips(bench, "HEVC", 1, length), watch=lambda top: readings.append(tree_pss(top)))
-        return max(readings) / MB
-
-    length = bench.sizes.video_seconds
-    short, long = map(median, paired(bench.rounds(1), partial(peak, length), partial(peak, 10 * length)))
-    yield Line(
-        "Peak memory of the whole tree (PSS), one 1080p HEVC video",
-        f"{short:.0f} MB for {length} s, {long:.0f} MB for {10 * length} s ({long / short - 1:+.1%})",
-        "≤ 10% more at ten times the length",
-        long <= 1.1 * short,
-    )
-
-
-def _build(bench: Bench, folder: Path, **options: object) -> float:
-    if (build := bench.product.build(folder, options=["--videos"], **options)).precision != bench.precision:
+def _build(bench: Bench, folder: Path) -> float:
+    if (build := bench.product.build(folder, options=["--videos"])).precision != bench.precision:
         raise BenchmarkError(f"The videos were encoded in {build.precision}, not in {bench.precision}.")
     return build.seconds
 
 
 def _peer(bench: Bench, folder: Path, length: int) -> float:
     photos.read_into_cache(folder)
-    finished = run(*module("benchmarks.videos"), bench.model.name, folder)
+    finished = run(*module("benchmarks.peers.every_frame"), bench.model.name, folder)
     if abs(int(finished.output) - length / 2) > _CLIPS:
         raise BenchmarkError(f"The peer encoded {finished.output.strip()} frames of {length} s.")
     return finished.seconds
@@ -115,26 +88,3 @@ def _repeat(take: Path, clip: av.container.OutputContainer, times: int) -> None:
                     shift = round(turn * _TAKE_SECONDS / packet.time_base)
                     packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
                     clip.mux(packet)
-
-
-def _decode_every_frame(name: str, folder: Path) -> int:
-    """With a clip on each core, and our own encoder."""
-    model = find_model(name)
-    encoder = open_image_encoder(model, "cpu", full_quality=False, threads=usable_cores())
-    width, height = model.frame.width, model.frame.height
-
-    def index(path: Path) -> int:
-        with av.open(str(path)) as clip:
-            pictures = [
-                frame.to_ndarray(width=width, height=height, format="rgb24")
-                for number, frame in enumerate(clip.decode(video=0))
-                if number % (2 * _RATE) == 0
-            ]
-        return sum(len(encoder.encode(np.stack(pictures[n : n + 8]))) for n in range(0, len(pictures), 8))
-
-    with ThreadPoolExecutor(usable_cores()) as threads:
-        return sum(threads.map(index, photos.files_in(folder)))
-
-
-if __name__ == "__main__":
-    print(_decode_every_frame(sys.argv[1], Path(sys.argv[2])))

@@ -1,6 +1,6 @@
 """What most people write for shards: webdataset and open_clip's preprocessing in a DataLoader, in fp32.
 
-python -m benchmarks.webdataset_loop MODEL_FOLDER SHARD…
+python -m benchmarks.peers.webdataset_loop MODEL_FOLDER SHARD…
 
 It prints how many pictures it encoded, and the seconds that its loop took.
 """

@@ -1,7 +1,7 @@
 """rclip, the quickest other tool of this kind, installed in the work folder with random weights.
 
 They have the shape of its own model, which is our `light`.
-."""
+"""
 
 import contextlib
 import os
@@ -10,9 +10,8 @@ import sqlite3
 import sys
 from pathlib import Path
 
-from benchmarks import photos
-from benchmarks.harness import BenchmarkError, emptied, kept, module, run, say
-from benchmarks.product import HITS, QUERY
+from benchmarks.harness import HITS, QUERY, BenchmarkError, emptied, kept, module, run, say
+from benchmarks.inputs import photos
 
 VERSION = "4.0.8"
 _PYTHON = "3.12"
@@ -57,7 +56,7 @@ class Rclip:
 
 def _export(weights: Path, folder: Path) -> None:
     say("Exporting the model for rclip. This happens once.")
-    run(*module("benchmarks.peer"), weights, folder)
+    run(*module("benchmarks.peers.rclip"), weights, folder)
 
 
 def _install(folder: Path) -> None:

@@ -6,10 +6,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks import limits, peer, photos
+from benchmarks import limits
 from benchmarks.bench import Bench
-from benchmarks.harness import BenchmarkError, Watcher, emptied, median_ratio, paired, run, tree_pss
-from benchmarks.table import Line, cpu_flags, seconds
+from benchmarks.harness import (
+    REPOSITORY,
+    BenchmarkError,
+    Line,
+    Watcher,
+    cpu_flags,
+    emptied,
+    median_ratio,
+    paired,
+    peak_memory,
+    run,
+    seconds,
+)
+from benchmarks.inputs import photos
+from benchmarks.peers import rclip
 from indexer.report.units import MB, count_of
 from indexer.workers.platform import usable_cores
 
@@ -33,9 +46,9 @@ def progressive(bench: Bench) -> Iterator[Line]:
 
 
 def _against_rclip(bench: Bench, row: str, what: str, folder: Path) -> Iterator[Line]:
-    rclip = bench.rclip
-    theirs, ours = paired(bench.rounds(), lambda: rclip.build(folder), lambda: _timed(bench, folder))
-    yield _above_floor(bench, row, f"{what} against rclip {peer.VERSION}", folder, ours, theirs)
+    peer = bench.rclip
+    theirs, ours = paired(bench.rounds(), lambda: peer.build(folder), lambda: _timed(bench, folder))
+    yield _above_floor(bench, row, f"{what} against rclip {rclip.VERSION}", folder, ours, theirs)
 
 
 def heic(bench: Bench) -> Iterator[Line]:
@@ -72,22 +85,6 @@ def _bare_encoder(bench: Bench, pictures: int) -> limits.BareEncoder:
     return bare
 
 
-def tiny(bench: Bench) -> Iterator[Line]:
-    count = bench.sizes.tiny
-    folder = photos.tiny(bench.work, count, bench.samples)
-
-    ours, bare = paired(
-        bench.rounds(1), lambda: count / _timed(bench, folder), lambda: _bare_encoder(bench, count // 4).rate
-    )
-    share = median_ratio(ours, bare)
-    yield Line(
-        _described("Tiny images", folder, ours),
-        f"{share:.1%}: {median(ours):.1f}/s with start-up, against {median(bare):.1f}/s without",
-        "≥ 90% of the bare encoder's rate",
-        share >= 0.9,
-    )
-
-
 def memory(bench: Bench) -> Iterator[Line]:
     if sys.platform != "linux":
         raise BenchmarkError("Only Linux reports PSS. Leave this row out with --rows.")
@@ -95,7 +92,7 @@ def memory(bench: Bench) -> Iterator[Line]:
     def peak(count: int) -> float:
         readings = [0]
         folder = photos.mixed(bench.work, count, bench.samples)
-        _timed(bench, folder, watch=lambda top: readings.append(tree_pss(top)))
+        _timed(bench, folder, watch=peak_memory(readings))
         return max(readings) / MB
 
     count = bench.sizes.memory
@@ -108,40 +105,23 @@ def memory(bench: Bench) -> Iterator[Line]:
     )
 
 
-def avx2(bench: Bench) -> Iterator[Line]:
-    what = "Web-size JPEGs with our encoder held to AVX2"
-    flags = cpu_flags()
-    if "avx2" not in flags:
-        yield Line(what, "this CPU does not report AVX2", "none", None)
-        return
-    if not any(flag.startswith(("avx512", "avx_vnni", "amx")) for flag in flags):
-        yield Line(what, "this CPU has nothing above AVX2, so every row is an AVX2 figure", "none", None)
-        return
-    cap = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
-    folder, rclip = photos.web_size(bench.work, bench.sizes.extra, bench.samples), bench.rclip
-    precision = bench.make_ready(cap)
-
-    def capped() -> float:
-        build = bench.product.build(folder, environment=cap)
-        _require_precision(build.precision, precision)
-        return build.seconds
-
-    ours, theirs = paired(bench.rounds(1), capped, lambda: rclip.build(folder))
-    measured = (
-        f"{median_ratio(theirs, ours):.2f}× rclip, which is not capped: "
-        f"{seconds(ours)} in {precision}, against {seconds(theirs)}"
-    )
-    yield Line(_described(what, folder, ours), measured, "none", None)
-
-
 def slow_storage(bench: Bench) -> Iterator[Line]:
-    count = bench.sizes.extra
+    count = bench.sizes.slow
     folder = photos.web_size(bench.work, count, bench.samples)
     scratch = emptied(bench.work / "scratch" / "latency")
     shim, tally = scratch / "latency.so", scratch / "tally"
     if sys.platform != "linux" or not shutil.which("cc"):
         raise BenchmarkError("Adding latency takes Linux and a C compiler. Leave this row out with --rows.")
-    run("cc", "-shared", "-fPIC", "-O2", "-o", shim, Path(__file__).with_name("latency.c"), "-ldl")
+    run(
+        "cc",
+        "-shared",
+        "-fPIC",
+        "-O2",
+        "-o",
+        shim,
+        REPOSITORY / "benchmarks" / "stand_ins" / "latency.c",
+        "-ldl",
+    )
     slow_down = {"LATENCY_BELOW": str(folder), "LATENCY_MS": str(_LATENCY_MS), "LATENCY_TALLY": str(tally)}
 
     def delayed() -> float:

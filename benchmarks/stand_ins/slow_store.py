@@ -2,7 +2,7 @@
 
 It knows only listing and ranged reads, so that it costs little of the CPU that a build is being timed on.
 
-    python -m benchmarks.slow_store FOLDER SECONDS
+    python -m benchmarks.stand_ins.slow_store FOLDER SECONDS
 """
 
 import contextlib
@@ -23,7 +23,7 @@ _PAGE = 1000
 @contextlib.contextmanager
 def serving(folder: Path, delay: float) -> Iterator[dict[str, str]]:
     """The environment that reaches it. Each of its subfolders is a bucket."""
-    command = [*module("benchmarks.slow_store"), folder, str(delay)]
+    command = [*module("benchmarks.stand_ins.slow_store"), folder, str(delay)]
     with subprocess.Popen(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True) as server:
         try:
             address = f"http://127.0.0.1:{int(server.stdout.readline())}"

@@ -1,4 +1,4 @@
-"""`duplicates --between`: what it finds of planted leaks in real photos, and its cost on a large index."""
+"""`duplicates`: what it finds of planted copies and leaks, and its cost on a large index."""
 
 import json
 import random
@@ -10,15 +10,75 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from benchmarks import photos
 from benchmarks.bench import Bench
-from benchmarks.harness import BenchmarkError, emptied, indexer_command, kept, run, tree_pss
-from benchmarks.table import Line
+from benchmarks.harness import BenchmarkError, Line, emptied, indexer_command, kept, peak_memory, run
+from benchmarks.inputs import photos
 from indexer import decode
 from indexer.report.units import MB
 from indexer.spec.frame import Frame
 from tests.support.edits import CHANGES
 from tests.support.synthetic_index import library
+
+DIMENSIONS = 512
+PLANT_EVERY = 20
+
+Groups = set[tuple[tuple[str, ...], bool]]
+
+
+def plant(folder: Path, count: int) -> Groups:
+    """Writes the index, and returns the groups that it holds. It has no files.
+
+    Its rows are made to be hard: all vectors share a direction, as CLIP's do; a tenth of the photos are pale
+    pages of one layout and brightness; and each planted near copy has a look-alike that must stay out.
+    """
+    random = np.random.default_rng(0)
+    shared = random.standard_normal(DIMENSIONS) * 1.2
+    page = np.pad(np.full((12, 12), 215.0), 2, constant_values=250)
+    planted = set()
+
+    def grey(cells: np.ndarray) -> bytes:
+        return cells.clip(0, 255).astype(np.uint8).tobytes()
+
+    with library(folder, DIMENSIONS) as index:
+        number = rows = 0
+        while rows < count:
+            number += 1
+            rows += 1
+            vector = shared + random.standard_normal(DIMENSIONS)
+            if number % 10 == 5:
+                cells = page + random.normal(0, 2.5, (16, 16))
+            else:
+                shapes = np.kron(random.normal(0, 35, (4, 4)), np.ones((4, 4)))
+                cells = random.normal(115, 25) + shapes + random.normal(0, 15, (16, 16))
+            path = f"/photos/{number // 200}/{number}"
+            content = index.content(vector, sketch=grey(cells), size=(6000, 4000))
+            index.file(f"{path}.jpg", content)
+            if number % PLANT_EVERY == 0:
+                close = vector + random.normal(0, 0.3, DIMENSIONS)
+                noisy = grey(cells + random.normal(0, 0.7, (16, 16)))
+                index.file(f"{path}-small.jpg", index.content(close, sketch=noisy, size=(1200, 800)))
+                moved = grey(np.roll(cells, 1, axis=1))
+                index.file(f"{path}-next.jpg", index.content(close, sketch=moved, size=(6000, 4000)))
+                planted.add(((f"{path}.jpg", f"{path}-small.jpg"), False))
+                rows += 2
+            elif number % PLANT_EVERY == 1:
+                index.file(f"{path}-copy.jpg", content)
+                planted.add(((f"{path}.jpg", f"{path}-copy.jpg"), True))
+    return planted
+
+
+def groups(bench: Bench) -> Iterator[Line]:
+    count, index = bench.sizes.large, emptied(bench.work / "scratch" / "planted")
+    planted = plant(index, count)
+    finished = run(*indexer_command(), "duplicates", "--json", "--index", index)
+    listed = {(tuple(group["paths"]), group["exact"]) for group in json.loads(finished.output)}
+    yield Line(
+        f"`duplicates` ({count:,} synthetic photos with planted copies and look-alikes)",
+        f"{finished.seconds:.1f} s; {len(listed & planted):,} of {len(planted):,} groups, "
+        f"and {len(listed - planted):,} others",
+        "< 2 minutes for 100,000; all groups and no other",
+        listed == planted and finished.seconds < 120 * max(1, count / 100_000),
+    )
 
 
 def _all_at_once(picture: Image.Image) -> Image.Image:
@@ -31,16 +91,16 @@ def _between(index: Path, a: Path, b: Path) -> tuple[set[tuple[str, str]], float
     """The names in each pair, the seconds, and the peak of memory."""
     peaks = [0]
     command = [*indexer_command(), "duplicates", "--between", a, b, "--json", "--index", index]
-    finished = run(*command, watch=lambda process: peaks.append(tree_pss(process)))
+    finished = run(*command, watch=peak_memory(peaks))
     pairs = {tuple(Path(path).stem for path in pair["paths"]) for pair in json.loads(finished.output)}
     return pairs, finished.seconds, max(peaks)
 
 
-def found(bench: Bench) -> Iterator[Line]:
+def leaks(bench: Bench) -> Iterator[Line]:
     """Half of the photos are in A. B has the other half, and each of A's in each changed form."""
     originals, changes = photos.originals(bench.samples / "labelled"), CHANGES | {"all at once": _all_at_once}
 
-    def plant(folder: Path) -> None:
+    def write(folder: Path) -> None:
         a, b = emptied(folder / "a"), emptied(folder / "b")
         for number, path in enumerate(originals):
             (b if number % 2 else a).joinpath(f"{number}.jpg").write_bytes(path.read_bytes())
@@ -51,7 +111,7 @@ def found(bench: Bench) -> Iterator[Line]:
                     change(upright).save(b / f"{number} {name}.jpg", quality=85)
         bench.real_product.build(a, b, index=folder / "index")
 
-    folder = kept(bench.place_for("leaks"), plant)
+    folder = kept(bench.place_for("leaks"), write)
     pairs, _, _ = _between(folder / "index", folder / "a", folder / "b")
     right = Counter(b.partition(" ")[2] for a, b in pairs if b.startswith(f"{a} "))
     each, wrong = len(originals[::2]), len(pairs) - right.total()
@@ -101,7 +161,7 @@ def _write_large(folder: Path, count: int, samples: Path) -> None:
                 index.db.execute("UPDATE files SET mtime_ns = ?, ctime_ns = ? WHERE id = ?", stamp)
 
 
-def cost(bench: Bench) -> Iterator[Line]:
+def between(bench: Bench) -> Iterator[Line]:
     measured = []
     for count in (bench.sizes.large // 10, bench.sizes.large):
         fill = partial(_write_large, count=count, samples=bench.samples)

@@ -1,12 +1,10 @@
-"""How well searches find what people wrote of photos, with `siglip`: `make bench-quality`.
+"""How well searches find what people wrote of photos, with `siglip`.
 
-The index, and open_clip's vectors, are kept between runs. `--anew` builds the index again.
+The index, and open_clip's vectors, are kept between runs. After a change to decoding or encoding, delete
+`captioned` in the work folder.
 """
 
-import argparse
 import json
-import os
-import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,12 +12,12 @@ from statistics import mean
 
 import numpy as np
 
-from benchmarks import captioned, likeness, photos
-from benchmarks.captioned import BROAD, HALVES, Photo
-from benchmarks.harness import DEFAULT_WORK, BenchmarkError, emptied, kept, run, say
-from benchmarks.product import Product
-from benchmarks.real_model import open_clip_folder
-from benchmarks.table import Line, hardware, markdown
+from benchmarks.bench import Bench, Product
+from benchmarks.harness import BenchmarkError, Line, emptied, kept, run, say
+from benchmarks.inputs import captioned, photos
+from benchmarks.inputs.captioned import BROAD, Photo
+from benchmarks.inputs.models import open_clip_folder
+from benchmarks.rows import likeness
 from indexer import decode
 from indexer.encode.query import QueryImageEncoder
 from indexer.encode.tokenizer import HUB_TOKENIZER_FILE, hub_tokenizer
@@ -33,8 +31,9 @@ _ROUTES |= {kind.upper(): f"raw/*.{kind}" for kind in ("CRW", "dng", "KDC")}
 
 
 class Quality:
-    def __init__(self, work: Path, samples: Path, half: str, anew: bool) -> None:
-        self.work, self.samples, self.half, self._anew = work, samples, half, anew
+    def __init__(self, bench: Bench) -> None:
+        work, samples = self.work, self.samples = bench.work, bench.samples
+        self.half = bench.half
         self.photos = captioned.read(samples / "captioned")
         if not self.photos:
             raise BenchmarkError(f"{samples / 'captioned'} has no captions. Name other photos with --photos.")
@@ -44,7 +43,7 @@ class Quality:
     @cached_property
     def whole_index(self) -> Path:
         folders = sorted({photo.path.parent for photo in self.photos})
-        index = emptied(self.work / "captioned") if self._anew else self.work / "captioned"
+        index = self.work / "captioned"
         say("Building the index. The first time, this takes some minutes.")
         run(*self.product.build_command(folders, index, ()))
         return index
@@ -72,8 +71,9 @@ class Quality:
         return dict(zip(queries, names, strict=True))
 
 
-def recall(quality: Quality) -> Iterator[Line]:
+def recall(bench: Bench) -> Iterator[Line]:
     """Each of Flickr's photos, asked for by its first caption. No rule is chosen on these figures."""
+    quality = Quality(bench)
     flickr = [photo for photo in quality.photos if photo.path.parent.name == "flickr"]
     captions = [photo.captions[0] for photo in flickr]
     hits = quality.search(quality.whole_index, captions, "--in", str(flickr[0].path.parent), "-n", "10")
@@ -122,7 +122,8 @@ def _open_clip_vectors(work: Path, chosen: Sequence[Photo]) -> tuple[np.ndarray,
         return arrays["texts"], arrays["pictures"]
 
 
-def matching(quality: Quality) -> Iterator[Line]:
+def matching(bench: Bench) -> Iterator[Line]:
+    quality = Quality(bench)
     half = [photo for photo in quality.photos if photo.half == quality.half]
     index = quality.index_of("half", half)
     yield from _words(quality, index, half, f"{len(half)} photos")
@@ -179,14 +180,16 @@ def _words(quality: Quality, index: Path, library: list[Photo], label: str) -> I
     yield Line("Matches that singular and plural share", measured, "", None)
 
 
-def alike(quality: Quality) -> Iterator[Line]:
+def alike(bench: Bench) -> Iterator[Line]:
+    quality = Quality(bench)
     vectors = quality.product.vectors(quality.whole_index)
     half = [photo.path for photo in quality.photos if photo.half == quality.half]
     yield from likeness.rows(quality.product, quality.work, half, vectors)
 
 
-def routes(quality: Quality) -> Iterator[Line]:
+def routes(bench: Bench) -> Iterator[Line]:
     """What the cheap routes alone cost, with the model in fp32."""
+    quality = Quality(bench)
     model = obtain_model(FALLBACK_NAME, notify=say)
     encoder, shape = QueryImageEncoder(model), (1, model.frame.height, model.frame.width, 3)
 
@@ -203,29 +206,3 @@ def routes(quality: Quality) -> Iterator[Line]:
             yield Line(
                 f"Cosine of the cheap route to a full decode: {len(cosines)} {kind}", measured, "", None
             )
-
-
-ROWS = {"recall": recall, "matches": matching, "alike": alike, "routes": routes}
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", choices=[*ROWS, []], metavar="ROW", help=", ".join(ROWS))
-    parser.add_argument("--half", choices=HALVES, default=HALVES[1], help="choose rules on the tuning half")
-    parser.add_argument("--anew", action="store_true", help="after a change to decoding or encoding")
-    parser.add_argument("--photos", type=Path, default=photos.DEFAULT_SAMPLES)
-    parser.add_argument("--work", type=Path, default=DEFAULT_WORK)
-    given = parser.parse_args()
-    work = given.work.resolve()
-    os.environ["INDEXER_CACHE"] = str(work / "cache")
-    quality = Quality(work, given.photos.resolve(), given.half, given.anew)
-    lines = [line for name in given.rows or ROWS for line in ROWS[name](quality)]
-    print(f"{markdown(lines)}\n\n{hardware()}; {FALLBACK_NAME}; the {given.half} half.")
-    return int(any(line.met is False for line in lines))
-
-
-if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except BenchmarkError as error:
-        sys.exit(str(error))

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from benchmarks.harness import emptied, run
-from benchmarks.product import Product, Vectors
-from benchmarks.table import Line
+from benchmarks.bench import Product, Vectors
+from benchmarks.harness import Line, emptied, run
 from indexer.decode.moments import Chooser
 from indexer.duplicates.groups import MIN_SCORE
 from indexer.search.stacks import LEAST_COSINE

@@ -14,11 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import indexer
-from benchmarks import photos, scale, synthetic
 from benchmarks.bench import Bench
-from benchmarks.harness import emptied, kept, median_ratio, paired
-from benchmarks.product import HITS
-from benchmarks.table import Line, seconds
+from benchmarks.harness import HITS, Line, emptied, kept, median_ratio, paired, seconds
+from benchmarks.inputs import photos, synthetic
+from benchmarks.rows import scale
 from indexer.disk.paths import folder_key, span
 from indexer.encode.query import TextEncoder
 from indexer.report.units import count_of

@@ -1,24 +1,38 @@
-"""The rows at a hundred thousand and a million files: the supervisor alone, rescans, and the index's size."""
+"""At a hundred thousand and a million files: the supervisor, rescans, and the size of the index."""
 
 import json
 import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import NamedTuple
 
-from benchmarks import photos, synthetic
+from benchmarks import limits
 from benchmarks.bench import Bench
-from benchmarks.harness import BenchmarkError, indexer_command, kept, median_ratio, paired, run, tree_pss
-from benchmarks.table import Line
+from benchmarks.cpu_time import Profile, microseconds_each
+from benchmarks.harness import (
+    BenchmarkError,
+    Line,
+    indexer_command,
+    kept,
+    median_ratio,
+    paired,
+    run,
+    say,
+    tree_pss,
+)
+from benchmarks.inputs import photos, synthetic
 from indexer.disk.paths import folder_key
 from indexer.indexing import launch
 from indexer.indexing.request import Request
 from indexer.pipeline.executor import Options
 from indexer.report.units import MB, count_of
+from indexer.spec.frame import Frame
 
 _GROWTH = 0.25  # What still counts as linear, and as flat, at ten times the files.
+_DEFAULT_FRAME = Frame(256, 256)
+_CORES_WANTED = 32
 
 
 class Rescan(NamedTuple):
@@ -117,8 +131,50 @@ def build_instantly(bench: Bench, root: Path, count: int, index: Path) -> float:
         owner=os.getpid(),
     )
     start = time.perf_counter()
-    report = launch.run("benchmarks.instant_build", request, None, strict=False)
+    report = launch.run("benchmarks.stand_ins.instant_build", request, None, strict=False)
     took = time.perf_counter() - start
     if not count == report.encoded == report.status.indexed:
         raise BenchmarkError(f"The supervisor committed {report.encoded:,} of {count:,} files.")
     return took
+
+
+def rescan_with_sidecars(bench: Bench) -> Iterator[Line]:
+    count, work = bench.sizes.large, bench.work / "with-sidecars"
+    root = synthetic.tree(work, count)
+
+    def fill(index: Path) -> None:
+        for path in list(root.glob("*/*/*.jpg")):
+            path.with_suffix(".xmp").touch()
+        build_instantly(bench, root, count, index)
+
+    found = rescan(root, kept(bench.place_for(f"sidecars-{count}"), fill), count, bench.rounds(5))
+    yield Line(
+        f"Rescan ({count:,} photos, each with a sidecar, {count_of(bench.rounds(5), 'round')})",
+        f"{found.ratio:.1f}×: {found.seconds:.2f} s against {found.find_seconds:.2f} s",
+        "≤ 5× `find`",
+        found.ratio <= 5,
+    )
+
+
+def fed(bench: Bench) -> Iterator[Line]:
+    product, count = bench.tiny_product, bench.sizes.fed
+    folder, web_size = (
+        photos.tiny(bench.work, count, bench.samples),
+        photos.originals(bench.samples / "labelled"),
+    )
+    for _ in range(bench.rounds(1)):
+        profile = Profile(bench.work, product.scratch_index)
+        before = limits.decode_seconds(web_size, _DEFAULT_FRAME)
+        build = product.build(folder, environment=profile.environment, watch=profile.watch)
+        decoding = mean([before, limits.decode_seconds(web_size, _DEFAULT_FRAME)])
+        threads = profile.writer_threads()
+        busiest = max(threads.values()) / count
+        yield Line(
+            f"Cores of web-size decoding that one supervisor feeds ({count:,} tiny JPEGs, a tiny model)",
+            f"{decoding / busiest:.1f}: {1e3 * decoding:.2f} ms to decode ÷ {1e6 * busiest:.0f} µs. "
+            f"A file costs its threads: {microseconds_each(threads, count)}. "
+            f"The whole build: {count / build.seconds:,.0f} files/s",
+            f"≥ {_CORES_WANTED}",
+            decoding / busiest >= _CORES_WANTED,
+        )
+        say(f"  CPU time a file: {microseconds_each(profile.processes(), count)}. Stages: {build.stages}")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from blake3 import blake3
 
-from benchmarks import synthetic
+from benchmarks.inputs import synthetic
 from indexer.disk.paths import stamp_of
 from indexer.facts.record import Facts, Reading
 from indexer.indexing import supervisor

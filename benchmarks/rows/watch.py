@@ -1,6 +1,5 @@
-"""`make bench-watch`: what `build --watch` costs in a large library, beside a rescan. Linux only."""
+"""What `build --watch` costs in a large library, beside a rescan. Linux only."""
 
-import argparse
 import contextlib
 import io
 import json
@@ -8,7 +7,6 @@ import queue
 import resource
 import shutil
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -18,15 +16,14 @@ from statistics import median
 import psutil
 from PIL import Image
 
-from benchmarks.harness import DEFAULT_WORK, BenchmarkError, indexer_command, kept, positive, run
-from benchmarks.synthetic import FILES_A_FOLDER
-from benchmarks.table import Line, markdown
+from benchmarks.bench import Bench
+from benchmarks.harness import BenchmarkError, Line, indexer_command, kept, run
+from benchmarks.inputs.synthetic import FILES_A_FOLDER
 from indexer.report.units import MB
 from tests.support.random_models import write_tiny_model
 from tests.support.waiting import wait_until
 
 _IDLE_SECONDS = 30
-_COPIED = 10_000
 
 
 def write_photos(folder: Path, numbers: range) -> None:
@@ -77,7 +74,8 @@ def _rescan(build: list[str | Path]) -> float:
     return float(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
 
 
-def measure(work: Path, count: int, changes: int) -> Iterator[Line]:
+def changes_and_idling(bench: Bench) -> Iterator[Line]:
+    work, count, changes = bench.work, bench.sizes.large, 20
     model = kept(work / "watch" / "model", lambda folder: write_tiny_model(folder / "tiny", 0)) / "tiny"
     library = kept(work / "watch" / f"photos-{count}", lambda folder: write_photos(folder, range(count)))
     shutil.rmtree(added := library / "added", ignore_errors=True)
@@ -102,8 +100,6 @@ def measure(work: Path, count: int, changes: int) -> Iterator[Line]:
                 "≤ 10 s",
                 cold[0] <= 10,
             )
-            seconds, _ = watch.add(added, range(_COPIED, 2 * _COPIED))
-            yield Line(f"A copy of {_COPIED:,} new photos", f"all searchable after {seconds:.1f} s", "", None)
             watch.cool()
             before = watch.cpu_seconds()
             time.sleep(_IDLE_SECONDS)
@@ -117,30 +113,3 @@ def measure(work: Path, count: int, changes: int) -> Iterator[Line]:
             )
         finally:
             process.terminate()
-    start = time.perf_counter()
-    run(*indexer_command(), "relocate", library, library, *build[-2:])
-    seconds, after = time.perf_counter() - start, _rescan(build)
-    yield Line(
-        f"`relocate` of these {count + _COPIED + changes + 1:,} photos",
-        f"{seconds:.1f} s; the next build hashes none, and costs {after / rescan:.1f}× a rescan",
-        "",
-        None,
-    )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--work", type=Path, default=DEFAULT_WORK)
-    parser.add_argument("--files", type=positive, default=100_000)
-    parser.add_argument("--changes", type=positive, default=20)
-    options = parser.parse_args()
-    try:
-        lines = list(measure(options.work.resolve(), options.files, options.changes))
-    except BenchmarkError as error:
-        sys.exit(str(error))
-    print(markdown(lines))
-    sys.exit(any(line.met is False for line in lines))
-
-
-if __name__ == "__main__":
-    main()

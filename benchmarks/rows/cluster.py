@@ -1,44 +1,41 @@
-"""Times builds on a Dask cluster on loopback, and exits with 1 if one misses its target. Linux only.
+"""Builds on a Dask cluster on loopback. Linux only.
 
 Two nodes, each pinned to one core, are set against a local build on both. The scheduler and the coordinator
 have no core of their own, so what they use is taken from the nodes. Then the nodes' pipelines are replaced
 by instant ones, which leaves the coordinator and the way to it.
 """
 
-import argparse
 import contextlib
 import os
 import signal
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks import photos, synthetic, table
+from benchmarks.bench import Bench, Build, checked_build
 from benchmarks.harness import (
-    DEFAULT_WORK,
     REPOSITORY,
     BenchmarkError,
+    Line,
     Word,
     emptied,
     indexer_command,
     median_ratio,
     paired,
-    positive,
     run,
     say,
 )
-from benchmarks.product import Build, checked_build
-from benchmarks.random_models import default_shape
+from benchmarks.inputs import photos, synthetic
+from benchmarks.inputs.models import default_shape
 from indexer.report.units import count_of
 from tests.support.cluster import Dask
 
-PHOTOS, RESULTS, ROUNDS = 1500, 100_000, 3
 _WARM_UP = 60
 _SHARE_WANTED, _RATE_WANTED = 0.85, 5000
 
 
-def two_nodes(work: Path, size: int, rounds: int, samples: Path) -> table.Line:
+def two_nodes(bench: Bench) -> Iterator[Line]:
+    work, size, rounds, samples = bench.work, 3 * bench.sizes.web, bench.rounds(), bench.samples
     cores, both = _two_cores()
     few = photos.web_size(work, _WARM_UP, samples)
     precision = _build(work, few, _WARM_UP, both).precision  # The first build also converts the model.
@@ -57,7 +54,7 @@ def two_nodes(work: Path, size: int, rounds: int, samples: Path) -> table.Line:
 
         local, spread = paired(rounds, lambda: seconds_on(None), lambda: seconds_on(dask))
     share = median_ratio(local, spread)
-    return table.Line(
+    yield Line(
         f"Two one-core nodes against a local two-core build ({size:,} web-size JPEGs, "
         f"{count_of(rounds, 'round')})",
         f"{share:.0%}: {median(spread):.1f} s against {median(local):.1f} s",
@@ -66,12 +63,13 @@ def two_nodes(work: Path, size: int, rounds: int, samples: Path) -> table.Line:
     )
 
 
-def coordinator(work: Path, results: int, rounds: int) -> table.Line:
+def coordinator(bench: Bench) -> Iterator[Line]:
+    work, results, rounds = bench.work, bench.sizes.large, bench.rounds()
     cores, both = _two_cores()
     empty_files = synthetic.tree(work, results)
-    with _cluster(work, cores, "--preload", "benchmarks.instant_node") as dask:
+    with _cluster(work, cores, "--preload", "benchmarks.stand_ins.instant_node") as dask:
         rates = [results / _build(work, empty_files, results, both, dask).seconds for _ in range(rounds)]
-    return table.Line(
+    yield Line(
         f"The coordinator with instant nodes ({results:,} files, {count_of(rounds, 'round')})",
         f"{median(rates):,.0f} results/s [{min(rates):,.0f}–{max(rates):,.0f}]",
         f"≥ {_RATE_WANTED:,} results/s",
@@ -122,30 +120,3 @@ def _build(work: Path, folder: Path, count: int, under: list[str], dask: Dask | 
     finished = run(*under, *indexer_command(), "build", folder, *options)
     say(f"  {count:,} files {'on the cluster' if dask else 'locally'}: {finished.seconds:.1f} s")
     return checked_build(finished, count, folder)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster", description=__doc__)
-    parser.add_argument("--count", type=positive, default=PHOTOS, help="web-size photos in a build")
-    parser.add_argument("--results", type=positive, default=RESULTS, help="for the coordinator alone")
-    parser.add_argument("--rounds", type=positive, default=ROUNDS)
-    parser.add_argument("--photos", type=Path, default=photos.DEFAULT_SAMPLES, help="the sample photos")
-    parser.add_argument("--work", type=Path, default=DEFAULT_WORK, help="what is kept between runs")
-    options = parser.parse_args()
-    work = options.work.resolve()
-    os.environ["INDEXER_CACHE"] = str(work / "cache")
-    try:
-        lines = [
-            two_nodes(work, options.count, options.rounds, options.photos),
-            coordinator(work, options.results, options.rounds),
-        ]
-    except BenchmarkError as error:
-        say(str(error))
-        return 2
-    print(table.markdown(lines))
-    print(f"\n{table.hardware()}.")
-    return int(not all(line.met for line in lines))
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -1,0 +1,1 @@
+"""What is measured on: photos, captions, empty files and models."""
