@@ -1,4 +1,4 @@
 """All SQL and all FAISS. Writers come in through `writer`, and readers through `database`.
 
-The order of their steps is the commit protocol, in docs/promises.md.
+The order of their steps is the commit protocol, in docs/architecture.md.
 """

@@ -1,15 +1,11 @@
 import json
-import os
 import shutil
-import subprocess
-from pathlib import Path
 
 import faiss
 import numpy as np
 import pyarrow.parquet as pq
 
 from indexer import Index
-from tests.support.command import EXECUTABLE
 from tests.support.pictures import write_photo, write_photos
 
 
@@ -56,14 +52,10 @@ def test_a_known_extension_chooses_the_format_unless_one_is_given(run, photos, t
             assert len(arrays["paths"]) == 2
 
 
-def test_the_manuals_way_to_copy_hits_loses_none(run, photos, tmp_path):
+def test_copying_hits_with_one_name_loses_none(run, photos, tmp_path):
     names = ["2023/IMG_1.jpg", "2024/IMG_1.jpg", "it's/-a\nb\\n.jpg"]
     paths = [write_photo(photos / name, seed) for seed, name in enumerate(names)]
     run("build", photos)
-    manual = (Path(__file__).parents[2] / "docs/daily.md").read_text()
-    (recipe,) = (block for block in manual.split("```")[1::2] if "~/cakes" in block)
-    (tmp_path / "home").mkdir()
-    changes = {"HOME": str(tmp_path / "home"), "PATH": f"{EXECUTABLE.parent}:{os.environ['PATH']}"}
-    subprocess.run(["sh", "-ec", recipe], env=run.environment | changes, check=True)
-    copies = [path.read_bytes() for path in (tmp_path / "home/cakes").rglob("*.jpg")]
+    run("search", "birthday cake", "-n", 50, "--stack", "--copy-to", tmp_path / "cakes")
+    copies = [path.read_bytes() for path in (tmp_path / "cakes").rglob("*.jpg")]
     assert sorted(copies) == sorted(path.read_bytes() for path in paths)
