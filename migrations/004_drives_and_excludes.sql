@@ -43,12 +43,36 @@ UPDATE roots SET not_inherited = found.globs FROM (
     CROSS JOIN json_each(around.excludes) GROUP BY starts.id
 ) AS found WHERE roots.id = found.id;
 
--- Blame
+-- Jobs
 
--- A job is now also 'suspect' when only its decoder died.
-ALTER TABLE jobs ADD COLUMN strikes INTEGER NOT NULL DEFAULT 0;  -- deaths of either kind while it was known to be open
-ALTER TABLE jobs ADD COLUMN died_at INTEGER;  -- the scoreboard's count of steps at its last death, if known
-ALTER TABLE jobs ADD COLUMN interruptions INTEGER NOT NULL DEFAULT 0;  -- a video's deaths that were not charged
+-- Work still to do, of the kinds in job_kinds/. The transaction that stores a result deletes its job.
+DROP VIEW encode_jobs;
+CREATE TABLE new_jobs (
+    file_id       INTEGER NOT NULL REFERENCES files ON DELETE CASCADE,
+    kind          TEXT NOT NULL DEFAULT 'encode',
+    -- 'pending' waits for a build. 'claimed' is in a build's hands, and committed before any worker sees it.
+    -- 'suspect' was open when its decoder or a whole run died. 'trying' is a suspect that is now decoded alone.
+    state         TEXT NOT NULL DEFAULT 'pending'
+                  CHECK (state = 'pending' OR state = 'claimed' OR state = 'suspect' OR state = 'trying'),
+    is_unchanged  INTEGER NOT NULL DEFAULT 0,  -- it only asks for another vector, so a failure keeps the old one
+    deaths        INTEGER NOT NULL DEFAULT 0,  -- of whole runs, while it was 'trying'
+    strikes       INTEGER NOT NULL DEFAULT 0,  -- deaths of either kind while it was known to be open
+    died_at       INTEGER,                     -- the scoreboard's count of steps at its last death, if known
+    interruptions INTEGER NOT NULL DEFAULT 0,  -- a video's deaths that were not charged
+    PRIMARY KEY (file_id, kind)
+) WITHOUT ROWID;
+INSERT INTO new_jobs (file_id, kind, state, is_unchanged, deaths)
+    SELECT file_id, kind, state, is_unchanged, deaths FROM jobs;
+DROP TABLE jobs;
+ALTER TABLE new_jobs RENAME TO jobs;
+CREATE INDEX jobs_pending ON jobs (kind, file_id) WHERE state = 'pending';
+CREATE INDEX jobs_in_hand ON jobs (state) WHERE state != 'pending';
+-- The jobs that keep a file from counting as indexed.
+CREATE VIEW encode_jobs AS SELECT file_id FROM jobs WHERE kind = 'encode';
+
+-- Set from a build's start until it has queued all of the root's jobs.
+ALTER TABLE roots ADD COLUMN is_begun INTEGER NOT NULL DEFAULT 0 CHECK (is_begun IN (0, 1));
+ALTER TABLE roots ADD COLUMN unreadable_folders INTEGER NOT NULL DEFAULT 0;  -- at its latest scan
 
 -- Models
 

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from indexer.job_kinds import ENCODE, Kind
 from indexer.pipeline.executor import Executor, Job
 from indexer.store import facts, files, jobs
 
@@ -20,8 +21,7 @@ class Claims:
         self.in_hand: dict[int, Job] = {}
         self._ready: deque[Job] = deque()
         self._good_files: dict[int, bytes | None] = {}
-        self.kind, self._cursor = "encode", 0
-        self._exhausted = False
+        self.rewind()
         self._claim_size, self._claimed_at, self._ended = _LEAST_CLAIM, time.monotonic(), 0
 
     @property
@@ -31,7 +31,7 @@ class Claims:
     def look_again(self) -> None:
         self._exhausted = False
 
-    def rewind(self, kind: str = "encode") -> None:
+    def rewind(self, kind: Kind = ENCODE) -> None:
         self.kind, self._cursor, self._exhausted = kind, 0, False
 
     def has_work(self) -> bool:
@@ -40,7 +40,7 @@ class Claims:
         return not self.is_done
 
     def take_suspects(self, suspects: Iterable[jobs.Suspect]) -> None:
-        mine = (job for job in suspects if job.root in self._root_ids and job.kind == self.kind)
+        mine = (job for job in suspects if job.root in self._root_ids and job.kind == self.kind.name)
         new = [job[:4] for job in mine if job.id not in self.in_hand]
         self._ready.extendleft(reversed(self._hold(new, suspect=True)))
 
@@ -64,7 +64,7 @@ class Claims:
         )  # A late result may have ended one.
 
     def _pending(self, limit: int) -> list[jobs.Pending]:
-        return jobs.pending(self._db, self._root_ids, self._cursor, limit, self.kind)
+        return jobs.pending(self._db, self._root_ids, self._cursor, limit, self.kind.name)
 
     def _claim(self, wanted: int) -> None:
         now = time.monotonic()
@@ -74,7 +74,7 @@ class Claims:
         found = self._pending(self._claim_size)
         self._exhausted = len(found) < self._claim_size
         if found:
-            jobs.claim(self._db, found)
+            jobs.claim(self._db, self.kind.name, found)
             self._commit()
             self._cursor = found[-1][0]
             self._ready += self._hold(found, suspect=False)
@@ -83,8 +83,9 @@ class Claims:
         for root in {job[2] for job in found}.difference(self._good_files):
             self._good_files[root] = files.good_file(self._db, root)
         beside = facts.sidecars_between(self._db, min(found)[0], max(found)[0]) if found else {}
+        reader = self.kind.reader
         held = [
-            Job(job_id, path, root, self._good_files[root], suspect, member, self.kind, beside.get(job_id))
+            Job(job_id, path, root, self._good_files[root], suspect, member, reader, beside.get(job_id))
             for job_id, path, root, member in found
         ]
         self.in_hand.update((job.id, job) for job in held)

@@ -9,19 +9,19 @@ from typing import cast
 
 from indexer import decode
 from indexer.disk.paths import Stamp, shown
-from indexer.facts.record import Facts
 from indexer.indexing import recovery
 from indexer.indexing.claims import Claims
 from indexer.indexing.reporter import Reporter
+from indexer.job_kinds.facts import store_readings
+from indexer.job_kinds.kind import FollowUp
 from indexer.pipeline import blame
 from indexer.pipeline import executor as events
 from indexer.pipeline.executor import Executor, Options, Verdict
 from indexer.report.units import format_size
-from indexer.store import facts, jobs, models, quarantine, roots, vectors
+from indexer.store import facts, jobs, models, roots, vectors
 
 _FRESH_NS = 10 * 10**9
 _MOST_PROBLEMS = 20
-_NO_FACTS = Facts()
 
 
 class Committer:
@@ -64,7 +64,8 @@ class Committer:
         match event:
             case events.Trying(ticket, job_id, begins):
                 if job_id in self._in_hand:
-                    (recovery.begin_attempt if begins else jobs.end_attempt)(self._db, job_id)
+                    note = recovery.begin_attempt if begins else jobs.end_attempt
+                    note(self._db, self._claims.kind.name, job_id)
                     self._commit()
                 executor.answer(ticket, True)
             case events.Died(ticket, job_id, steps, oom_kill_seen):
@@ -114,7 +115,7 @@ class Committer:
             if is_open and question.digest in known:
                 reused[question.job_id] = question
             executor.answer(question.ticket, is_open and question.digest not in known)
-        files = [reused[job_id] for job_id in jobs.finish(self._db, reused)]
+        files = [reused[job_id] for job_id in self._finish(reused)]
         self._attach(files, known)
         dated = ((file.job_id, file.stamp, file.reading.facts) for file in files if file.reading)
         facts.correct_dates(self._db, dated)
@@ -128,7 +129,7 @@ class Committer:
             for file, vector in zip(result.files, result.vectors, strict=True)
             if file.job_id in self._in_hand
         }
-        finished = [fresh[job_id] for job_id in jobs.finish(self._db, fresh)]
+        finished = [fresh[job_id] for job_id in self._finish(fresh)]
         # Copies that two nodes encoded at once get one vector.
         content_ids, stored = vectors.store(self._db, finished, self._wanted, decode.VERSION)
         self._attach([file for file, _ in finished], content_ids)
@@ -144,32 +145,19 @@ class Committer:
     ) -> None:
         self._note_age(file.stamp for file in files)
         vectors.attach(self._db, [(file.job_id, content_ids[file.digest], *file.stamp) for file in files])
-        self._store_facts(files)
+        self._tell(store_readings(self._db, {file.job_id: file.reading for file in files}, self._in_hand))
 
     def _learned(self, results: list[events.Learned]) -> None:
         fresh = {result.job_id: result for result in results if result.job_id in self._in_hand}
-        finished = [fresh[job_id] for job_id in jobs.finish(self._db, fresh)]
-        for file in finished:
-            if file.text:
-                facts.store_text(self._db, file.job_id, file.stamp, *file.text)
-        files = [file for file in finished if not file.text]
-        self._store_facts(files)
-        facts.correct_dates(
-            self._db, ((f.job_id, f.stamp, f.reading.facts if f.reading else None) for f in files)
-        )
+        if finished := [fresh[job_id] for job_id in self._finish(fresh)]:
+            self._tell(cast(FollowUp, self._claims.kind).store(self._db, finished, self._in_hand))
         self._done(fresh)
 
-    def _store_facts(self, files: Collection[events.Hashed | events.Decoded | events.Learned]) -> None:
-        job_ids = [file.job_id for file in files]
-        readings = [(file.job_id, file.reading) for file in files if file.reading]
-        known = [(job_id, reading.facts) for job_id, reading in readings if reading.facts != _NO_FACTS]
-        facts.replace(self._db, job_ids, known)
-        with_sidecars = (file for file in files if self._in_hand[file.job_id].sidecars)
-        stamps = [
-            (file.job_id, file.reading.sidecar_stamp if file.reading else None) for file in with_sidecars
-        ]
-        facts.note_read(self._db, stamps)
-        for problem in (problem for _, reading in readings for problem in reading.problems):
+    def _finish(self, job_ids: Iterable[int]) -> list[int]:
+        return jobs.finish(self._db, self._claims.kind.name, job_ids)
+
+    def _tell(self, problems: Iterable[str]) -> None:
+        for problem in problems:
             if problem not in self._problems and len(self._problems) <= _MOST_PROBLEMS:
                 self._problems.add(problem)
                 is_last = len(self._problems) > _MOST_PROBLEMS
@@ -183,25 +171,18 @@ class Committer:
         self.needs_scan = self.needs_scan or any(first < stamp.ctime_ns < last for stamp in stamps)
 
     def _failed(self, job_id: int, verdict: Verdict, stamp: Stamp | None) -> None:
-        path = (job := self._in_hand[job_id]).path
-        if job.kind != "encode":
-            recovery.give_up(self._db, self._reporter, job_id, job.kind, path, verdict)
-        elif jobs.finish_if_encoded(
-            self._db, job_id, self._wanted.model_id
-        ):  # A redo must not lose the photo.
-            self._reporter.kept(path, verdict)
-        elif jobs.finish(self._db, [job_id]):
-            if stamp:
-                self._note_age([stamp])
-                vectors.attach(self._db, [(job_id, None, *stamp)])
-            quarantine.record(self._db, job_id, verdict, decode.VERSION)
-            self._reporter.quarantined(job_id, path, verdict)
+        kind, path = self._claims.kind, self._in_hand[job_id].path
+        if jobs.finish_if_encoded(self._db, kind.name, job_id, self._wanted.model_id):
+            self._reporter.kept(path, verdict)  # A redo must not lose the photo.
+        elif jobs.exists(self._db, kind.name, job_id):
+            self._note_age([stamp] if stamp else [])
+            recovery.give_up(self._db, self._reporter, kind, job_id, path, verdict, stamp)
         self._done([job_id])
 
     def _lost(self, job_ids: list[int]) -> None:
         jobs.mark_suspects(self._db, dict.fromkeys(job_ids), whole_run=True)
-        lost = set(job_ids)
-        suspects = [suspect for suspect in jobs.suspects(self._db) if suspect.id in lost]
+        lost, kind = set(job_ids), self._claims.kind.name
+        suspects = [job for job in jobs.suspects(self._db) if job.id in lost and job.kind == kind]
         self._claims.end(lost.difference(suspect.id for suspect in suspects))  # Deleted or offline by now.
         for suspect in suspects:
             if blame.is_proven(suspect.deaths, suspect.strikes):

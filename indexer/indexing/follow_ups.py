@@ -4,11 +4,11 @@ import contextlib
 import sqlite3
 from collections.abc import Callable
 
-from indexer.facts import text
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
+from indexer.job_kinds import FOLLOW_UPS
+from indexer.job_kinds.kind import Build, FollowUp
 from indexer.models import Model
-from indexer.report.messages import Command, Message
 from indexer.report.units import count_of
 from indexer.store import facts, jobs, places, roots, unfinished
 from indexer.workers.supervised import ChildFailedError, Service
@@ -47,57 +47,51 @@ class FollowUps:
         request: Request,
         root_ids: list[int],
         reporter: Reporter,
-        sweep: Callable[[str], None],
+        sweep: Callable[[FollowUp], None],
         make_room: Callable[[], None],
     ) -> None:
         self._db, self._request, self._root_ids = db, request, root_ids
         self._reporter, self._sweep, self._make_room = reporter, sweep, make_room
 
     def run(self, changed: frozenset[bytes] | None) -> None:
-        self._read_facts()
-        self._locate()
-        index_names(self._db, self._reporter.listen)
-        has_texts_to_read = self._has_texts_to_read(changed)
+        reporter, root_ids = self._reporter, set(self._root_ids)
+        build = Build(
+            roots=[root for root in roots.listed(self._db) if root.id in root_ids],
+            changed=changed,
+            options=self._request.options,
+            given=["ocr"] * (self._request.ocr is not None),
+            has_encoded="encoded" in reporter.changes(),
+            notify=reporter.notify,
+        )
+        for kind in FOLLOW_UPS:
+            wanted = {root.id for root in build.roots if not kind.option or getattr(root, kind.option)}
+            jobs.call_off(self._db, kind.name, root_ids - wanted)
+            kind.queue(self._db, build, wanted)
         if changed is None:
-            unfinished.all_is_queued(self._db, self._root_ids)
-        if has_texts_to_read:
-            self._make_room()  # The models that read take the encoder's place.
-            self._do("text", "Reading the words in {}. Search works meanwhile.")
+            unfinished.all_is_queued(self._db, root_ids)
+        for kind in FOLLOW_UPS:
+            if not kind.decoder_bytes:
+                self._do(kind)
+        self._locate()  # Places and names take moments, and must not wait for a model that reads for hours.
+        index_names(self._db, reporter.listen)
+        for kind in FOLLOW_UPS:
+            if kind.decoder_bytes:
+                self._do(kind)
+
+    def _do(self, kind: FollowUp) -> None:
+        if not (count := jobs.count(self._db, self._root_ids, kind.name)):
+            return
+        if obstacle := kind.obstacle():
+            self._reporter.notify(obstacle)
+            return
+        notice = f"Reading the {kind.what} {count_of(count, 'file')}. {kind.assurance}"
+        self._reporter.notify(notice, is_routine=True)
+        self._reporter.pending(count)
+        if kind.decoder_bytes:  # Its models take the encoder's place.
             self._make_room()
-
-    def _read_facts(self) -> None:
-        """Those that were not read with the pixels: an earlier release's files, and changed sidecars."""
-        facts.queue_unread_sidecars(self._db)
-        self._do("facts", "Reading the facts of {}. Nothing is encoded.")
-
-    def _has_texts_to_read(self, changed: frozenset[bytes] | None) -> bool:
-        db, options = self._db, self._request.options
-        wanted = {root.id for root in roots.listed(db) if root.ocr}.intersection(self._root_ids)
-        facts.call_off_texts(db, set(self._root_ids) - wanted)
-        if not wanted:
-            self._mention_ocr()
-            return False
-        facts.queue_texts(db, wanted, options.memory, options.file_timeout, changed)
-        if not jobs.count(db, wanted, "text"):
-            return False
-        if not text.is_installed():
-            advice = (
-                f"The words in new pictures were not read. To go on reading them: {text.INSTALL}. To stop: "
-            )
-            self._reporter.notify(Message(advice, Command("build", "--no-ocr")))
-        return text.is_installed()
-
-    def _mention_ocr(self) -> None:
-        is_news = self._request.ocr is None and "encoded" in self._reporter.changes()
-        if is_news and (count := facts.unread_screenshots(self._db)):
-            notice = f"Passed over the words in {count_of(count, 'screenshot')}. To read them, add --ocr."
-            self._reporter.notify(notice, is_routine=True)
-
-    def _do(self, kind: str, notice: str) -> None:
-        if count := jobs.count(self._db, self._root_ids, kind):
-            self._reporter.notify(notice.format(count_of(count, "file")), is_routine=True)
-            self._reporter.pending(count)
-            self._sweep(kind)
+        self._sweep(kind)
+        if kind.decoder_bytes:
+            self._make_room()
 
     def _locate(self) -> None:
         db = self._db

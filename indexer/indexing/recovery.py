@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from indexer.decode import VERSION
-from indexer.disk.paths import shown, split
+from indexer.disk.paths import Stamp, shown, split
 from indexer.indexing.reporter import Reporter
+from indexer.job_kinds import KINDS, Kind
 from indexer.pipeline import blame
 from indexer.pipeline.executor import Verdict
 from indexer.report.messages import Command, Message
 from indexer.report.units import count_of
-from indexer.store import facts, jobs, quarantine
+from indexer.store import jobs
 from indexer.store.writer import Writer
 from indexer.workers import platform, scoreboard
 
@@ -57,24 +57,20 @@ def record_death(
     jobs.mark_suspects(db, steps, whole_run=whole_run)
 
 
-def begin_attempt(db: sqlite3.Connection, job_id: int) -> None:
-    jobs.begin_attempt(db, job_id)
+def begin_attempt(db: sqlite3.Connection, kind: str, job_id: int) -> None:
+    jobs.begin_attempt(db, kind, job_id)
     jobs.leave_note(db, _OOM_KILLS, platform.oom_kills(whole_machine=True))
 
 
 def try_suspects(db: sqlite3.Connection, reporter: Reporter, root_ids: list[int]) -> list[jobs.Suspect]:
-    """Quarantines the proven culprits. Returns, and names, the suspects that must be decoded alone."""
+    """Gives up the proven culprits. Returns, and names, the suspects that must be decoded alone."""
     suspects = []
     for claim in jobs.suspects(db):
         if blame.is_proven(claim.deaths, claim.strikes):
             oom_kill_seen = bool(jobs.note(db, _OOM_KILL_SEEN))
             verdict = blame.took_runs_down(oom_kill_seen=oom_kill_seen, budget=jobs.note(db, BUDGET))
-            if claim.kind != "encode":
-                give_up(db, reporter, claim.id, claim.kind, claim.path, verdict)
-                continue
             # Even if it has a vector: without verdicts, two such files would take turns for ever.
-            quarantine.record(db, claim.id, verdict, VERSION)
-            reporter.quarantined(claim.id, claim.path, verdict)
+            give_up(db, reporter, KINDS[claim.kind], claim.id, claim.path, verdict)
         elif claim.root in root_ids:
             suspects.append(claim)
     if suspects:
@@ -83,18 +79,18 @@ def try_suspects(db: sqlite3.Connection, reporter: Reporter, root_ids: list[int]
 
 
 def give_up(
-    db: sqlite3.Connection, reporter: Reporter, job_id: int, kind: str, path: bytes, verdict: Verdict
+    db: sqlite3.Connection,
+    reporter: Reporter,
+    kind: Kind,
+    job_id: int,
+    path: bytes,
+    verdict: Verdict,
+    stamp: Stamp | None = None,
 ) -> None:
-    """What stands for the quarantine, where the file is indexed and only its facts or its words failed."""
-    if verdict.reason == "unreadable":  # Every build tries it again.
-        jobs.put_back(db, [job_id])
+    if notice := kind.give_up(db, job_id, path, verdict, stamp):
+        reporter.notify(notice)
     else:
-        facts.give_up(db, job_id, kind, verdict.memory, verdict.timeout)
-    what = "words in" if kind == "text" else "facts of"
-    advice = f" {verdict.detail}" if kind == "text" and (verdict.memory or verdict.timeout) else ""
-    reporter.notify(
-        f"Could not read the {what} {shown(path)} ({verdict.reason}). It stays in search.{advice}"
-    )
+        reporter.quarantined(job_id, path, verdict)
 
 
 def _name(reporter: Reporter, suspects: list[jobs.Suspect]) -> None:

@@ -9,6 +9,7 @@ from indexer.disk.paths import LIST_ROOT
 from indexer.indexing import excludes, inputs, recovery
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
+from indexer.job_kinds import FOLLOW_UPS
 from indexer.models import DEFAULT_MODEL, Model, canonical_name, find_own
 from indexer.models.catalog import Pin
 from indexer.models.obtain import downloaded_revisions, obtain_model, ready_model
@@ -16,7 +17,7 @@ from indexer.report.errors import UsageError
 from indexer.report.messages import Command, Message, quoted
 from indexer.report.units import count_of
 from indexer.spec.model_names import BASIC_MODEL, FALLBACK_MODEL, is_on_hub
-from indexer.store import facts, jobs, members, models, quarantine, roots, status, unfinished, vectors
+from indexer.store import jobs, members, models, quarantine, roots, status, unfinished, vectors
 
 _DOWNLOAD_READ = "download read"
 
@@ -159,7 +160,8 @@ class Startup:
     def _queue_again(self) -> list[int]:
         """Queues what this build's options can do better. Returns the files that left the quarantine."""
         options = self.options
-        facts.queue_outdated(self._db)
+        for kind in FOLLOW_UPS:
+            kind.begin(self._db)
         return self._lapsed + quarantine.lapse_outgrown(
             self._db,
             self.root_ids,

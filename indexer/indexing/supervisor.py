@@ -19,6 +19,7 @@ from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.indexing.scanner.recorder import Recorder
 from indexer.indexing.startup import Startup
+from indexer.job_kinds import Kind
 from indexer.models import Model
 from indexer.pipeline import budget, known
 from indexer.pipeline.executor import Executor, Setup
@@ -164,7 +165,7 @@ class Supervisor:
         self._recorder.settle_drives(root_ids)
         FollowUps(self._db, self._request, root_ids, self._reporter, self._sweep, make_room).run(changed)
 
-    def _sweep(self, kind: str) -> None:
+    def _sweep(self, kind: Kind) -> None:
         """Once: a file that is changing, or has gone, is the next build's."""
         self._claims.rewind(kind)
         self._claims.take_suspects(jobs.suspects(self._db))
@@ -203,8 +204,8 @@ class Supervisor:
     def _open_executor(self) -> Executor:
         db, options = self._db, self._startup.options
         model = self._model = self._model or self._startup.model()
-        if self._claims.kind == "text":
-            return self._backend.open(self._loop, model, Setup(options, 0, False, known.empty(0), True))
+        if (reader := self._claims.kind.reader) and reader.decoder_bytes:
+            return self._backend.open(self._loop, model, Setup(options, 0, False, known.empty(0), reader))
         bits, halvings = known.empty(files.highest_id(db)), jobs.note(db, recovery.HALVINGS) or 0
         return self._backend.open(self._loop, model, Setup(options, halvings, self._fill_filter(bits), bits))
 
@@ -213,7 +214,7 @@ class Supervisor:
         full_quality, expect_new = self._startup.options.full_quality, True
         for digests in vectors.known_digests(self._db, vectors.Wanted(self._startup.stored.id, full_quality)):
             known.KnownContents(bits).add_all(digests)
-            expect_new = full_quality and self._claims.kind == "encode"
+            expect_new = full_quality and not self._claims.kind.reader
             self._reporter.require_no_stop()
         return expect_new
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from indexer.encode.devices import CPU_BATCH, GPU_BATCH, encoder_memory, is_cpu, resolve_devices
-from indexer.facts import text
 from indexer.models import Model
-from indexer.pipeline.executor import Options
+from indexer.pipeline.executor import Options, Reader
 from indexer.report.errors import ResourceError
 from indexer.report.units import GB, MB, format_size
 from indexer.workers import platform
@@ -128,16 +127,17 @@ def fitted(model: Model, options: Options, given: Resources, slot_bytes: int) ->
     return given, plan(budget, encoders, slot_bytes, batches + chunks, model.name, given.limit)
 
 
-def for_text(given: Resources, slot_bytes: int) -> tuple[Resources, Plan]:
+def for_reader(reader: Reader, given: Resources, slot_bytes: int) -> tuple[Resources, Plan]:
     """No encoder, and decoders that each hold the models that read."""
     slots = 4 * most_decoders(given.cores)  # They stay empty, and only count the files in hand.
-    if (room := given.budget - OVERHEAD - slot_bytes) < text.DECODER_BYTES + SHARE:
-        needed = math.ceil((OVERHEAD + text.DECODER_BYTES + 2 * SHARE) / (64 * MB)) * 64 * MB
+    if (room := given.budget - OVERHEAD - slot_bytes) < reader.decoder_bytes + SHARE:
+        needed = math.ceil((OVERHEAD + reader.decoder_bytes + 2 * SHARE) / (64 * MB)) * 64 * MB
+        or_not = f", or use --no-{reader.option.replace('_', '-')}" if reader.option else ""
         raise ResourceError(
             f"The photos are indexed, but a memory budget of {format_size(given.budget)} is too small to "
-            f"read the words in them. Give it at least --memory {format_size(needed)}, or use --no-ocr."
+            f"read the {reader.what} them. Give it at least --memory {format_size(needed)}{or_not}."
         )
-    return given._replace(devices=[], notices=()), Plan(given.budget, slots, room, 0, text.DECODER_BYTES)
+    return given._replace(devices=[], notices=()), Plan(given.budget, slots, room, 0, reader.decoder_bytes)
 
 
 def reserve(model: Model, options: Options, given: Resources, device: str) -> int:

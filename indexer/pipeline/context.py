@@ -25,9 +25,9 @@ class Context:
     ) -> None:
         self.loop, self.model, self.options = loop, model, setup.options
         self.slot_bytes = model.frame.byte_count
-        self.reads_text = setup.reads_text
-        if setup.reads_text:
-            self.resources, self.plan = budget.for_text(given, self.slot_bytes)
+        self.reader = setup.reader
+        if setup.reader:
+            self.resources, self.plan = budget.for_reader(setup.reader, given, self.slot_bytes)
         else:
             self.resources, self.plan = budget.fitted(model, setup.options, given, self.slot_bytes)
         self.events: list[Event] = list(map(Notice, self.resources.notices))

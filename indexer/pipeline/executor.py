@@ -1,9 +1,13 @@
 """What a build asks of whatever does its jobs, and what it is told. All of it can cross a network."""
 
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from indexer.disk.paths import Stamp
 from indexer.facts.record import Reading, Sidecars
+
+if TYPE_CHECKING:
+    from indexer.decode import Picture
 
 DEFAULT_FILE_TIMEOUT = 60.0
 
@@ -24,6 +28,21 @@ class Options(NamedTuple):
         return self.file_timeout or DEFAULT_FILE_TIMEOUT
 
 
+class Reader(Protocol):
+    """What a decoder does with a file that is not to be encoded. `job_kinds.kind.FollowUp` says more."""
+
+    what: str
+    option: str | None
+    decoder_bytes: int
+    reads_sidecars: bool
+
+    def load(self) -> None: ...
+
+    def cost(self, picture: "Picture") -> int: ...
+
+    def read(self, picture: "Picture", reading: Reading | None, renew: Callable[[], None]) -> object: ...
+
+
 class Setup(NamedTuple):
     """What a pipeline starts from."""
 
@@ -31,7 +50,7 @@ class Setup(NamedTuple):
     halvings: int  # Of its batches: the whole runs that died just before this one.
     expect_new: bool  # It loads the model at once, and not when new content turns up.
     known: bytearray  # The bits of a `KnownContents`.
-    reads_text: bool = False  # All its jobs are of that kind, so it has no encoder, and larger decoders.
+    reader: Reader | None = None  # All its jobs are this reader's, so it has no encoder, and larger decoders.
 
 
 class Job(NamedTuple):
@@ -41,7 +60,7 @@ class Job(NamedTuple):
     good_file: bytes | None = None  # Of the same root, for the control.
     suspect: bool = False  # A decoder, or a whole run, died while it may have been open.
     member: bytes | None = None  # Its place in an archive or a store.
-    kind: str = "encode"  # Or facts, or text.
+    reader: Reader | None = None  # With none, it is to be encoded.
     sidecars: Sidecars | None = None
 
 
@@ -109,12 +128,11 @@ class Encoded(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """By a job of the kind facts, or text."""
+    """By a job's reader."""
 
     job_id: int
     stamp: Stamp
-    reading: Reading | None = None
-    text: tuple[str, str] | None = None  # As it was read, and as tokens.
+    result: Any
 
 
 class Failed(NamedTuple):

@@ -1,14 +1,12 @@
-"""Writing facts: a file's record, the words of names and pictures, sidecars, and the jobs for them."""
+"""Writing facts: a file's record, its sidecars, and the words of its name."""
 
 import json
-import os
 import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 
-from indexer import facts
-from indexer.disk.paths import Stamp, span, split
+from indexer.disk.paths import Stamp, span
 from indexer.facts import words
-from indexer.facts.record import FACTS, OWN_DATES, Facts, Sidecars
+from indexer.facts.record import OWN_DATES, Facts, Sidecars
 from indexer.store import bulk, jobs
 
 FACTS_VERSION, NAMES_INDEXED = "facts_version", "names_indexed"  # Notes.
@@ -16,7 +14,6 @@ _NAMES_WRITTEN = "names_written"
 _NAMES_AT_ONCE = 20_000
 _COLUMNS = ", ".join(Facts._fields)
 _INSERT = f"INSERT INTO facts (file_id, {_COLUMNS}) VALUES (?{', ?' * len(Facts._fields)})"
-_FOLDERS_OF_ROOTS = "SELECT id FROM folders WHERE root_id IN (SELECT value FROM json_each(?))"
 # A file that was edited after the scan says nothing about the content on its row.
 _CONTENT_OF_UNCHANGED = "SELECT content_id FROM files WHERE id = ?1 AND size = ?2 AND mtime_ns = ?3"
 
@@ -53,101 +50,9 @@ def correct_dates(db: sqlite3.Connection, read: Iterable[tuple[int, Stamp, Facts
     )
 
 
-def store_text(db: sqlite3.Connection, file_id: int, stamp: Stamp, text: str, tokens: str) -> None:
+def content_if_unchanged(db: sqlite3.Connection, file_id: int, stamp: Stamp) -> int | None:
     row = db.execute(_CONTENT_OF_UNCHANGED, (file_id, stamp.size, stamp.mtime_ns)).fetchone()
-    if row and row[0]:
-        db.execute("DELETE FROM texts WHERE content_id = ?", row)
-        db.execute(
-            "INSERT INTO texts VALUES (?, ?, NULL, NULL, ?, ?)", (*row, facts.TEXT_VERSION, text, tokens)
-        )
-        if tokens:
-            db.execute("INSERT INTO text_words (rowid, words) VALUES (?, ?)", (*row, tokens))
-
-
-def give_up(
-    db: sqlite3.Connection, file_id: int, kind: str, memory: int | None, timeout: float | None
-) -> None:
-    """Ends a job of the kind 'facts' or 'text' that failed, so that no build tries the same again."""
-    if not jobs.finish(db, [file_id]):
-        return
-    if kind == "facts":
-        db.execute("UPDATE sidecars SET read_stamp = stamp WHERE file_id = ?", (file_id,))
-        return
-    db.execute(
-        """INSERT INTO texts SELECT content_id, ?1, ?2, ?3, NULL, '' FROM files
-           WHERE id = ?4 AND content_id IS NOT NULL
-           ON CONFLICT DO UPDATE SET version = ?1, memory = ?2, timeout = ?3""",
-        (facts.TEXT_VERSION, memory and min(memory, 1 << 62), timeout, file_id),
-    )
-
-
-# Jobs
-
-
-def queue_outdated(db: sqlite3.Connection) -> None:
-    """At a build's start: every file that an older reader has read, or none."""
-    if (jobs.note(db, FACTS_VERSION) or 0) < facts.VERSION:
-        db.execute("DELETE FROM jobs WHERE kind = 'text'")  # They are queued again when their turn comes.
-        db.execute(
-            """INSERT OR IGNORE INTO jobs (file_id, kind)
-               SELECT id, 'facts' FROM files WHERE content_id IS NOT NULL"""
-        )
-        jobs.leave_note(db, FACTS_VERSION, facts.VERSION)
-
-
-def queue_unread_sidecars(db: sqlite3.Connection) -> None:
-    db.execute(
-        """INSERT INTO jobs (file_id, kind)
-           SELECT file_id, 'facts' FROM sidecars INDEXED BY sidecars_unread CROSS JOIN files ON id = file_id
-           WHERE stamp IS NOT read_stamp AND content_id IS NOT NULL
-           ON CONFLICT DO UPDATE SET kind = 'facts', state = 'pending', deaths = 0 WHERE kind = 'text'"""
-    )
-
-
-def call_off_texts(db: sqlite3.Connection, root_ids: Collection[int]) -> None:
-    db.execute(
-        f"""DELETE FROM jobs WHERE kind = 'text'
-            AND (SELECT folder_id FROM files WHERE id = file_id) IN ({_FOLDERS_OF_ROOTS})""",
-        (json.dumps(list(root_ids)),),
-    )
-
-
-def queue_texts(
-    db: sqlite3.Connection,
-    root_ids: Collection[int],
-    memory: int | None,
-    timeout: float | None,
-    changed: Iterable[bytes] | None = None,
-) -> None:
-    """One file of each content that has not been read, or has failed under lower limits than these.
-
-    With `changed`, only in the folders at, below and right around those paths.
-    """
-    query = f"""INSERT OR IGNORE INTO jobs (file_id, kind)
-        SELECT min(files.id), 'text' FROM files CROSS JOIN contents ON contents.id = content_id
-        WHERE folder_id IN ({{}} AND NOT offline) AND duration_ms IS NULL AND NOT EXISTS (
-            SELECT 1 FROM texts WHERE texts.content_id = files.content_id AND version >= {facts.TEXT_VERSION}
-                                  AND (memory <= ? OR timeout < ?) IS NOT TRUE
-        ) GROUP BY content_id"""
-    wanted = json.dumps(list(root_ids))
-    if changed is None:
-        db.execute(query.format(_FOLDERS_OF_ROOTS), (wanted, memory, timeout))
-        return
-    tops = {os.path.join(path, b"") for path in changed}
-    around = {split(top[:-1] or top)[0] for top in tops}
-    db.executemany(
-        query.format(f"{_FOLDERS_OF_ROOTS.replace('root_id', '+root_id')} AND path >= ? AND path < ?"),
-        [
-            (wanted, *ends, memory, timeout)
-            for ends in (*map(span, tops), *((one, one + b"\0") for one in around))
-        ],
-    )
-
-
-def unread_screenshots(db: sqlite3.Connection) -> int:
-    query = """SELECT count(*) FROM fact_words CROSS JOIN files ON id = fact_words.rowid
-               WHERE fact_words MATCH ? AND content_id NOT IN (SELECT content_id FROM texts)"""
-    return int(db.execute(query, (f"{FACTS['kind'].letter}screenshot",)).fetchone()[0])
+    return row[0] if row else None
 
 
 # Sidecars

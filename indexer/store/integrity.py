@@ -106,7 +106,5 @@ def drop_content(db: sqlite3.Connection, content_id: int) -> None:
 def distrust_vectors(db: sqlite3.Connection, model_id: int) -> None:
     """Queues every file. Searches use a vector until it is replaced, but no build reuses it."""
     db.execute("UPDATE vectors SET decoder_version = ? WHERE model_id = ?", (vectors.DISTRUSTED, model_id))
-    db.execute(
-        f"""INSERT INTO jobs (file_id, is_unchanged)
-            SELECT id, 1 FROM files WHERE content_id IS NOT NULL {jobs.OR_TAKE_OVER}"""
-    )
+    indexed = "SELECT id, 1 FROM files WHERE content_id IS NOT NULL"
+    db.execute(f"INSERT OR IGNORE INTO jobs (file_id, is_unchanged) {indexed}")

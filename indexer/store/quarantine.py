@@ -35,7 +35,7 @@ def record(
     """`verdict` is reason, detail, attempts, memory and timeout."""
     reason, detail, attempts, memory, timeout = verdict
     storable = detail.encode(errors="backslashreplace").decode()  # It may quote a name that is not UTF-8.
-    jobs.finish(db, [file_id])
+    db.execute("DELETE FROM jobs WHERE file_id = ?", (file_id,))
     db.execute("UPDATE files SET content_id = NULL WHERE id = ?", (file_id,))
     db.execute(
         "INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?)",

@@ -80,7 +80,7 @@ def _in_flight(db: sqlite3.Connection, folder: Path, building: bool) -> tuple[Pa
     named = scoreboard.jobs_named(folder) if building else None  # A build has moved on since the snapshot.
     are_open = jobs.open_now(folder, {row[0] for row in rows}) if named is None else named
     chosen = (path + name for job_id, state, path, name in rows if state != "claimed" or job_id in are_open)
-    return tuple(map(as_path, chosen))
+    return tuple(map(as_path, dict.fromkeys(chosen)))
 
 
 def _counts(db: sqlite3.Connection) -> Counter[tuple[int, str]]:

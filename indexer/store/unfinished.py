@@ -8,28 +8,24 @@ from indexer.report.messages import Command, Message
 from indexer.report.units import count_of
 from indexer.store import facts, jobs, models
 
-_TO_FINISH = Message("If no build is running, finish with: ", Command("build"))
+TO_FINISH = Message("If no build is running, finish with: ", Command("build"))
 _PENDING = Message("Some files are not indexed yet.", " To see how many: ", Command("status"))
-_FACTS = Message("The facts of some photos are not read yet, so filters may miss them. ", _TO_FINISH)
-_BEGUN = "begun:"  # With a root's id, a note. Until it goes, the job table may lack some of that root's work.
-_UNREADABLE = "unreadable:"  # With a root's id, a note of how many folders its scan could not read.
+_FACTS = Message("The facts of some photos are not read yet, so filters may miss them. ", TO_FINISH)
 
 
 def begin(db: sqlite3.Connection, root_ids: Iterable[int]) -> None:
-    for root_id in root_ids:
-        jobs.leave_note(db, f"{_BEGUN}{root_id}", 1)
+    db.executemany("UPDATE roots SET is_begun = 1 WHERE id = ?", zip(root_ids))
 
 
 def all_is_queued(db: sqlite3.Connection, root_ids: Iterable[int]) -> None:
-    db.executemany("DELETE FROM notes WHERE name = ?", [(f"{_BEGUN}{root_id}",) for root_id in root_ids])
+    db.executemany("UPDATE roots SET is_begun = 0 WHERE id = ?", zip(root_ids))
 
 
 def note_unreadable(db: sqlite3.Connection, counts: Mapping[int, int], *, is_whole_scan: bool) -> None:
     """By root. A scan of a part cannot tell that the other folders have become readable."""
-    for root_id, count in counts.items():
-        before = jobs.note(db, name := f"{_UNREADABLE}{root_id}") or 0
-        if count > before or (is_whole_scan and count < before):
-            jobs.leave_note(db, name, count)
+    differs = "!=" if is_whole_scan else "<"
+    query = f"UPDATE roots SET unreadable_folders = ?2 WHERE id = ?1 AND unreadable_folders {differs} ?2"
+    db.executemany(query, counts.items())
 
 
 def of_files(db: sqlite3.Connection, *, counted: bool = False) -> list[str]:
@@ -44,15 +40,15 @@ def of_files(db: sqlite3.Connection, *, counted: bool = False) -> list[str]:
     if not counted:
         return [_PENDING]
     (count,) = db.execute(f"SELECT count(*) FROM ({query})").fetchone()
-    return [Message(f"This leaves out {count_of(count, 'pending file')}. ", _TO_FINISH), *of_scans(db)]
+    return [Message(f"This leaves out {count_of(count, 'pending file')}. ", TO_FINISH), *of_scans(db)]
 
 
 def of_scans(db: sqlite3.Connection) -> list[str]:
     notices: list[str] = []
-    if begun := _noted(db, _BEGUN):
+    if begun := _roots_with(db, "is_begun"):
         cause = f"The latest build of {_names(begun)} has not finished"
-        notices.append(Message(f"{cause}, so photos may be missing. ", _TO_FINISH))
-    if closed := _noted(db, _UNREADABLE):
+        notices.append(Message(f"{cause}, so photos may be missing. ", TO_FINISH))
+    if closed := _roots_with(db, "unreadable_folders"):
         cause = (
             f"The latest build could not read {count_of(sum(closed.values()), 'folder')} in {_names(closed)}"
         )
@@ -61,11 +57,8 @@ def of_scans(db: sqlite3.Connection) -> list[str]:
     return notices
 
 
-def _noted(db: sqlite3.Connection, kind: str) -> dict[bytes, int]:
-    """The roots that have such a note, each with its value."""
-    query = """SELECT path, value FROM notes CROSS JOIN roots ON name = ? || roots.id
-               WHERE name GLOB ? AND value ORDER BY path"""
-    return dict(db.execute(query, (kind, f"{kind}*")))
+def _roots_with(db: sqlite3.Connection, column: str) -> dict[bytes, int]:
+    return dict(db.execute(f"SELECT path, {column} FROM roots WHERE {column} ORDER BY path"))
 
 
 def _names(paths: Iterable[bytes]) -> str:
@@ -88,7 +81,7 @@ def of_facts(db: sqlite3.Connection) -> list[str]:
 def of_words(db: sqlite3.Connection) -> list[str]:
     if not (count := db.execute(f"SELECT count(*) FROM ({_jobs_of('text')})").fetchone()[0]):
         return []
-    return [Message(f"The words in {count_of(count, 'picture')} are not read yet. ", _TO_FINISH)]
+    return [Message(f"The words in {count_of(count, 'picture')} are not read yet. ", TO_FINISH)]
 
 
 def _jobs_of(kind: str) -> str:

@@ -10,8 +10,9 @@ from indexer import PathError, StorageError
 from indexer.disk.files import temporary_beside
 from indexer.disk.paths import split, stamp_of
 from indexer.encode.precision import Records, Samples
+from indexer.job_kinds.text import store_text
 from indexer.models.catalog import conversion_folder, find_model
-from indexer.store import database, facts, files
+from indexer.store import database, files
 from indexer.store.writer import open_writer
 from tests.support.facts import xmp
 from tests.support.pictures import picture, write_photo, write_photos
@@ -85,7 +86,7 @@ def test_after_quarantine_add_nothing_of_the_picture_is_left(run, index, photos)
     index.build()
     with open_writer(index.folder) as writer:  # As --ocr stores them.
         file_id = files.id_of(writer.db, *split(bytes(private)))
-        facts.store_text(writer.db, file_id, stamp_of(private.stat()), "PIN quokka", " pin quokka ")
+        store_text(writer.db, file_id, stamp_of(private.stat()), "PIN quokka", " pin quokka ")
         writer.db.commit()
     words = ["wombat", "quokka", *earlier, *vector_of(index, private)]
     assert found_in(index, *words) == words

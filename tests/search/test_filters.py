@@ -12,6 +12,7 @@ from indexer.decode.annotations import Annotations
 from indexer.disk.paths import Stamp
 from indexer.facts import reader, words
 from indexer.facts.record import km_between
+from indexer.job_kinds.text import store_text
 from indexer.store import conditions, facts, selection
 from tests.support.synthetic_index import library, stored
 
@@ -44,7 +45,7 @@ def fill(index, rng):
             reading = reader.read(path.encode(), "RAW" if is_raw else "JPEG", metadata)
             facts.replace(index.db, [file_id], [(file_id, reading.facts)])
             stamp = Stamp(1000, 0 if is_in_name else int(moment.timestamp()) * 10**9, 0, 0)
-            facts.store_text(index.db, file_id, stamp, "", words.padded([words.tokens("w", " ".join(seen))]))
+            store_text(index.db, file_id, stamp, "", words.padded([words.tokens("w", " ".join(seen))]))
             date = own or str(moment)
             passes = {("tag", ASKED[tag]), ("camera", ASKED[camera]), ("name", ASKED[named])}
             passes |= {("place", ASKED[town]), ("kind", "raw" if is_raw else "photo")}

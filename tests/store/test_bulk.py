@@ -30,11 +30,11 @@ def test_storing_results_takes_no_more_steps_in_a_large_index(tmp_path):
         steps = []
         db.set_progress_handler(lambda: steps.append(1), 10)
         files.add(db, 1, b"/p/%d/" % first, [(b"%d" % number, *STAMP) for number in range(count)])
-        jobs.claim(db, found := jobs.pending(db, [1], 0, count))
+        jobs.claim(db, jobs.ENCODE, found := jobs.pending(db, [1], 0, count))
         ids = [job_id for job_id, *_ in found]
         digests = [file_id.to_bytes(32) for file_id in ids]
         assert not vectors.known(db, digests, WANTED)
-        assert set(jobs.finish(db, ids)) == set(range(first, first + count))
+        assert set(jobs.finish(db, jobs.ENCODE, ids)) == set(range(first, first + count))
         contents = [(Decoded(0, digest, STAMP, 1, 1, None, b""), b"") for digest in digests]
         stored, _ = vectors.store(db, contents, WANTED, 1)
         vectors.attach(db, [(file_id, stored[file_id.to_bytes(32)], *STAMP) for file_id in ids])

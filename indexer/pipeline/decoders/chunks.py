@@ -20,8 +20,7 @@ from indexer import decode
 from indexer.decode.decoder import OutOfMemory, Rejected, guarded
 from indexer.disk.files import hashed
 from indexer.disk.paths import Stamp, native
-from indexer.facts import reader, sidecars, text, words
-from indexer.facts.record import TEXT
+from indexer.facts import reader, sidecars
 from indexer.pipeline.decoders.replies import (
     Answer,
     Bad,
@@ -34,7 +33,7 @@ from indexer.pipeline.decoders.replies import (
     Seen,
     Started,
 )
-from indexer.pipeline.executor import Decoded, Job, Learned
+from indexer.pipeline.executor import Decoded, Job, Learned, Reader
 from indexer.pipeline.known import KnownContents
 from indexer.report.units import MB
 from indexer.sources import BadDataError, Member, NeedsMemoryError, archives_around
@@ -57,11 +56,11 @@ class Start(NamedTuple):
     measure_costs: bool
     row: int
     patience: float = 60.0  # With a store.
-    reads_text: bool = False
+    reader: Reader | None = None
 
     def __call__(self, channel: Channel) -> Started:
-        global _reader
-        _reader = _Reader(self, channel)
+        global _decoder
+        _decoder = _Decoder(self, channel)
         return Started()
 
 
@@ -74,7 +73,7 @@ class Chunk(NamedTuple):
     may_play: bool = False  # It is one file, and no chunk will be queued behind it.
 
     def __call__(self, _channel: Channel) -> Answer:
-        return _reader.read(self)
+        return _decoder.read(self)
 
 
 class Control(NamedTuple):
@@ -84,10 +83,10 @@ class Control(NamedTuple):
     memory: int
 
     def __call__(self, _channel: Channel) -> Passed:
-        return _reader.control(self)
+        return _decoder.control(self)
 
 
-class _Reader:
+class _Decoder:
     def __init__(self, start: Start, channel: Channel) -> None:
         self._start, self._channel = start, channel
         self._slots, known, board = platform.inherited_files()
@@ -98,7 +97,8 @@ class _Reader:
         self._opener = Opener(start.patience, lambda: self._board.post(start.row, self._job_id, READING))
         self._sidecar_opener = self._opener.twin()
         self._decode_probe()  # A broken installation fails here, before any file can be blamed for it.
-        self._text = text.TextReader() if start.reads_text else None
+        if start.reader:
+            start.reader.load()
         with contextlib.suppress(RuntimeError):  # Without the thread, outcomes only come later.
             threading.Thread(target=self._flush, daemon=True).start()
 
@@ -159,7 +159,7 @@ class _Reader:
         with file:
             stamp, job = stamp_now(file), chunk.unusual.get(job_id)
             try:
-                if job and job.kind != "encode":
+                if job and job.reader:
                     return self._learn(chunk, job, file, stamp, clock)
                 may_be_video = decode.has_video_name(path)
                 self._begin(file, chunk.allowance, may_be_video)
@@ -224,29 +224,26 @@ class _Reader:
     def _learn(
         self, chunk: Chunk, job: Job, file: BinaryIO, stamp: Stamp, clock: "_Clock"
     ) -> Learned | Opened:
-        """Facts take only the header. Nothing is hashed: the stamp tells whether it is the same content."""
+        """Nothing is hashed: the stamp tells whether it is the same content."""
+        assert job.reader
         self._begin(file, chunk.allowance, may_be_video := decode.has_video_name(job.path))
         self._waits.append(clock.blocked())
         picture = decode.inspect(file, self._start.frame, videos=may_be_video)
         reading = reader.read(job.path, picture.format, picture.metadata, self._beside(chunk, job))
-        if self._text is None:
-            return Learned(job.id, stamp, reading)
-        cost = text.cost_of(picture) + (stamp.size + self._opener.taken if job.member else 0)
-        opened = Opened(stamp, cost, _described(picture))
-        if opened.cost > chunk.allowance:
-            return opened
-        if chunk.is_alone:
-            self._channel.send(opened)
-        platform.limit_growth(chunk.allowance + text.DECODER_BYTES)
+        if cost := job.reader.cost(picture):
+            cost += stamp.size + self._opener.taken if job.member else 0
+            opened = Opened(stamp, cost, _described(picture))
+            if cost > chunk.allowance:
+                return opened
+            if chunk.is_alone:
+                self._channel.send(opened)
+            platform.limit_growth(chunk.allowance + job.reader.decoder_bytes)
         renew = functools.partial(self._board.post, self._start.row, job.id, DECODING)
-        found = self._text.read(
-            picture, renew, is_screenshot=bool(reading and reading.facts.kind == "screenshot")
-        )
-        return Learned(job.id, stamp, text=(found, words.padded([words.tokens(TEXT, found)])))
+        return Learned(job.id, stamp, job.reader.read(picture, reading, renew))
 
     def _beside(self, chunk: Chunk, job: Job | None) -> sidecars.Beside:
         """A photo on trial is tried without them, so that it cannot be blamed for one."""
-        if not (job and job.sidecars) or job.kind == "text" or (job.kind == "encode" and chunk.is_alone):
+        if not (job and job.sidecars and (job.reader.reads_sidecars if job.reader else not chunk.is_alone)):
             return sidecars.NONE
         opening = functools.partial(self._sidecar_opener.open, allowance=chunk.allowance)
         try:
@@ -303,7 +300,7 @@ class _Reader:
         decode.inspect(io.BytesIO(decode.probe_picture()), self._start.frame).pixels()
 
 
-_reader: _Reader  # One in each decoder, from `Start` on.
+_decoder: _Decoder  # One in each decoder, from `Start` on.
 
 
 class _Clock:

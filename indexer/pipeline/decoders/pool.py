@@ -159,7 +159,7 @@ class DecoderPool:
             task.slot = self._context.free_slots.pop()
         files = [(task.job.id, task.job.path, task.slot, task.is_wanted, task.job.member) for task in tasks]
         jobs = (task.job for task in tasks)
-        unusual = {job.id: job for job in jobs if job.sidecars or job.kind != "encode"}
+        unusual = {job.id: job for job in jobs if job.sidecars or job.reader}
         chunk = chunks.Chunk(files, allowance, tasks[0].runs_alone, unusual, may_play)
         self._processes.send(decoder, chunk, tasks, allowance)
 

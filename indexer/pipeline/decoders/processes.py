@@ -116,7 +116,7 @@ class Processes:
             options.verbose,
             decoder.row,
             options.deadline,
-            context.reads_text,
+            context.reader,
         )
         decoder.child.send(start, patience=max(_START_SECONDS, options.deadline))
 

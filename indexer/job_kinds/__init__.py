@@ -1,0 +1,19 @@
+"""The kinds of job. Each is a module here and a row below, and no other code asks which one it has."""
+
+import sqlite3
+from collections.abc import Iterable
+
+from indexer.job_kinds import encode, facts, text
+from indexer.job_kinds.kind import FollowUp
+from indexer.job_kinds.kind import Kind as Kind
+
+ENCODE = encode.Encode()
+FOLLOW_UPS: tuple[FollowUp, ...] = (  # In the order in which a build does them.
+    FACTS := facts.ReadFacts(),
+    TEXT := text.ReadText(),
+)
+KINDS: dict[str, Kind] = {kind.name: kind for kind in (ENCODE, *FOLLOW_UPS)}
+
+
+def unfinished(db: sqlite3.Connection, kinds: Iterable[Kind] = KINDS.values()) -> list[str]:
+    return [notice for kind in kinds for notice in kind.unfinished(db)]
