@@ -20,7 +20,8 @@ def build(
     folders: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[FOLDER]...", help="Or a .tar, .zip, .parquet or s3://. Default: all that is known."
+            metavar="[FOLDER]...",
+            help="Folders, archives or s3:// addresses. Default: all that the index has.",
         ),
     ] = None,
     model: Annotated[
@@ -32,7 +33,7 @@ def build(
     ] = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, mps, cuda or cuda:0,1.")] = "auto",
     workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Decoders. Default: one a core, more on slow storage.")
+        int | None, typer.Option(metavar="N", help="How many decoders. Default: one a core, or more.")
     ] = None,
     batch_size: Annotated[int | None, typer.Option(metavar="N", help="The largest batch to encode.")] = None,
     memory: Annotated[
@@ -46,7 +47,7 @@ def build(
         bool | None,
         typer.Option(
             "--full-quality/--no-full-quality",
-            help="Full decoding and fp32. Redoes what took shortcuts. Remembered.",
+            help="Take no shortcuts, and redo the photos that took some. Remembered.",
         ),
     ] = None,
     exclude: Annotated[
@@ -72,7 +73,7 @@ def build(
     ] = None,
     ocr: Annotated[
         bool | None,
-        typer.Option("--ocr/--no-ocr", help="Then read the words in pictures, for --text. Remembered."),
+        typer.Option("--ocr/--no-ocr", help="Read the words in pictures, for search --text. Remembered."),
     ] = None,
     files_from: Annotated[
         str | None, typer.Option(metavar="FILE", help="Index the files that it lists. - is stdin.")
@@ -85,9 +86,7 @@ def build(
         list[str] | None,
         typer.Option(metavar="LIST", help="Exit 3 for any of: offline,quarantine,empty,unreadable."),
     ] = None,
-    watch: Annotated[
-        bool, typer.Option("--watch", help="Then keep the index current until stopped.")
-    ] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep running, and index each change.")] = False,
     rescan_every: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="How often --watch scans what it cannot watch. Default: 60."),

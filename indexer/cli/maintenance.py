@@ -48,7 +48,7 @@ def status(index: IndexFolder = None, as_json: AsJson = False) -> None:
         if len(found.roots) > 1:
             output.line(f"         {tally(root)}")
     if found.in_flight:
-        when = "In the running build's hands" if found.building else "In hand when the last build ended"
+        when = "The build is working on" if found.building else "The last build was working on"
         output.line(f"{when}:")
         for path in found.in_flight[:_SHOWN_IN_FLIGHT]:
             output.line(f"  {path}")
@@ -56,7 +56,8 @@ def status(index: IndexFolder = None, as_json: AsJson = False) -> None:
             output.line(f"  and {more:,} more (--json lists them all)")
     for notice in found.notices:
         output.line(notice)
-    if found.pending and not found.building:
+    is_said = any(notice.endswith(Command("build")) for notice in found.notices)
+    if found.pending and not (found.building or is_said):
         output.line("To finish the pending files: ", Command("build"))
     if found.quarantined:
         output.line("See what is in quarantine: ", Command("quarantine", "list"))
@@ -102,9 +103,10 @@ def check(
         for text in report.problems:
             output.line(text)
         if report.ok and not report.wrong:
-            compared = f"It was compared with {count_of(report.compared, 'photo')}."
             output.line(
-                f"The index is sound{', as far as it was checked' * bool(report.notices)}. {compared}"
+                f"The index is sound{', as far as it was checked' * bool(report.notices)}.",
+                f" It agrees with {count_of(report.compared, 'photo')}, encoded again."
+                * bool(report.compared),
             )
     raise typer.Exit(0 if report.ok else 1)
 

@@ -2,16 +2,20 @@
 
 import sys
 import time
+from collections import Counter
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import indexer
 from indexer.cli import output
+from indexer.report.messages import Command
 from indexer.report.units import format_time
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
 _PLAIN_LINE_SECONDS = 10
+_MOST_ALIKE = 10  # Verdicts that are printed for one reason in one folder or archive.
 _BAR = "{percentage:3.0f}%|{bar}| {n:,}/{total:,} [{elapsed}<{remaining}, {rate_noinv_fmt}{postfix}]"
 # While the total still grows, a share of it and a time left would both mislead.
 _WHILE_SCANNING = "{n:,} done of {total:,} found so far [{elapsed}, {rate_noinv_fmt}{postfix}]"
@@ -22,6 +26,7 @@ class ProgressDisplay:
         self._only_notices, self._is_between_rounds = only_notices, False
         self._bar: tqdm[NoReturn] | None = None
         self._last_line = (time.monotonic(), 0)
+        self._verdicts = Counter[tuple[Path, str]]()
         self.latest = indexer.Progress(done=0, total=0, quarantined=0, scanning=True)
 
     def __call__(self, progress: indexer.Progress) -> None:
@@ -29,13 +34,26 @@ class ProgressDisplay:
         if progress.notice is not None:
             if self._bar:
                 self._bar.clear()
-            output.notice(progress.notice)
+            self._say(progress.notice, progress.verdict)
         if progress.total and not self._only_notices:
             (self._draw_bar if sys.stderr.isatty() else self._print_line)(progress)
         elif self._bar:
             self.close()
             self._bar = None
         self._is_between_rounds = not progress.total
+        if self._is_between_rounds:
+            self._verdicts.clear()
+
+    def _say(self, notice: str, verdict: indexer.QuarantinedFile | None) -> None:
+        """One fault of a table can quarantine every row, which would bury all other notices."""
+        if verdict:
+            self._verdicts[alike := (verdict.path.parent, verdict.reason)] += 1
+            if self._verdicts[alike] == _MOST_ALIKE + 1:
+                more = f"More files in {verdict.path.parent} are quarantined as {verdict.reason}. See: "
+                output.notice(more, Command("quarantine", "list", "--reason", verdict.reason))
+            if self._verdicts[alike] > _MOST_ALIKE:
+                return
+        output.notice(notice)
 
     def _draw_bar(self, progress: indexer.Progress) -> None:
         shape = _WHILE_SCANNING if progress.scanning else _BAR

@@ -1,6 +1,7 @@
 """indexer quarantine list, release and add"""
 
 import dataclasses
+import itertools
 import sys
 from typing import Annotated
 
@@ -40,13 +41,13 @@ def list_(
     elif files:
         _show_table(files)
         again = Command("quarantine", "release", "PATH")
-        output.notice(f"{count_of(len(files), 'file')}. To try one again: ", again)
+        output.notice(f"{count_of(len(files), 'file')}. To retry one that has not changed: ", again)
     else:
         output.notice(f"Nothing is in quarantine{f' as {reason}' if reason else ''}.")
 
 
 def _show_table(files: list[indexer.QuarantinedFile]) -> None:
-    """A path is never cut or wrapped, so that it can be copied. Its evidence goes below it."""
+    """A path is never cut or wrapped, so that it can be copied. Evidence goes once below its files."""
     import shutil
     import textwrap
 
@@ -54,9 +55,10 @@ def _show_table(files: list[indexer.QuarantinedFile]) -> None:
     indent = " " * len(heading)
     width = max(shutil.get_terminal_size().columns - 1, 60) if sys.stdout.isatty() else sys.maxsize
     output.line(heading + "FILE")
-    for file in files:
-        output.line(f"{file.reason:<13}  {file.attempts:>5}  {file.path}")
-        detail = output.escape(output.worded(file.detail))
+    for evidence, alike in itertools.groupby(files, lambda file: file.detail):
+        for file in alike:
+            output.line(f"{file.reason:<13}  {file.attempts:>5}  {file.path}")
+        detail = output.escape(output.worded(evidence))
         for text in textwrap.wrap(
             detail, width - len(indent), break_on_hyphens=False, break_long_words=False
         ):

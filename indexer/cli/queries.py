@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Mapping
 
 import indexer
@@ -32,7 +33,7 @@ def show(
         output.show_json(answers)
     else:
         for answer in answers:
-            shown = "".join(f"  {line}" for line in lines(answer.hits))
+            shown = textwrap.indent("".join(lines(answer.hits)), "  ")
             output.write(sys.stdout, f"{output.escape(answer.query)}\n{shown}")
     for notice in dict.fromkeys(notice for answer in answers for notice in answer.hits.notices):
         output.notice(notice)

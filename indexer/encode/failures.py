@@ -43,9 +43,9 @@ def raise_if_shortage(error: BaseException, what: str = "the model") -> None:
     if is_shortage(error):
         while error.__cause__ and is_shortage(error.__cause__):
             error = error.__cause__
+        remedy = shortage(error) or LIMITS_REMEDY
         raise ResourceError(
-            f"This process lacks the resources to load {what} ({summary(error)}). "
-            f"{LIMITS_REMEDY}, then run the command again."
+            f"Cannot load {what} ({summary(error)}). {remedy}, then run the command again."
         ) from error
 
 

@@ -1,4 +1,7 @@
-"""Text to open_clip's own tokens, without open_clip, whose import takes seconds."""
+"""Text to open_clip's own tokens, without open_clip, whose import takes seconds.
+
+CLIP's is our own, because the `tokenizers` library would take 226 ms of a cold search, against 17.
+"""
 
 import re
 import string

@@ -1,9 +1,11 @@
 """Where a sheet or an export may be written: over nothing but an earlier one."""
 
 import contextlib
+import errno
 import glob
 import os
 import shutil
+import sqlite3
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -43,7 +45,7 @@ def checked(name: str | Path, index: Path, kind: str, is_earlier: Callable[[Path
 
 
 def head(path: Path, count: int) -> bytes:
-    """Nothing, for a folder."""
+    """The first bytes of a file. A folder has none."""
     if path.is_dir():
         return b""
     with path.open("rb") as file:
@@ -76,7 +78,7 @@ def staging_folder(path: Path) -> Iterator[Path]:
 
 
 def remove_leftovers(path: Path) -> None:
-    """Of runs that were killed while they wrote to `path`. In a container, each run has the same pid."""
+    """Deletes what killed runs left beside `path`. In a container, such a run may have had our own pid."""
     for leftover in path.parent.glob(f".{glob.escape(path.name[:50])}.*{TEMPORARY_SUFFIX}"):
         if is_of_this_run(leftover):
             continue
@@ -91,8 +93,13 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise cannot_write(path, os.strerror(error.errno) if error.errno else error) from error
+        raise cannot_write(path, error) from error
 
 
-def cannot_write(path: Path, cause: object) -> StorageError:
-    return StorageError(f"Cannot write {path} ({cause}). Free some space, or choose another place.")
+def cannot_write(path: Path, error: OSError | sqlite3.Error) -> StorageError:
+    number, remedy = getattr(error, "errno", None), "Choose another place."
+    if number in (errno.ENOSPC, errno.EDQUOT) or getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
+        remedy = "Free some space, or choose another place."
+    elif number in (errno.EACCES, errno.EPERM, errno.EROFS):
+        remedy = "Choose a place that this user can write to."
+    return StorageError(f"Cannot write {path} ({os.strerror(number) if number else error}). {remedy}")

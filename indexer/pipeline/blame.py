@@ -14,8 +14,8 @@ from indexer.workers.platform import is_out_of_memory
 from indexer.workers.supervised import Failure
 
 OWN_DEATHS = 2  # Whole runs that must die during a file's own attempts.
-STRIKES = 3  # Or deaths of its decoder or the run while it is known to be open, before any control has run.
-_MOST_INTERRUPTIONS = 8  # Or a video that is deadly at a new place each time would be tried for ever.
+STRIKES = 3  # As good a proof: deaths of a decoder or the run with the file open, before any control has run.
+_MOST_INTERRUPTIONS = 8  # Without a limit, a video that kills at a new place each time is tried for ever.
 CONTROL_FAILURES = 3  # In a row, before the environment is blamed and the build stops.
 _SIGKILL = 9
 _STALL_SECONDS = 1.0  # Storage that takes this long over a first byte was not answering.
@@ -66,8 +66,8 @@ def soundness(vectors: Sequence[bytes]) -> list[bool]:
 def suspected(held: Sequence[int], named: int | None) -> Sequence[int]:
     """Which of a failed decoder's jobs are tried alone, given what its row of the scoreboard says.
 
-    With no job named, the first stands in, or a decoder that always fails between files would be started
-    for ever. A row that cannot be right tells nothing, so then all are tried.
+    If the row names no job, the first job is tried. Otherwise a decoder that always fails between files would
+    be restarted for ever. If the row names a job that the decoder does not hold, every job is tried.
     """
     if named and named in held:
         return [named]
@@ -120,14 +120,14 @@ def proven(evidence: Evidence, description: str, attempts: int, limits: Limits) 
     failure, death = evidence.failure, evidence.failure.death
     subject = f"Its decoder ({description})" if description else "Its decoder"
     peak = f", at a peak of {format_size(failure.peak_memory)}" if failure.peak_memory else ""
-    proof = "It ran alone, and a known-good job passed."
+    proof = "It failed again when it was tried alone, while a good picture passed."
     if death and death.is_bug:
         detail = f"{subject} {failure}. The file may well be sound: keep it, and report this. {_RETRY}"
         return Verdict("crash", detail, attempts)
     if evidence.was_starved:
         detail = (
             f"{subject} {evidence}{peak}. Less memory was free than the budget of "
-            f"{format_size(limits.budget)} promised: a known-good job passed only with less. {_RETRY}"
+            f"{format_size(limits.budget)} promised. Free some memory. {_RETRY}"
         )
         return Verdict("out-of-memory", detail, attempts, memory=limits.budget + 1)
     if failure.kind == "deadline":
@@ -155,7 +155,8 @@ def took_runs_down(*, oom_kill_seen: bool, budget: int | None) -> Verdict:
     """The verdict on a proven suspect. The death that made it a suspect counts as an attempt."""
     what = f"Its decoder or the whole run died {OWN_DEATHS} times while this file alone was being decoded"
     if oom_kill_seen:
-        detail = f"{what}, and the kernel counted an OOM kill. Set --memory below the real limit. {_RETRY}"
+        remedy = "Build with a --memory below what is really free"
+        detail = f"{what}, and the system killed a process for lack of memory. {remedy}. {_RETRY}"
         return Verdict("out-of-memory", detail, OWN_DEATHS + 1, memory=budget and budget + 1)
     return Verdict("crash", f"{what}, with no sign of an OOM kill. {_RETRY}", OWN_DEATHS + 1)
 
@@ -185,8 +186,8 @@ def bad_content(reason: str, words: str, attempts: int) -> Verdict:
     return Verdict(reason, f"{cause}. {remedy}; a changed file is tried again.", attempts)
 
 
-def unreadable(words: str) -> Verdict:
-    return Verdict("unreadable", f"{words}. Check its permissions and its disk; every build tries it again.")
+def unreadable(words: str, remedy: str = "Check its disk") -> Verdict:
+    return Verdict("unreadable", f"{words}. {remedy}; every build tries it again.")
 
 
 def after_read_error(job_id: int, number: int, words: str) -> Verdict | Deferred:
@@ -194,10 +195,10 @@ def after_read_error(job_id: int, number: int, words: str) -> Verdict | Deferred
     if number in (UNREACHABLE, STORE_IS_DOWN):
         return Deferred(job_id, "store" if number == UNREACHABLE else "store-down", words)
     if number in (errno.EACCES, errno.EPERM):
-        return unreadable(words)
+        return unreadable(words, "Make it readable for this user")
     return Deferred(job_id, "missing" if number in (errno.ENOENT, errno.ENOTDIR) else "io-error", words)
 
 
 def encode_failed(cause: str) -> Verdict:
-    detail = f"The encoder {cause} on this image alone, twice in fp32, and encoded a known-good one. {_RETRY}"
+    detail = f"The encoder {cause} twice on this picture alone, in fp32, while a good one passed. {_RETRY}"
     return Verdict("encode-failed", detail, 3)

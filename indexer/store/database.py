@@ -263,15 +263,16 @@ def _explain(folder: Path, error: sqlite3.Error | OSError) -> IndexerError | Non
     ):
         cause = cause if number else f"SQLite takes paths of up to {_LONGEST_FOLDER} bytes"
         return StorageError(f"{folder} cannot hold an index ({cause}). Choose another folder with --index.")
-    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) or number in (
-        errno.ENOSPC,
-        errno.EDQUOT,
-        errno.EFBIG,
-        errno.EIO,
-    ):
+    if code == sqlite3.SQLITE_FULL or number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return StorageError(
-            f"The disk that holds {folder} is full or failing ({cause}). All that was committed is safe: "
+            f"The disk that holds {folder} is full ({cause}). All that was committed is safe: "
             "free some space and run the command again."
+        )
+    if code == sqlite3.SQLITE_IOERR or number == errno.EIO:
+        # SQLite reports a disk that fills during a sync in this way too.
+        return StorageError(
+            f"The disk that holds {folder} is {'failing' if number else 'full or failing'} ({cause}). "
+            "All that was committed is safe: check the disk and run the command again."
         )
     if getattr(error, "winerror", None) in (5, 32) and (name := getattr(error, "filename2", None)):
         return StorageError(

@@ -34,3 +34,14 @@ def test_files_are_listed_and_released_by_reason_folder_or_all(run, photos, tmp_
     assert run.json("quarantine", "release", tmp_path / "link", "--reason", "corrupt") == {"released": 2}
     assert run.json("quarantine", "release", "--all") == {"released": 1}
     assert run.json("build")["newly_quarantined"] == 3
+
+
+def test_many_files_with_one_fault_are_all_listed_and_explained_once(run, photos):
+    for number in range(30):
+        write_photo(photos / "many" / f"{number}.jpg", 0).write_bytes(b"")
+    (photos / "other.jpg").write_bytes(b"<html>")
+    said = run("build", photos).stderr
+    assert said.count(f"Quarantined {photos}/many/") == 10 and f"Quarantined {photos}/other.jpg" in said
+    assert said.count(f"More files in {photos}/many are quarantined as corrupt") == 1
+    listed = run("quarantine", "list", "--reason", "corrupt").stdout
+    assert (listed.count(str(photos)), listed.count("is empty"), listed.count("a web page")) == (31, 1, 1)

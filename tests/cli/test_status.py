@@ -43,7 +43,7 @@ def test_status_names_the_files_in_hand_during_a_build_and_after_a_crash(run, ph
         kill_tree(build.pid)
         build.communicate()
     assert build.returncode == -signal.SIGKILL
-    assert f"In hand when the last build ended:\n  {path}" in run("status").stdout
+    assert f"The last build was working on:\n  {path}" in run("status").stdout
 
 
 def test_what_is_left_out_or_damaged_is_named_with_a_command_for_the_same_index(run, photos, tmp_path):

@@ -1,12 +1,15 @@
 """Nothing is written under a name that promises something else, and a full disk gets a sentence."""
 
+import errno
 import os
 import subprocess
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from indexer import Index, UsageError
+from indexer.export import destination
 from tests.support.command import EXECUTABLE
 from tests.support.pictures import write_photos
 
@@ -73,3 +76,9 @@ def test_a_full_disk_gets_a_sentence_and_keeps_nothing(index, tmp_path, words):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == "1\n"
     assert done.stderr.startswith("Error: Cannot write") and done.stderr.count("\n") == 1
+    assert "Free some space" in done.stderr
+
+
+def test_a_closed_folder_is_not_called_full():
+    refusal = PermissionError(errno.EACCES, "refused")
+    assert str(destination.cannot_write(Path("x"), refusal)).endswith("that this user can write to.")

@@ -62,7 +62,7 @@ def test_a_wrong_vector_is_named_and_made_again_for_all_its_copies(built, librar
     report = built.build()
     assert (report.encoded, report.reused) == (1, 1)
     assert_mended(built, library)
-    assert run("check").stdout == "The index is sound. It was compared with 32 photos.\n"
+    assert run("check").stdout == "The index is sound. It agrees with 32 photos, encoded again.\n"
 
 
 def test_when_much_of_a_sample_is_wrong_every_photo_is_made_again_and_search_goes_on(built, library):

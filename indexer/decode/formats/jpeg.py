@@ -1,4 +1,7 @@
-"""JPEG. Nearly all of the time goes into entropy decoding, so the shortcuts keep coded data from libjpeg."""
+"""JPEG. Nearly all of the time goes into entropy decoding, so the shortcuts keep coded data from libjpeg.
+
+simplejpeg, FFmpeg and libvips decode no more quickly than Pillow.
+"""
 
 import contextlib
 import io

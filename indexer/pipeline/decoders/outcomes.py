@@ -52,7 +52,7 @@ class Outcomes:
                 events.append(Deferred(job.id, "changing"))
 
     def put_back(self, tasks: Collection[Task]) -> None:
-        """These shared a chunk with a slow or deadly file, and owe nothing but another try."""
+        """These tasks only shared a chunk with a slow or deadly file, so they go back without blame."""
         for task in reversed(list(tasks)):
             self._release(task)
             self._queues.put_back(task)
@@ -72,7 +72,7 @@ class Outcomes:
     # Known content
 
     def ask_about_copies(self) -> None:
-        """Each question follows the outcome of the file that it waited for, so its answer knows of that."""
+        """A copy waits until its content is encoded, so that the supervisor's answer knows of it."""
         for digest in [digest for digest in self._copies if not self._encoders.holds(digest)]:
             for task, seen in self._copies.pop(digest):
                 self._ask(task, seen)
@@ -148,10 +148,14 @@ class Outcomes:
                     f"Even on a known-good picture, a decoder {failure}. "
                     "No file is blamed. Please report this."
                 )
+            if failure and failure.failure.kind == "deadline":
+                remedy = f"Check that the storage of {shown(split(job.path)[0])} answers"
+            else:
+                limit = budget.limit_words(context.resources.limit)
+                remedy = f"Check that the memory budget is really free, within {limit}"
             raise ResourceError(
-                f"A known-good job keeps failing in the place of {shown(job.path)}: its decoder {failure}. "
-                f"No file is blamed. Check that {shown(split(job.path)[0])} answers, and that the budget "
-                f"is really free within {budget.limit_words(context.resources.limit)}; then build again."
+                f"{shown(job.path)} cannot be decoded, but nor can a good picture: its decoder {failure}. "
+                f"No file is blamed. {remedy}, and build again."
             )
         if step is Next.QUARANTINE and task.evidence:
             limits = blame.Limits(context.plan.budget, context.resources.limit, context.options.deadline)
