@@ -94,8 +94,8 @@ def give_up(
 
 
 def _name(reporter: Reporter, suspects: list[jobs.Suspect]) -> None:
-    count = count_of(len(suspects), "suspect")
-    reporter.notify(f"An earlier build or its decoder died. Trying its {count} one at a time:")
+    count = count_of(len(suspects), "file")
+    reporter.notify(f"An earlier build or its decoder died with {count} open. Each suspect is tried alone:")
     names = defaultdict(list)
     for claim in suspects[:_MOST_NAMED]:
         if claim.deaths:

@@ -53,7 +53,7 @@ def test_after_a_whole_runs_death_only_the_open_files_are_suspects(run, many):
     status = run.json("status")
     assert str(poison.path) in status["in_flight"] and len(status["in_flight"]) <= 2 < status["pending"]
     resumed = run("build", many.folder)
-    assert re.search(rf"its {len(status['in_flight'])} suspects? one at a time", resumed.stderr)
+    assert re.search(rf"died with {len(status['in_flight'])} files? open", resumed.stderr)
     many.assert_complete(run.index)
 
 
