@@ -16,7 +16,7 @@ _RATE_SECONDS = 20.0
 
 
 class Events:
-    """From its making on, every notice and error is an event too."""
+    """Once this object exists, every notice and error is written as an event too."""
 
     def __init__(self, *, only_notices: bool = False) -> None:
         self.latest = indexer.Progress(done=0, total=0, quarantined=0, scanning=True)

@@ -73,7 +73,7 @@ def serve(
 
 
 def _qr_code(address: str) -> str:
-    """In colours of its own, or a light terminal would show it inverted."""
+    """The code gets colours of its own, because a light terminal would show it inverted."""
     import segno
 
     drawn = io.StringIO()

@@ -115,7 +115,7 @@ class _Process:
             self._has_news.set()
 
     def end_soon(self) -> None:
-        """From any thread."""
+        """May be called from any thread."""
         with contextlib.suppress(RuntimeError):  # The Dask worker has closed its loop.
             self._loop.call_soon_threadsafe(self.end)
 

@@ -50,7 +50,7 @@ class Annotations(NamedTuple):
     identifier: str | None = None  # What an iPhone writes into both halves of a Live Photo.
 
     def over(self, other: "Annotations") -> "Annotations":
-        """These, and the other's where these are silent."""
+        """These annotations, with each missing one taken from the other set."""
         return Annotations._make(b if a is None else a for a, b in zip(self, other, strict=True))
 
 

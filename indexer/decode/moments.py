@@ -119,7 +119,7 @@ class Track:
         yield from self._drain()
 
     def _packets(self) -> Iterator[tuple[float, av.Packet[VideoStream] | None]]:
-        """Each with its time, which never starts over as that of joined recordings does. None ends them."""
+        """Each packet with its time, and then None. The time goes on where a joined file's clock restarts."""
         seconds, shift, before = -self._interval, 0, -math.inf
         self.end = 0.001
         for packet in self._demuxed():

@@ -48,7 +48,7 @@ class Picture:
 
     @property
     def duration_ms(self) -> int | None:
-        """Of a video. Where its header falls short, it is right only after its last moment."""
+        """A video's length. If its header says too little, this is right only after the last moment."""
         return self._header.video.duration_ms if self._header.video else None
 
     @property

@@ -53,7 +53,7 @@ def simd_cost(mode: str, size: Size, target: Target) -> int:
 
 
 def render_simd(image: Image.Image, window: Window, target: Target, profile: bytes | None) -> Image.Image:
-    """As `render`, but for rounding. Pillow takes longer to scale a small JPEG than to decode it."""
+    """Like `render`, up to rounding. Pillow takes longer to scale a small JPEG than to decode it."""
     left, top, right, bottom = window.box
     kernel = (
         simd.FilterType.catmull_rom if target.frame.interpolation == "bicubic" else simd.FilterType.bilinear

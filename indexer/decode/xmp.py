@@ -39,7 +39,7 @@ class Xmp:
             self._values |= {element.tag: element for element in description}
 
     def fill_in(self, values: Mapping[str, str]) -> None:
-        """For the properties that are absent."""
+        """Sets only the properties that are absent."""
         self._values = {_full_name(name): value for name, value in values.items()} | self._values
 
     def all(self, name: str) -> list[str] | None:

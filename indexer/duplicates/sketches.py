@@ -96,7 +96,7 @@ class Sketches:
 
 
 def differ_in_a_spot(one: Floats, other: Floats) -> bool:
-    """Of two fine sketches. Compression spreads its errors, where a blink or another word does not."""
+    """Compares two fine sketches. Compression spreads its errors, while a blink changes one spot."""
     difference = np.abs((signed := one - other) - np.median(signed))
     limit = _SPOT_LEVELS + _SPOT_TIMES * np.sqrt(np.mean(difference**2))
     return bool((difference - _FINE_EDGE * _edges(one)).max() > limit)

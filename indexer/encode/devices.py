@@ -21,7 +21,7 @@ _NO_DEVICE = (34, 100)  # CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE.
 
 
 class _NoGpuError(DeviceError):
-    """As on most machines, so `auto` has nothing to say."""
+    """The machine has no GPU. That is usual, so `auto` gives no notice."""
 
 
 def resolve_devices(spec: str, notify: Callable[[str], None] = lambda _: None) -> list[str]:
@@ -133,7 +133,7 @@ def cpu_streams(threads: int) -> int:
 
 
 def may_reduce_precision(model: Model, *, full_quality: bool) -> bool:
-    """Not for a tiny model, where a call's overhead outweighs the arithmetic."""
+    """False for a tiny model, where a call's overhead outweighs the arithmetic."""
     return not full_quality and model.image_weight_bytes >= 4 * MB
 
 

@@ -29,7 +29,7 @@ def is_storage_failure(error: BaseException) -> bool:
 
 
 def is_shortage(error: BaseException | None) -> bool:
-    """Of memory, threads or descriptors, here or in what led to it. That says nothing about any file."""
+    """Whether this error, or one behind it, is a lack of memory, threads or descriptors: no file's fault."""
     while error is not None:
         # Around a model, nothing but a new thread or process is refused with EAGAIN.
         if shortage(error) or getattr(error, "errno", None) == errno.EAGAIN or "pthread_create" in str(error):

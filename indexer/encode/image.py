@@ -90,7 +90,7 @@ class ImageEncoder:
 
     @property
     def used_precision(self) -> str:
-        """That of this thread's last `encode`. By then `precision`, that of the next, may be another."""
+        """The precision of this thread's last `encode`. `precision` is that of the next, and may differ."""
         return getattr(self._last_call, "precision", self.precision)
 
     def _loaded(self, *, exact: bool) -> Run:
@@ -102,7 +102,7 @@ class ImageEncoder:
             return self._run
 
     def _load(self, load: Callable[[], Run]) -> Run:
-        """From the weights, which may have been damaged since the build began."""
+        """Loads from the weights on disk, which may have been damaged since the build began."""
         try:
             with plain_memory_errors():
                 self._model.verify("image")

@@ -19,7 +19,7 @@ _CONVERTER = "openvino.tools.ovc"
 
 
 def _import_openvino() -> Any:
-    """Without its converter, which doubles the time of the import, and which only a conversion needs."""
+    """Leaves out OpenVINO's converter, which doubles the time of the import. Only a conversion needs it."""
     hide = "openvino" not in sys.modules
     if hide:
         sys.modules[_CONVERTER] = None  # type: ignore[assignment]

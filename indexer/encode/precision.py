@@ -78,7 +78,7 @@ class Samples(NamedTuple):
         return np.frombuffer(blake3(self.pixels.tobytes()).update(self.vectors.tobytes()).digest(), np.uint8)
 
     def extended(self, pixels: Array, vectors: Array) -> "Samples":
-        """With those of these pictures that can tell us something: detailed, and new."""
+        """The sample, plus those of these pictures that are detailed and unlike what it has."""
         samples = self
         for picture, vector in zip(pixels, vectors, strict=True):
             if samples.complete:
@@ -175,7 +175,7 @@ def choose(runtime: Runtime, samples: Samples, full: Trial) -> Choice:
 
 
 def drop_samples(conversions: Path) -> None:
-    """Of every model, since nothing records which photos they are. Half-written ones too."""
+    """Deletes every model's sample pictures, even half-written ones, since nothing records their photos."""
     for path in conversions.glob(f"*/{_FOLDER}/*{_SAMPLES}*"):
         path.unlink(missing_ok=True)
 

@@ -88,7 +88,7 @@ def _copy_database(index: Path, db: sqlite3.Connection) -> None:
 
 
 def _copy_segment(index: Path, copy: Path, db: sqlite3.Connection, segment: segments.Segment) -> None:
-    """One that a merge has since removed, or that is damaged, is written from the copy's own vectors."""
+    """A segment that is damaged, or that a merge has since removed, is written from the copy's vectors."""
     (target := segments.path_of(copy, segment.name)).parent.mkdir(PRIVATE_FOLDER, exist_ok=True)
     with (
         contextlib.suppress(FileNotFoundError),

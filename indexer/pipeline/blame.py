@@ -85,7 +85,7 @@ def was_interrupted(path: bytes, steps: int | None, before: int | None, interrup
 
 
 class Evidence(NamedTuple):
-    """From one failed attempt."""
+    """What one failed attempt showed."""
 
     failure: Failure
     allowance: int

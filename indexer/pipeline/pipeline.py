@@ -49,7 +49,7 @@ class Pipeline:
             self._encoders.start()
 
     def run(self, inbox: "deque[Orders | None]", send: Callable[[Report], None]) -> None:
-        """Until `inbox`, which the loop fills, holds None."""
+        """Works until the loop puts None into `inbox`."""
         with contextlib.closing(self._context):
             try:
                 while self._take(inbox):
@@ -133,7 +133,7 @@ class LocalExecutor:
         self._unsent.answers.append((ticket, go))
 
     def replace_filter(self, bits: bytearray) -> None:
-        """Of known contents, with another of its size."""
+        """Replaces the filter of known contents with another of the same size."""
         self._orders.put(Orders([], [], filter=bytes(bits)))
 
     def step(self) -> list[Event]:

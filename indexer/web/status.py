@@ -125,7 +125,7 @@ class Reports:
         return status, status.offline + gone - returned + excepted
 
     def _advice(self, status: Status, revision: Revision) -> Iterator[tuple[Message, bool]]:
-        """Each with whether a build would settle it."""
+        """Each notice, with whether a build would settle it."""
         build, can_build = _COMMANDS["resume" if status.roots else "build"], bool(status.roots)
         waiting = "1 file waits" if status.pending == 1 else f"{status.pending:,} files wait"
         if self._manager.failure:

@@ -108,7 +108,7 @@ def write_at(descriptor: int, data: bytes, offset: int) -> None:
 
 
 def is_out_of_memory(evidence: BaseException | str) -> bool:
-    """Of an error, or of a process's last words. Most libraries say so only in their own prose."""
+    """Takes an error, or a process's last words. Most libraries report a lack of memory only in prose."""
     if isinstance(evidence, MemoryError) or getattr(evidence, "errno", None) == errno.ENOMEM:
         return True
     return bool(re.search(_NO_MEMORY, f"{type(evidence).__name__} {evidence}"[:4096], re.IGNORECASE))
@@ -147,7 +147,7 @@ def try_allocating(count: int) -> None:
 
 
 def reset_peak_memory() -> None:
-    """Only Linux can. Elsewhere a peak is that of the process's whole life."""
+    """Only Linux can reset the peak. Elsewhere it is that of the process's whole life."""
     _write_text("/proc/self/clear_refs", "5")
 
 

@@ -89,7 +89,7 @@ def _set_limits(job: int, flags: int, memory: int = 0) -> None:
 
 @functools.cache
 def _job_of_children() -> int:
-    """Only this process holds it, so Windows closes it at any death, and ends all who are in it."""
+    """Only this process holds the job object, so Windows closes it at our death, and ends the children."""
     _set_limits(job := _checked(_kernel.CreateJobObjectW(None, None)), _KILL_ON_JOB_CLOSE)
     return job
 
@@ -176,7 +176,7 @@ def try_lock(descriptor: int, *, shared: bool) -> bool:
 
 
 def is_remote(path: str) -> bool:
-    """By its drive alone: asking a share itself would wait for one that is down."""
+    """Judges by the drive alone, since asking a share that is down would block."""
     drive = os.path.splitdrive(path)[0]
     if drive.startswith("\\\\"):
         return drive[2:3] not in "?." or drive[4:7].upper() == "UNC"

@@ -200,7 +200,7 @@ def _hold_stop_signals(held: bool) -> None:
 
 
 def _die_with(parent: int) -> None:
-    """On Windows the parent has seen to it."""
+    """Makes this process end with its parent. On Windows the parent's job object already does that."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -249,7 +249,7 @@ def _start(
 
 @functools.cache
 def _lasting_thread(_pid: int) -> "queue.SimpleQueue[Any]":
-    """One for each process, since a fork inherits none. A daemon: a pool's threads end with the main one."""
+    """A daemon thread for each process: a fork inherits none, and a pool's ends with the main thread."""
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def call_each() -> None:

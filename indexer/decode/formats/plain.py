@@ -56,7 +56,7 @@ def _gif_xmp(file: FileView) -> bytes:
 
 
 def _bmp_profile(file: FileView, start: int) -> bytes | None:
-    """Only the fifth version of the header, of 124 bytes, can point at one."""
+    """Only the fifth version of the header, of 124 bytes, can point at a colour profile."""
     length, space, offset, count = struct.unpack("<I52x4s52xII", file.at(start, 120).ljust(120, b"\0"))
     return file.at(start + offset, min(count, 4 * MB)) if (length, space) == (124, b"DEBM") else None
 

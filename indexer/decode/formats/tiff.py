@@ -74,7 +74,7 @@ def read_header(file: FileView, name: str) -> Header:
 
 
 def _may_be_raw(first: Directory) -> bool:
-    """By structure, since a TIFF exported from a RAW names the camera too."""
+    """Judges by the file's structure, since a TIFF exported from a RAW names the camera too."""
     if _DNG_VERSION in first or any(_is_sensor_data(page) for page, _ in _pages(first)):
         return True
     # LibRaw would take a scanner's 16-bit grey for sensor data. Only Leaf backs label theirs as grey.

@@ -124,7 +124,7 @@ class EncoderPool:
         self._waiting.append(Pixels(moment, slot, self._context.loop.now))
 
     def end_clip(self, clip: Clip, file: Decoded | None) -> None:
-        """Without a file the attempt has failed, and its vectors are dropped."""
+        """Ends an attempt at a video. If no decoded file is given, it failed, and its vectors are dropped."""
         clip.file = file
         if file is None:
             self._digests.discard(clip.digest)
@@ -158,7 +158,7 @@ class EncoderPool:
         return all(encoder.streams and not encoder.batches for encoder in self._encoders)
 
     def start(self) -> None:
-        """Not before the first file that needs encoding: renaming a folder loads no model."""
+        """Called for the first file that needs encoding, and no sooner, so that a rename loads no model."""
         for encoder in self._encoders:
             if not encoder.child.is_started:
                 encoder.child.start()
