@@ -47,7 +47,7 @@ def grey_files(grey):
 
 @pytest.mark.timeout(900)  # The first run downloads the model.
 def test_every_format_depth_colour_space_and_orientation_gives_the_vector_of_the_plain_png(tmp_path, photos):
-    model = real_model()
+    model = real_model("facebook/dinov2-small")  # It costs a quarter of what `siglip` does.
     image = photo(480, 400)
     grey = image.convert("L")
     files = dict(colour_files(image)) | dict(grey_files(grey))
