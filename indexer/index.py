@@ -3,12 +3,11 @@
 import os
 from collections.abc import Callable, Iterable
 from datetime import date
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
 from indexer.disk import environment
-from indexer.disk.paths import has_one_spelling, require_no_url, respelled
+from indexer.disk.paths import require_no_url, respelled
 from indexer.report.errors import UsageError
 from indexer.report.results import (
     AddReport,
@@ -41,26 +40,29 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
     from PIL.Image import Image
 
-    from indexer.search.filters import Given
     from indexer.search.query import Term
     from indexer.search.searcher import Searcher
+    from indexer.store.conditions import Filters
 
 PathName = str | bytes | os.PathLike[str]
 Picture: TypeAlias = "str | os.PathLike[str] | bytes | Image | Hit"
 Day = str | int | date
 
 
-class FactFilters(TypedDict, total=False):
-    """The keywords that `Index.search` describes, for the other methods that take them."""
+class FilterKeywords(TypedDict, total=False):
+    """The filters, which a photo must all pass. Each has a row in `search.filters`."""
 
-    place: str | Iterable[str] | None
-    near: str | Iterable[float] | None
-    camera: str | Iterable[str] | None
-    name: str | None
-    tag: str | Iterable[str] | None
-    rating: int | None
-    text_: str | None
-    kind: Kind | Iterable[Kind] | None
+    in_: PathName | Iterable[PathName] | None  # Below any of these folders.
+    since: Day | None  # Inclusive: "2024", "2024-06", "2024-06-30" or a date.
+    until: Day | None  # Inclusive too.
+    place: str | Iterable[str] | None  # Any of these towns, regions or countries.
+    near: str | Iterable[float] | None  # "LAT,LON[,KM]", or those numbers.
+    tag: str | Iterable[str] | None  # All of these keywords.
+    camera: str | Iterable[str] | None  # Words of any of these makes, models or lenses.
+    kind: Kind | Iterable[Kind] | None  # Any of these.
+    rating: int | None  # At least so many stars.
+    text_: str | None  # Words in the picture, its title or its caption.
+    name: str | None  # Words of the file's name.
 
 
 class Index:
@@ -169,17 +171,6 @@ class Index:
         vector: "ArrayLike | None" = None,
         add: str | Iterable[str] | None = None,
         not_: str | Iterable[str] | None = None,
-        in_: PathName | Iterable[PathName] | None = None,
-        since: Day | None = None,
-        until: Day | None = None,
-        place: str | Iterable[str] | None = None,
-        near: str | Iterable[float] | None = None,
-        camera: str | Iterable[str] | None = None,
-        name: str | None = None,
-        tag: str | Iterable[str] | None = None,
-        rating: int | None = None,
-        text_: str | None = None,
-        kind: Kind | Iterable[Kind] | None = None,
         matches: bool = False,
         min_score: float | None = None,
         sort: Literal["score", "date"] = "score",
@@ -187,36 +178,42 @@ class Index:
         stack: bool = False,
         copy_to: PathName | None = None,
         link_to: PathName | None = None,
+        **filters: Unpack[FilterKeywords],
     ) -> Hits:
         """The `top` photos that best match all the terms and pass the filters, after the first `offset`.
 
         `like` is a path, the bytes of an image file, a PIL image or a hit; `like_id` is a hit's `id`. In a
         video, `at` chooses the moment, in seconds. A term given as a str can end in a weight, as in "cat::2".
-        `since` and `until` are inclusive: "2024", "2024-06", "2024-06-30" or a date. `sort="date"` puts the
-        same hits newest first. `sheet` names a JPEG or PNG file to draw them in.
+        `sort="date"` puts the same hits newest first. `matches` keeps only hits that `match`. `stack` gives
+        one hit for a RAW and its JPEG, or a burst. `sheet` names a JPEG or PNG file to draw the hits in, and
+        `copy_to` and `link_to` collect them.
 
-        `near` is "LAT,LON[,KM]", or those numbers. `text_` is --text: words in the picture, its title or its
-        caption. Filters without any term list the newest photos. `matches` keeps only hits that `match`.
-        Of several places, cameras or kinds any one will do, while a photo must have every `tag`.
-        `stack` gives one hit for a RAW and its JPEG, or a burst. `copy_to` and `link_to` collect the hits.
+        The filters are `in_`, `since`, `until`, `place`, `near`, `tag`, `camera`, `kind`, `rating`, `text_`
+        and `name`, as `FilterKeywords` describes them. Without any term they list the newest photos.
         """
         from indexer.search import query
 
-        terms = self._spelled(query.terms(text, add, not_, like, like_id, at, vector))
-        page = query.page(top, offset)
-        facts = {"place": place, "near": near, "camera": camera, "name": name, "tag": tag, "rating": rating}
-        given = self._given(in_, since, until, **facts, text_=text_, kind=kind)
-        if not terms and given.is_empty:
+        terms, chosen = (
+            self._spelled(query.terms(text, add, not_, like, like_id, at, vector)),
+            _checked(filters),
+        )
+        options = query.options(top, offset, min_score, sort, matches, stack)
+        if not terms and not chosen:
             raise UsageError(
                 "There is nothing to search for. Give some text, a picture with --like, or a filter."
             )
-        floor, order = query.lowest_score(min_score), query.is_by_date(sort)
-        collect = self._collecting(copy_to, link_to)
-        draw = self._drawing(sheet, top)
-        hits = self._searcher().search(
-            terms, given, page, floor, by_date=order, only_matches=matches, stack=stack
-        )
-        return collect(draw(hits))
+        # Places to write are checked before the search takes its time.
+        folder, path = self._collection(copy_to, link_to), self._sheet(sheet, top)
+        hits = self._searcher().search(terms, chosen, options)
+        if path and hits:
+            from indexer.export import sheet as sheets
+
+            sheets.write(path, hits, self._searcher().thumbnails(hits, sheets.TILE))
+        if folder:
+            from indexer.export import collect
+
+            return collect.collect(self.folder, hits, folder, as_links=link_to is not None)
+        return hits
 
     @limits.explained()
     def search_many(
@@ -226,14 +223,11 @@ class Index:
         top: int = 10,
         add: str | Iterable[str] | None = None,
         not_: str | Iterable[str] | None = None,
-        in_: PathName | Iterable[PathName] | None = None,
-        since: Day | None = None,
-        until: Day | None = None,
         matches: bool = False,
         min_score: float | None = None,
         sort: Literal["score", "date"] = "score",
         stack: bool = False,
-        **facts: Unpack[FactFilters],
+        **filters: Unpack[FilterKeywords],
     ) -> list[Answer]:
         """What `search` gives for each query, several times as fast. The other arguments apply to all.
 
@@ -243,13 +237,9 @@ class Index:
 
         asked, shared = query.several(queries), query.terms(None, add, not_, None, None)
         found = self._searcher().search_many(
-            [[term, *shared] for term in self._spelled(query.of_many(asked))],
-            self._given(in_, since, until, **facts),
-            query.page(top, 0),
-            query.lowest_score(min_score),
-            by_date=query.is_by_date(sort),
-            only_matches=matches,
-            stack=stack,
+            [[term, *shared] for term in self._spelled(query.one_term_each(asked))],
+            _checked(filters),
+            query.options(top, 0, min_score, sort, matches, stack),
         )
         return [
             Answer(query=one, hits=hits, notices=hits.notices) for one, hits in zip(asked, found, strict=True)
@@ -270,17 +260,13 @@ class Index:
         *,
         top: int = 10,
         offset: int = 0,
-        in_: PathName | Iterable[PathName] | None = None,
-        since: Day | None = None,
-        until: Day | None = None,
         stack: bool = False,
-        **facts: Unpack[FactFilters],
+        **filters: Unpack[FilterKeywords],
     ) -> Hits:
         """Photos without a query, the latest additions first. Their score is 0."""
         from indexer.search import query
 
-        given = self._given(in_, since, until, **facts)
-        return self._searcher().browse(given, query.page(top, offset), stack=stack)
+        return self._searcher().browse(_checked(filters), query.options(top, offset, stack=stack))
 
     @limits.explained()
     def stack(self, id: int) -> Hits:
@@ -304,18 +290,15 @@ class Index:
         self,
         *,
         top: int = 20,
-        in_: PathName | Iterable[PathName] | None = None,
-        since: Day | None = None,
-        until: Day | None = None,
-        **facts: Unpack[FactFilters],
+        **filters: Unpack[FilterKeywords],
     ) -> Facets:
         """Counts the photos that pass the filters: by year, and for the `top` places, cameras and tags."""
         from indexer.search import query, summaries
         from indexer.store import database
 
-        given, most = self._given(in_, since, until, **facts), query.page(top, 0).stop
+        chosen, most = _checked(filters), query.count(top)
         with database.snapshot(self.folder) as db:
-            return summaries.facets(db, given, most)
+            return summaries.facets(db, chosen, most)
 
     @limits.explained()
     def thumbnail(
@@ -341,11 +324,11 @@ class Index:
 
         `prefix` is the start of the path or of any name in it, in either case.
         """
-        from indexer.search import filters, query
+        from indexer.search import query, spelling
         from indexer.store import database
 
         with database.snapshot(self.folder) as db:
-            return filters.matching(db, os.fsdecode(prefix), query.page(top, 0).stop)
+            return spelling.matching_folders(db, os.fsdecode(prefix), query.count(top))
 
     @limits.explained()
     def serve(
@@ -383,10 +366,10 @@ class Index:
         *,
         min_score: float | None = None,
         between: None = None,
-        in_: PathName | Iterable[PathName] | None = None,
         exact: bool = False,
         sheet: PathName | None = None,
         verify: bool = False,
+        **filters: Unpack[FilterKeywords],
     ) -> Found[DuplicateGroup]: ...
     @overload
     def duplicates(
@@ -398,39 +381,37 @@ class Index:
         *,
         min_score: float | None = None,
         between: Iterable[PathName] | None = None,
-        in_: PathName | Iterable[PathName] | None = None,
         exact: bool = False,
         sheet: PathName | None = None,
         verify: bool = False,
+        **filters: Unpack[FilterKeywords],
     ) -> Found[DuplicateGroup] | Found[SharedPair]:
         """Exact copies, and resized or recompressed ones that score at least `min_score` (0.5).
 
         A file is `spare` only if a kept file has the same bytes and nothing beside it shares its name.
         That goes by sizes and times on the disk; `verify` also compares the bytes again.
+        With filters, it looks only at the files that pass them.
         `between` is two folders or archives, and gives what the second shares with the first: also
         mirrored, squashed, cropped or brightened, and by default with any score.
         """
         from indexer.duplicates import groups
         from indexer.search import query
 
+        chosen, floor = _checked(filters), query.lowest_score(min_score)
         if between is not None:
             from indexer.duplicates.between import find
 
-            if in_ or sheet is not None or verify:
-                raise UsageError(
-                    "--between cannot be combined with --in, --sheet, --paths or -0. Choose one."
-                )
-            pairs = find(self.folder, self._folders(between), query.lowest_score(min_score))
-            return Found((pair for pair in pairs if pair.exact or not exact), pairs.notices)
-        floor = groups.MIN_SCORE if min_score is None else query.lowest_score(min_score)
-        path = None if sheet is None else self._sheet(sheet)
-        given, notices = self._given(in_, None, None), self._unfinished()
-        found = groups.find(self.folder, floor, given, exact=exact, verify=verify)
+            if chosen or sheet is not None or verify:
+                raise UsageError("--between cannot be combined with a filter, --sheet, --paths or -0.")
+            sides = [os.fsencode(query.absolute(name, "--between")) for name in query.several(between)]
+            return find(self.folder, sides, floor, exact=exact)
+        path, floor = self._sheet(sheet), groups.MIN_SCORE if min_score is None else floor
+        found = groups.find(self.folder, floor, chosen, exact=exact, verify=verify)
         if path and found:
             from indexer.export import sheet as sheets
 
             sheets.write_groups(path, self.folder, found)
-        return Found(found, notices)
+        return found
 
     @limits.explained()
     def export(
@@ -439,10 +420,7 @@ class Index:
         *,
         format: Literal["npz", "parquet", "faiss", "clip-retrieval"] | None = None,
         moments: bool = False,
-        in_: PathName | Iterable[PathName] | None = None,
-        since: Day | None = None,
-        until: Day | None = None,
-        **facts: Unpack[FactFilters],
+        **filters: Unpack[FilterKeywords],
     ) -> ExportReport:
         """Writes each indexed or offline file's path and vector. It replaces only an earlier export.
 
@@ -451,10 +429,8 @@ class Index:
         A video's vector is the mean of its moments; `moments` gives each a row instead.
         """
         from indexer import export
-        from indexer.search import query
 
-        given = self._given(in_, since, until, **facts)
-        return export.export(self.folder, self._path(query.to_write(out, "OUT")), format, given, moments)
+        return export.export(self.folder, self._to_write(out, "OUT"), format, _checked(filters), moments)
 
     @limits.explained()
     def status(self) -> Status:
@@ -521,9 +497,8 @@ class Index:
     def backup(self, out: PathName) -> BackupReport:
         """Copies the index to the folder `out`, also during a build. It replaces only an unused backup."""
         from indexer.export import backup
-        from indexer.search import query
 
-        return backup.backup(self.folder, self._path(query.to_write(out, "OUT")))
+        return backup.backup(self.folder, self._to_write(out, "OUT"))
 
     @limits.explained()
     def check(
@@ -548,61 +523,39 @@ class Index:
 
         return choices()
 
-    def _unfinished(self) -> list[str]:
-        """Asked before a long search, since a build may finish during it."""
-        from indexer.store import database, unfinished
-
-        with database.snapshot(self.folder) as db:
-            return unfinished.of_files(db, counted=True)
-
-    def _sheet(self, name: PathName, tiles: int = 0) -> Path:
-        from indexer.export import sheet
-        from indexer.search import query
-
-        return sheet.checked(self._path(query.to_write(name, "--sheet")), self.folder, tiles)
-
-    def _drawing(self, name: PathName | None, top: int) -> Callable[[Hits], Hits]:
-        """Checks the place now, before a search has taken its time."""
+    def _sheet(self, name: PathName | None, tiles: int = 0) -> Path | None:
         if name is None:
-            return lambda hits: hits
+            return None
         from indexer.export import sheet
 
-        path = self._sheet(name, top)
+        return sheet.checked(self._to_write(name, "--sheet"), self.folder, tiles)
 
-        def draw(hits: Hits) -> Hits:
-            if hits:
-                sheet.write(path, hits, self._searcher().thumbnails(hits, sheet.TILE))
-            return hits
-
-        return draw
-
-    def _collecting(self, copy_to: PathName | None, link_to: PathName | None) -> Callable[[Hits], Hits]:
+    def _collection(self, copy_to: PathName | None, link_to: PathName | None) -> Path | None:
         if copy_to is None and link_to is None:
-            return lambda hits: hits
+            return None
         if copy_to is not None and link_to is not None:
             raise UsageError("--copy-to cannot be combined with --link-to. Choose one.")
         from indexer.export import collect
         from indexer.indexing import inputs
-        from indexer.search import query
 
-        given = (copy_to, "--copy-to") if link_to is None else (link_to, "--link-to")
-        name = self._path(query.to_write(*given))
+        name = (
+            self._to_write(copy_to, "--copy-to") if link_to is None else self._to_write(link_to, "--link-to")
+        )
         folder = collect.checked(name, self.folder)
         inputs.require_unscanned(self.folder, os.fsencode(name))
-        return partial(collect.collect, self.folder, folder=folder, as_links=link_to is not None)
+        return folder
+
+    def _to_write(self, name: object, option: str) -> str:
+        from indexer.search import query
+
+        return self._path(query.to_write(name, option))
 
     def _paths(self, names: Iterable[PathName | Iterable[PathName]]) -> list[bytes]:
-        """Takes `f(a, b)` and `f([a, b])` alike, and an accent in either of its Unicode forms."""
-        from indexer.store import database, lookup
+        """Takes `f(a, b)` and `f([a, b])` alike."""
+        from indexer.search import spelling
 
         groups = ([name] if isinstance(name, str | bytes | os.PathLike) else name for name in names)
-        paths = [os.fsencode(name) for group in groups for name in group]
-        if all(map(has_one_spelling, paths)):
-            return paths
-        if not database.exists(self.folder):
-            return list(map(respelled, paths))
-        with database.snapshot(self.folder) as db:
-            return [respelled(path, partial(lookup.knows_path, db)) for path in paths]
+        return spelling.as_indexed(self.folder, [os.fsencode(name) for group in groups for name in group])
 
     def _path(self, name: str) -> str:
         return os.fsdecode(self._paths([name])[0])
@@ -610,19 +563,15 @@ class Index:
     def _spelled(self, terms: Iterable["Term"]) -> list["Term"]:
         return [term._replace(value=self._path(term.value)) if term.is_path else term for term in terms]
 
-    def _folders(self, in_: object) -> list[str]:
-        from indexer.search import query
-
-        return list(map(os.fsdecode, self._paths(query.folders(in_))))
-
-    def _given(self, in_: object, since: object, until: object, **facts: object) -> "Given":
-        from indexer.search import asking, filters, query
-
-        return filters.Given(self._folders(in_), query.period(since, until), asking.checked(**facts))
-
     def _searcher(self) -> "Searcher":
         """One for each process: a fork inherits neither threads nor children."""
         from indexer.search.searcher import Searcher
 
         pid = os.getpid()
         return self._searchers.get(pid) or self._searchers.setdefault(pid, Searcher(self.folder))
+
+
+def _checked(keywords: FilterKeywords) -> "Filters":
+    from indexer.search import filters
+
+    return filters.checked(keywords)

@@ -3,16 +3,17 @@
 import math
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import indexer
 from indexer.cli import output
-from indexer.cli.options import AsJson, IndexFolder, check_one_format
+from indexer.cli.options import AsJson, FilterOptions, IndexFolder, check_one_format, with_filters
 from indexer.report.units import MB, count_of, format_size
 
 
+@with_filters
 def duplicates(
     min_score: Annotated[
         float | None,
@@ -21,9 +22,6 @@ def duplicates(
     between: Annotated[
         tuple[str, str] | None,
         typer.Option(metavar="A B", help="What B shares with A, also cropped, mirrored or brightened."),
-    ] = None,
-    in_: Annotated[
-        list[str] | None, typer.Option("--in", metavar="FOLDER", help="Only below this folder. Repeatable.")
     ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Only identical files. No photo is read.")] = False,
     sheet: Annotated[
@@ -37,26 +35,25 @@ def duplicates(
     ] = False,
     index: IndexFolder = None,
     as_json: AsJson = False,
+    *,
+    filters: FilterOptions,
 ) -> None:
     """List exact copies, and resized or recompressed ones, best copy first. Nothing is deleted."""
     check_one_format(as_json, only_paths := only_paths or null_separated)
-    opened = indexer.Index(index)
-    if between:
-        if in_ or sheet is not None or only_paths:
-            raise indexer.UsageError("--between cannot be combined with --in, --sheet, --paths or -0.")
-        _show_shared(opened.duplicates(min_score=min_score, between=between, exact=exact), as_json)
-        return
-    groups = opened.duplicates(min_score=min_score, in_=in_, exact=exact, sheet=sheet, verify=only_paths)
-    for notice in groups.notices:
+    options = {"min_score": min_score, "between": between, "exact": exact, "sheet": sheet, **filters}
+    found: indexer.Found[Any] = indexer.Index(index).duplicates(verify=only_paths, **options)
+    for notice in found.notices:
         output.notice(notice)
     if as_json:
-        output.show_json(groups)
+        output.show_json(found)
+    elif between:
+        _show_shared(found)
     elif only_paths:
-        _show_spare(groups, null_separated)
+        _show_spare(found, null_separated)
     else:
-        _show_groups(groups)
+        _show_groups(found)
     if sheet is not None:
-        output.notice(_about_the_sheet(sheet, groups))
+        output.notice(_about_the_sheet(sheet, found))
 
 
 def _show_spare(groups: list[indexer.DuplicateGroup], null_separated: bool) -> None:
@@ -103,12 +100,7 @@ def _marks(group: indexer.DuplicateGroup) -> dict[Path, str]:
     return marks | dict.fromkeys(group.offline, "(offline)") | dict.fromkeys(group.spare, "(spare)")
 
 
-def _show_shared(pairs: indexer.Found[indexer.SharedPair], as_json: bool) -> None:
-    for notice in pairs.notices:
-        output.notice(notice)
-    if as_json:
-        output.show_json(pairs)
-        return
+def _show_shared(pairs: list[indexer.SharedPair]) -> None:
     for pair in pairs:
         how = output.dim(" exact" if pair.exact else f"{pair.score:6.3f}")
         output.write(sys.stdout, f"{how}  {'  '.join(map(output.link, pair.paths))}\n")
@@ -122,5 +114,5 @@ def _kilobytes(size: int) -> str:
 
 def _duplicate_line(file: indexer.DuplicateFile, mark: str | None) -> str:
     size, pixels = _kilobytes(file.size), f"{file.width} × {file.height}"
-    facts = output.dim(f"{size:>8}  {pixels:>13}  {file.taken or 'no date'!s:19}")
+    facts = output.dim(f"{size:>8}  {pixels:>13}  {file.taken or 'undated'!s:19}")
     return f"{facts}  {output.link(file.path)}{f'  {output.dim(mark)}' if mark else ''}\n"

@@ -1,5 +1,6 @@
 """indexer show and facets: what the index knows of one file, and of all."""
 
+from dataclasses import fields
 from datetime import datetime
 from typing import Annotated
 
@@ -7,8 +8,7 @@ import typer
 
 import indexer
 from indexer.cli import output
-from indexer.cli.filters import Chosen, with_filters
-from indexer.cli.options import AsJson, IndexFolder
+from indexer.cli.options import AsJson, FilterOptions, IndexFolder, with_filters
 from indexer.report.units import count_of
 
 
@@ -37,7 +37,7 @@ def facets(
     index: IndexFolder = None,
     as_json: AsJson = False,
     *,
-    filters: Chosen,
+    filters: FilterOptions,
 ) -> None:
     """Count the photos by place, camera, keyword, year and kind."""
     found = indexer.Index(index).facets(top=top, **filters)
@@ -45,11 +45,14 @@ def facets(
         output.show_json(found)
     else:
         output.line(count_of(found.photos, "photo"))
-        for heading in ("places", "cameras", "tags", "years", "kinds"):
-            for number, facet in enumerate(getattr(found, heading)):
-                if not number:
-                    output.line()
-                    output.line(heading.capitalize())
-                output.line(f"{facet.count:>9,}  {facet.value}")
+        for heading in (field.name for field in fields(found) if field.type == tuple[indexer.Facet, ...]):
+            counts = [(facet.count, facet.value) for facet in getattr(found, heading)]
+            if heading == "years" and found.undated:
+                counts.append((found.undated, "undated"))
+            if counts:
+                output.line()
+                output.line(heading.capitalize())
+            for count, value in counts:
+                output.line(f"{count:>9,}  {value}")
     for notice in found.notices:
         output.notice(notice)

@@ -1,19 +1,24 @@
 """Options that several commands share."""
 
+import enum
+import functools
+import inspect
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast, get_args
 
 import typer
 from typer.core import TyperCommand
 
 import indexer
 from indexer.cli import output
+from indexer.search.filters import FILTERS, Filter
 
 # For other options the last value wins, as an alias needs. For these, that would drop part of the question.
 _ONLY_ONCE = {
-    *("--since", "--until", "--near", "--name", "--rating", "--text", "--reason", "--between"),
-    *("--files-from", "--queries", "--sheet", "--copy-to", "--link-to"),
+    *(row.flag for row in FILTERS.values() if row.repeated == "never"),
+    *("--reason", "--between", "--files-from", "--queries", "--sheet", "--copy-to", "--link-to"),
 }
 
 
@@ -53,3 +58,38 @@ NullSeparated = Annotated[bool, typer.Option("-0", help="Print only paths, each 
 def check_one_format(as_json: bool, only_paths: bool) -> None:
     if as_json and only_paths:
         raise indexer.UsageError("--json cannot be combined with --paths or -0. Choose one.")
+
+
+# Filters
+
+FilterOptions = dict[str, Any]  # Keywords for a method of `Index`.
+_REPEATED = {"all": " Repeated, all of them.", "any": " Repeated, any of them.", "never": ""}
+
+
+def _parameter(row: Filter) -> inspect.Parameter:
+    kind: Any = str if row.type is Path else row.type  # A Path would fold the two slashes of a URL.
+    if choices := get_args(kind):  # Typer takes no list of literals.
+        kind = cast(Any, enum.StrEnum)(row.key, choices)
+    if row.repeated != "never":
+        kind = list[kind]
+    help = row.help + _REPEATED[row.repeated]
+    option = typer.Option(
+        row.flag, metavar=row.metavar, help=help, case_sensitive=False, rich_help_panel="Filters"
+    )
+    annotation = Annotated[kind | None, option]
+    return inspect.Parameter(row.keyword, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def with_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command an option for each filter, in place of its keyword `filters`, which gets them all."""
+
+    @functools.wraps(command)
+    def gathering(**arguments: Any) -> None:
+        chosen = {name: arguments.pop(name) for name in FILTERS}
+        command(**arguments, filters=chosen)
+
+    parameters = [each for each in inspect.signature(command).parameters.values() if each.name != "filters"]
+    parameters += map(_parameter, FILTERS.values())
+    gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {each.name: each.annotation for each in parameters}
+    return gathering

@@ -1,5 +1,6 @@
 """indexer search and export: the commands that ask an index about its photos."""
 
+import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -9,9 +10,16 @@ import typer
 
 import indexer
 from indexer.cli import output
-from indexer.cli.filters import Chosen, with_filters
-from indexer.cli.options import AsJson, IndexFolder, NullSeparated, OnlyPaths, check_one_format
-from indexer.report.messages import Command, Message
+from indexer.cli.options import (
+    AsJson,
+    FilterOptions,
+    IndexFolder,
+    NullSeparated,
+    OnlyPaths,
+    check_one_format,
+    with_filters,
+)
+from indexer.report.messages import Command, Message, quoted
 from indexer.report.units import count_of, format_time
 
 _NO_MATCH = "No photo seems to show that. These are the nearest that there are."
@@ -61,7 +69,7 @@ def search(
     index: IndexFolder = None,
     as_json: AsJson = False,
     *,
-    filters: Chosen,
+    filters: FilterOptions,
 ) -> None:
     """Find photos by what they show, by a picture that is like them, or by what is known of them."""
     check_one_format(as_json, only_paths or null_separated)
@@ -71,6 +79,11 @@ def search(
         raise indexer.UsageError(
             Message("A dash is no query. To answer each line of stdin: ", Command("search", "--queries", "-"))
         )
+    for terms, weight in (((words or []) + (add or []), ""), (not_ or [], "::-1")):
+        for name in filter(_is_a_pictures_name, terms):
+            output.notice(
+                f"{name} is taken as words. For the picture itself, give: --like {quoted(name + weight)}"
+            )
     opened = indexer.Index(index)
     if queries is not None:
         from indexer.cli import queries as many
@@ -135,6 +148,14 @@ def search(
         output.notice(f"Collected {count_of(len(places), 'hit')} in {places[0].parent}")
 
 
+def _is_a_pictures_name(term: str) -> bool:
+    if not (extension := os.path.splitext(term)[1].lower()):
+        return False
+    from indexer.decode import EXTENSIONS, VIDEO_EXTENSIONS
+
+    return os.fsencode(extension) in EXTENSIONS | VIDEO_EXTENSIONS
+
+
 def _verdict(hits: indexer.Hits) -> str | None:
     """Where the matches end, if they do."""
     if all(hit.match is not False for hit in hits):
@@ -191,7 +212,7 @@ def export(
     index: IndexFolder = None,
     as_json: AsJson = False,
     *,
-    filters: Chosen,
+    filters: FilterOptions,
 ) -> None:
     """Write every photo's path and vector, for other tools."""
     report = indexer.Index(index).export(out, format=format, moments=moments, **filters)

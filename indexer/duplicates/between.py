@@ -19,11 +19,11 @@ from indexer.duplicates import alignment, versions
 from indexer.models import find_own
 from indexer.report.errors import PathError, UsageError
 from indexer.report.results import Found, SharedPair
-from indexer.search import batches, blas, filters
+from indexer.search import batches, blas, spelling
 from indexer.spec.frame import Frame
-from indexer.store import database, lookup, members, models, quarantine, sides, unfinished
+from indexer.store import copies, database, lookup, members, models, quarantine, unfinished
+from indexer.store.copies import Side
 from indexer.store.lookup import StoredFile
-from indexer.store.sides import Side
 from indexer.store.vector_search import Floats, Ids, widened
 from indexer.workers.threads import Threads
 
@@ -64,11 +64,11 @@ class _Match(NamedTuple):
     likeness: float = 1.0
 
 
-def find(index: Path, names: list[str], min_score: float) -> Found[SharedPair]:
+def find(index: Path, names: list[bytes], min_score: float, *, exact: bool) -> Found[SharedPair]:
     if len(names) != 2:
         raise UsageError("--between takes two folders or archives, such as: train test")
     with database.snapshot(index) as db:
-        a, b = (filters.required_folder(db, name) for name in names)
+        a, b = (spelling.folder(db, name, only_known=True) for name in names)
         if a == b:
             raise UsageError(
                 f"--between was given {shown(a)} twice. For copies within it, leave --between out."
@@ -77,11 +77,11 @@ def find(index: Path, names: list[str], min_score: float) -> Found[SharedPair]:
         if (model := models.get(db, "active")) is None:
             return Found([], notices)
         two = Side(a, b if b.startswith(a) else None), Side(b, a if a.startswith(b) else None)
-        in_a, in_b = (sides.content_ids(db, side) for side in two)
+        in_a, in_b = (copies.content_ids(db, side) for side in two)
     with blas.one_thread():
         comparison = _Comparison(index, model, two)
         matches = [_Match(same, same, 1.0) for same in np.intersect1d(in_a, in_b).tolist()]
-        for start in range(0, len(in_b), _BATCH):
+        for start in () if exact else range(0, len(in_b), _BATCH):
             matches += comparison.near_copies(in_a, in_b[start : start + _BATCH], min_score)
         pairs = [
             pair
@@ -168,7 +168,7 @@ class _Comparison:
 
     def _load(self, ids: Ids) -> _Pictures:
         with database.snapshot(self._index) as db:
-            rows = sides.pictures(db, self._model.id, ids.tolist())
+            rows = copies.pictures(db, self._model.id, ids.tolist())
         sketches = np.frombuffer(b"".join(row[3] for row in rows), np.uint8)
         vectors = np.frombuffer(b"".join(row[4] for row in rows), "<f2")
         return _Pictures(

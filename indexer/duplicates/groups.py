@@ -1,67 +1,42 @@
-"""Exact copies, and near ones: the same picture, resized or compressed again.
-
-People delete by this list, so whatever is in doubt stays out of it. A model gives photos of one subject close
-vectors, so its score alone cannot tell. Candidates come from the index's sketches, and their files decide.
-
-Contents are taken in turn, those that say most about their shot first. Each joins the one earlier *leader*
-that it was made from, or becomes a leader. Only leaders are joined, so a slow change never chains into one
-group, and no copy can tie two frames together.
-"""
+"""Groups of exact and near copies, each with its best file first and its spare files marked."""
 
 import contextlib
-import functools
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from indexer.decode.client import Decoders
-from indexer.decode.decoder import Needs
-from indexer.disk.paths import Stamp, as_path, native, shown
-from indexer.duplicates import extras, spare, versions
-from indexer.duplicates.sketches import Floats, Places, Sketches, clearly_nearest, differ_in_a_spot
-from indexer.duplicates.versions import Version, are_other_shots, may_be_two_originals
-from indexer.report.errors import PathError
-from indexer.report.results import DuplicateFile, DuplicateGroup
-from indexer.search import blas, filters
-from indexer.store import database, lookup, members, models, shots
+from indexer.disk.paths import as_path, native, shown
+from indexer.duplicates import spare
+from indexer.duplicates.near import Grouper, Reader
+from indexer.duplicates.sketches import Sketches
+from indexer.report.results import DuplicateFile, DuplicateGroup, Found
+from indexer.search import blas, notices, spelling
+from indexer.store import catalogue, copies, database, lookup, models, shots, unfinished
+from indexer.store.conditions import Filters
 from indexer.store.lookup import StoredFile
-from indexer.workers.threads import Threads
 
 MIN_SCORE = 0.5  # Low, because a small, rough copy can score 0.66 against its own original.
-_FINE_SKETCHES_KEPT = 24_000  # 8 KB each.
-_FINE_STEPS = 128  # To a grey level.
-_READ_AHEAD = 64
-_SIMILAR_SIZE = 1.25
-_NEAREST_TWINS = 3
-# Leaders within this many times the nearest one's distance, plus these levels, could be the one as well.
-_RIVAL_TIMES, _RIVAL_LEVELS = 2.0, 0.5
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 
 def find(
-    index: Path, min_score: float, given: filters.Given, *, exact: bool = False, verify: bool = False
-) -> list[DuplicateGroup]:
+    index: Path, min_score: float, filters: Filters, *, exact: bool = False, verify: bool = False
+) -> Found[DuplicateGroup]:
     with blas.one_thread():
         with database.snapshot(index) as db:
-            folders = filters.resolve(db, given)[0].folders
+            filters = spelling.resolve(db, filters)
+            said = [*unfinished.of_files(db, counted=True), *notices.about_filters(db, filters)]
             if (model := models.get(db, "active")) is None:
-                return []
-            rows = () if exact else lookup.sketches(db, model.id)
-            if folders:
-                inside = {one for folder in folders for one in lookup.settled_contents(db, folder)}
+                return Found([], said)
+            rows = () if exact else copies.sketches(db, model.id)
+            passing = copies.passing_files(db, filters) if filters else None
+            if passing is not None:
+                inside = set(passing.values())
                 rows = (row for row in rows if row[0] in inside)
             sketches = Sketches(rows)
-            contents = lookup.files_of(db, {*sketches.ids, *lookup.copied_contents(db)}, only_settled=True)
-            vectors = lookup.vectors_of(db, model.id, sketches.ids)
+            contents = lookup.files_of(db, {*sketches.ids, *copies.copied_contents(db)}, only_settled=True)
+            vectors = copies.vectors_of(db, model.id, sketches.ids)
             companions = shots.raw_pairs(db, sketches.ids)
             paired = {content for content, _ in companions}
             at_stake = [
@@ -70,22 +45,25 @@ def find(
                 if len(files) > 1 or one in paired
                 for file in files
             ]
-            partners, with_sidecars = shots.partners(db, at_stake), shots.with_sidecars(db, at_stake)
-            unsettled = lookup.pending_in_a_switch(db)
+            partners, with_sidecars = copies.partners(db, at_stake), copies.with_sidecars(db, at_stake)
+            unsettled = copies.pending_in_a_switch(db)
+            dates = catalogue.facts_of(
+                db, (file.id for files in contents.values() for file in files), ["taken"]
+            )
         # Reading files can take long, so it holds no snapshot.
         linked = {file.id for files in contents.values() if len(files) > 1 for file in _linked(files)}
         tied = {*partners, *with_sidecars, *linked}
-        copies = {content: _distinct_files(files, folders, tied) for content, files in contents.items()}
+        distinct = {content: _distinct_files(files, passing, tied) for content, files in contents.items()}
         place_of = {content: place for place, content in enumerate(sketches.ids)}
         pairs = {(place_of[one], place_of[other]) for one, other in companions if other in place_of}
-        candidates = [copies.pop(content) for content in sketches.ids]
-        with contextlib.closing(_Reader(index, candidates)) as reader:
-            grouper = _Grouper(sketches, reader, [vectors[content] for content in sketches.ids], min_score)
+        candidates = [distinct.pop(content) for content in sketches.ids]
+        with contextlib.closing(Reader(index, candidates)) as reader:
+            grouper = Grouper(sketches, reader, [vectors[content] for content in sketches.ids], min_score)
             groups = list(grouper.groups(pairs))
             near = [places for places in groups if len(places) > 1]
             found = [([candidates[place] for place in places], reader.unread(places)) for places in near]
             differences = grouper.extras(near)
-    alone = [*(candidates[places[0]] for places in groups if len(places) == 1), *copies.values()]
+    alone = [*(candidates[places[0]] for places in groups if len(places) == 1), *distinct.values()]
     found += [([files], []) for files in alone if len(files) > 1]
 
     twins = [(file, same[0]) for contents, _ in found for same in contents for file in same[1:]]
@@ -100,210 +78,25 @@ def find(
     firsts = [same[0] for contents, _ in found for same in contents[1:]]
     for file_id, names in spare.beside(file for file in firsts if not file.offline).items():
         differences[file_id] += [f"{os.fsdecode(name)} beside it" for name in names]
-    return sorted((_described(*group, held, differences) for group in found), key=lambda group: group.paths)
+    described = (_described(*group, held, differences, dates) for group in found)
+    return Found(sorted(described, key=lambda group: group.paths), said)
 
 
-@dataclass(frozen=True)
-class _Fine:
-    """Two are equal if their pictures are the same in grey."""
-
-    steps: bytes
-    is_grey: bool
-    colours: bytes = field(compare=False)
-
-    @property
-    def cells(self) -> Floats:
-        steps = np.frombuffer(self.steps, np.int16).reshape(versions.FINE_SIDE, -1)
-        return np.asarray(steps / np.float32(_FINE_STEPS))
-
-
-class _Reader:
-    """Reads the candidates' files in decoders: every header at once, and pixels when they are asked for."""
-
-    def __init__(self, index: Path, candidates: list[list[StoredFile]]) -> None:
-        self._candidates = candidates
-        self._decoders = Decoders(functools.partial(members.located, index))
-        self._threads = Threads(self._decoders.count, "duplicates")
-        self._unread: set[int] = set()
-        self.fine = functools.lru_cache(_FINE_SKETCHES_KEPT)(self._fine)
-
-    def versions(self) -> list[Version]:
-        headers = self._map(functools.partial(self._read, versions.provenance), range(len(self._candidates)))
-        return [Version(files[0], header) for files, header in zip(self._candidates, headers, strict=True)]
-
-    def fines(self, places: Sequence[int]) -> Iterator[_Fine | None]:
-        return self._map(self.fine, places)
-
-    def insides(self, places: Sequence[int]) -> Iterator[list[str] | None]:
-        return self._map(functools.partial(self._read, extras.inside), places)
-
-    def unread(self, places: list[int]) -> list[StoredFile]:
-        return [file for place in places if place in self._unread for file in self._candidates[place]]
-
-    def close(self) -> None:
-        self._threads.cancel_waiting()
-        del self.fine  # It holds this object, and so the decoders, in a cycle.
-
-    def _fine(self, place: int) -> _Fine | None:
-        if (sketch := self._read(versions.fine_sketch, place)) is None:
-            return None
-        steps = np.round(np.frombuffer(sketch.cells, np.float32) * _FINE_STEPS).astype(np.int16)
-        return _Fine(steps.tobytes(), sketch.is_grey, sketch.colours)
-
-    def _read(self, reader: Callable[[Stamp, BinaryIO, int], T | Needs], place: int) -> T | None:
-        """From the first of a content's files that is still as it was indexed."""
-        for file in () if place in self._unread else self._candidates[place]:
-            if not file.offline:
-                stamp = Stamp(file.size, file.mtime_ns, file.ctime_ns, file.inode)
-                with contextlib.suppress(PathError):
-                    return self._decoders.read(os.fsdecode(file.path), functools.partial(reader, stamp))
-        self._unread.add(place)
-        return None
-
-    def _map(self, function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
-        for start in range(0, len(items), _READ_AHEAD):
-            yield from self._threads.map(function, items[start : start + _READ_AHEAD])
-
-
-class _Grouper:
-    """Contents go by their place in `sketches`.
-
-    *Twins* have the same dimensions and were saved in the same way, as the frames of a burst are. They are
-    copies only if their pixels are the same, as after tagging or stripping.
-    """
-
-    def __init__(self, sketches: Sketches, reader: _Reader, vectors: list[bytes], min_score: float) -> None:
-        self._sketches, self._reader, self._vectors, self._min_score = sketches, reader, vectors, min_score
-        self._versions = reader.versions()
-        self._is_leader = np.zeros(len(vectors), bool)
-        numbers: dict[Hashable, int] = {None: -1}
-        self._encodings = np.array([numbers.setdefault(one.encoding, len(numbers)) for one in self._versions])
-        self._sizes = np.array([one.size_if_telling for one in self._versions])
-
-    def groups(self, companions: set[tuple[int, int]]) -> Iterator[list[int]]:
-        """Every place once, and the best of each group first. No group has a RAW and its own JPEG."""
-
-        def turn(place: int) -> tuple[object, ...]:
-            version = self._versions[place]
-            return version.file.taken is None, version.subsecond is None, version.rank()
-
-        def rank(place: int) -> tuple[object, ...]:
-            fine = self._reader.fine(place)
-            return self._versions[place].rank(is_grey=fine is not None and fine.is_grey)
-
-        followers: dict[int, list[int]] = {}
-        for place in sorted(range(len(self._versions)), key=turn):
-            if (leader := self._leader_of(place)) is None or (leader, place) in companions:
-                self._is_leader[place], followers[place] = True, []
-            else:
-                followers[leader].append(place)
-        for leader, joined in followers.items():
-            kept = self._without_other_frames(leader, joined)
-            kept = [place for place in kept if not any((place, other) in companions for other in kept)]
-            yield sorted([leader, *kept], key=rank) if kept else [leader]
-            yield from ([place] for place in {*joined} - {*kept})
-
-    def extras(self, groups: list[list[int]]) -> dict[int, list[str]]:
-        """What each near copy has that its best copy lacks, by the id of its first file."""
-        places = [place for group in groups for place in group]
-        insides, found = dict(zip(places, self._reader.insides(places), strict=True)), {}
-        for best, *others in groups:
-            for place in others:
-                own = [*extras.in_headers(self._versions[place], self._versions[best])]
-                own += [one for one in insides[place] or () if one not in (insides[best] or ())]
-                fine, other = self._reader.fines([place, best])
-                if fine and other and fine.is_grey != other.is_grey:
-                    own.append("a black-and-white look" if fine.is_grey else "colour")
-                elif fine and other and extras.colours_differ(fine.colours, other.colours):
-                    own.append("other colours")
-                found[self._versions[place].file.id] = own
-        return found
-
-    def _leader_of(self, place: int) -> int | None:
-        version = self._versions[place]
-        near, distances = self._sketches.neighbours(place, self._is_leader)
-        is_twin = self._are_twins(place, near)
-        for twin in near[is_twin][:_NEAREST_TWINS].tolist():
-            if not are_other_shots(version, self._versions[twin]):
-                fine, other = self._reader.fines([place, twin])
-                if fine and fine == other:
-                    return int(twin)
-                if fine and other and fine.is_grey != other.is_grey:
-                    is_twin[:] = False  # No frame of that series, but perhaps a black-and-white export.
-        rivals: list[int] = []
-        reach = np.inf
-        for leader, distance in zip(near[~is_twin].tolist(), distances[~is_twin].tolist(), strict=True):
-            if distance > reach:
-                break
-            if not are_other_shots(version, self._versions[leader]):
-                reach = min(reach, _RIVAL_TIMES * distance + _RIVAL_LEVELS)
-                rivals.append(leader)
-        resized = [self._versions[rival].file.width != version.file.width for rival in rivals]
-        if not rivals or not (matches := self._sketches.match(place, rivals, resized)).any():
-            return None
-        leader = self._nearest(place, rivals)
-        is_copy = leader is not None and matches[rivals.index(leader)] and self._agree(leader, place)
-        return leader if is_copy else None
-
-    def _are_twins(self, place: int, others: Places) -> NDArray[np.bool_]:
-        encoding, size, sizes = self._encodings[place], self._sizes[place], self._sizes[others]
-        smaller, larger = np.minimum(size, sizes), np.maximum(size, sizes)
-        is_similar = (smaller == 0) | (larger < _SIMILAR_SIZE * smaller)
-        return np.asarray((self._encodings[others] == encoding) & (encoding >= 0) & is_similar)
-
-    def _nearest(self, place: int, frames: list[int]) -> int | None:
-        """None unless it is clear, which it cannot be while one of them is unread."""
-        if len(frames) == 1:
-            return frames[0]
-        if self._reader.unread(frames) or (copy := self._reader.fine(place)) is None:
-            return None
-        fines = zip(frames, self._reader.fines(frames), strict=True)
-        nearest = clearly_nearest(copy.cells, ((frame, fine.cells) for frame, fine in fines if fine))
-        return None if self._reader.unread(frames) else nearest
-
-    def _agree(self, leader: int, place: int) -> bool:
-        if may_be_two_originals(self._versions[leader], self._versions[place]):
-            return False
-        one, other = (np.frombuffer(self._vectors[at], "<f2").astype(np.float32) for at in (leader, place))
-        if np.round(one @ other / np.linalg.norm(one) / np.linalg.norm(other), 5) < self._min_score:
-            return False
-        fine, copy = self._reader.fines([leader, place])
-        return not (fine and copy and differ_in_a_spot(fine.cells, copy.cells))
-
-    def _without_other_frames(self, leader: int, joined: list[int]) -> list[int]:
-        """A leader can be a mere copy of one frame, and draw in a whole series. At most one frame stays."""
-        series: dict[Hashable, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for place in joined:
-            version, fine = self._versions[place], self._reader.fine(place)
-            name: Hashable = place
-            if fine:
-                name = version.encoding, fine.is_grey
-            elif version.file.taken or version.file.offline:
-                name = version.file.width, version.file.height
-            series[name][fine or place].append(place)
-        kept = []
-        for frames in series.values():
-            by_first = {same[0]: same for same in frames.values()}
-            if (nearest := self._nearest(leader, list(by_first))) is not None:
-                kept += by_first[nearest]
-        return kept
-
-
-def _names(copies: Iterable[StoredFile]) -> Iterable[list[StoredFile]]:
+def _names(same: Iterable[StoredFile]) -> Iterable[list[StoredFile]]:
     """Of each file on the disk. A link is no copy: it dies with its target."""
     files = defaultdict(list)
-    for copy in copies:
+    for copy in same:
         ctime_ns = max(copy.ctime_ns, ~copy.ctime_ns)  # As it was before any relocation.
         files[(copy.inode, copy.mtime_ns, ctime_ns) if copy.inode else copy.id].append(copy)
     return files.values()
 
 
-def _linked(copies: list[StoredFile]) -> list[StoredFile]:
-    return [name for names in _names(copies) if len(names) > 1 for name in names]
+def _linked(same: list[StoredFile]) -> list[StoredFile]:
+    return [name for names in _names(same) if len(names) > 1 for name in names]
 
 
 def _distinct_files(
-    copies: list[StoredFile], folders: tuple[bytes, ...], tied: Collection[int]
+    same: list[StoredFile], passing: Collection[int] | None, tied: Collection[int]
 ) -> list[StoredFile]:
     """Online and unpacked first, then those that other files are `tied` to, then the oldest."""
 
@@ -322,7 +115,7 @@ def _distinct_files(
             return names[0]
         return min(names, key=lambda name: name.offline or os.path.islink(native(name.path)))
 
-    inside = (copy for copy in copies if not folders or copy.path.startswith(folders))
+    inside = (copy for copy in same if passing is None or copy.id in passing)
     return list(map(real, _names(sorted(inside, key=rank))))
 
 
@@ -331,6 +124,7 @@ def _described(
     unread: list[StoredFile],
     held: dict[int, str],
     differences: dict[int, list[str]],
+    dates: dict[int, dict[str, Any]],
 ) -> DuplicateGroup:
     def paths(files: Iterable[StoredFile]) -> tuple[Path, ...]:
         return tuple(as_path(file.path) for file in files)
@@ -351,7 +145,7 @@ def _described(
                 size=file.size,
                 width=file.width,
                 height=file.height,
-                taken=datetime.fromisoformat(file.taken) if file.taken else None,
+                taken=dates[file.id]["taken"],
                 id=file.id,
                 extras=tuple(differences.get(file.id, ())),
                 held=reasons.get(file.id) or held.get(file.id),

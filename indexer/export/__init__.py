@@ -10,8 +10,9 @@ from indexer.export.rows import Rows, write_array
 from indexer.report.errors import NoIndexError, UsageError
 from indexer.report.messages import Command, Message
 from indexer.report.results import ExportReport
-from indexer.search import filters
+from indexer.search import notices, spelling
 from indexer.store import database, models, quarantine, unfinished
+from indexer.store.conditions import Filters
 from indexer.store.vector_search import flat_header
 
 _ARRAYS = ["paths.npy", "vectors.npy", "offline.npy"]
@@ -24,7 +25,7 @@ _OTHER_FORMATS = re.compile(
 
 
 def export(
-    index: Path, out: str, format: str | None, given: filters.Given, moments: bool = False
+    index: Path, out: str, format: str | None, filters: Filters, moments: bool = False
 ) -> ExportReport:
     if format is None:
         format = _format_of(out)
@@ -47,11 +48,10 @@ def export(
     with database.snapshot(index) as db:
         path = destination.checked(out, index, f"{format} export", is_earlier)
         model = models.get(db, "active")
-        for name in given.folders:
-            filters.required_folder(db, name)
-        wanted, notices = filters.resolve(db, given)
-        notices = [*unfinished.of_files(db, counted=True), *quarantine.left_out(db, wanted.folders), *notices]
-        rows = Rows(db, model, wanted, moments)
+        filters = spelling.resolve(db, filters, only_known=True)
+        said = [*unfinished.of_files(db, counted=True), *quarantine.left_out(db, filters.folders)]
+        said += notices.about_filters(db, filters)
+        rows = Rows(db, model, filters, moments)
         with destination.explained(path):
             destination.remove_leftovers(path)
             written = write(path, rows, index)
@@ -61,7 +61,7 @@ def export(
         rows=rows.count,
         dimensions=rows.dimensions,
         model=model.name if model else None,
-        notices=tuple(notices),
+        notices=tuple(said),
     )
 
 

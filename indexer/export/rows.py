@@ -27,7 +27,7 @@ class Rows:
     ) -> None:
         self.moments, self._has_videos = moments, videos.exist(db)
         self._db, self.model, self._folders = db, model, filters.folders
-        self._conditions = Conditions(db, filters._replace(folders=()), live_clips=True)
+        self._conditions = Conditions(db, filters.without("in_"), live_clips=True)
         self._model_id, self.dimensions = (model.id, model.dimensions) if model else (0, 0)
         self.count, self.longest_path = 0, 1
         for page in self.files():

@@ -28,9 +28,6 @@ class Fact(NamedTuple):
     name: str = ""  # In results. By default, the column's.
     column: str = ""  # `FACTS` fills it in.
 
-    def loaded(self, stored: Any) -> Any:
-        return tuple(json.loads(stored or "[]")) if self.is_list else stored
-
 
 def _keyword_tokens(letter: str, keywords: Sequence[str]) -> str:
     """One for each level of a keyword, and one for each path from its top."""

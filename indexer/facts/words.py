@@ -51,6 +51,11 @@ def _any_word() -> re.Pattern[str]:
     return re.compile(rf"[{unspaced}]|(?:[^\W\d_{unspaced}]|[{indic}])+|[^\D0]\d*|0(?!\d)")
 
 
+def spaced(text: str) -> str:
+    """With a space before each word, so that `in` finds the words of one text at the start of another's."""
+    return "".join(f" {word}" for word in words(text))
+
+
 def tokens(letter: str, text: str) -> str:
     """One for each word, in order."""
     return " ".join(letter + word for word in words(text))

@@ -288,6 +288,7 @@ class Facets:
     cameras: tuple[Facet, ...]
     tags: tuple[Facet, ...]
     years: tuple[Facet, ...]
+    undated: int  # The photos that are in none of the years.
     kinds: tuple[Facet, ...]
     notices: tuple[str, ...]
 
@@ -305,8 +306,8 @@ class DuplicateFile:
     size: int  # In bytes.
     width: int
     height: int
-    taken: datetime | None  # The camera's local time, if the file gives it.
-    id: int = 0  # As a hit has.
+    taken: datetime | None  # As a hit has.
+    id: int = 0
     extras: tuple[str, ...] = ()  # What it has that the best copy lacks, such as "keywords".
     held: str | None = None  # Why it is not spare, as words that follow its path. None for the best copy too.
 

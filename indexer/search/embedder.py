@@ -15,10 +15,10 @@ from indexer.decode import has_video_name
 from indexer.disk.paths import native
 from indexer.report.errors import ModelError, PathError, UsageError
 from indexer.report.units import format_time
-from indexer.search import batches, filters
+from indexer.search import batches, spelling
 from indexer.search.encoders import Encoders
 from indexer.search.query import Term
-from indexer.store import database, lookup, models, videos
+from indexer.store import catalogue, database, lookup, models, videos
 from indexer.store.models import StoredModel
 from indexer.store.vector_search import Floats, mean_of
 
@@ -87,7 +87,7 @@ class Embedder:
         file = term.value
         if term.is_path and (not os.path.exists(native(file)) or has_video_name(os.fsencode(file))):
             with self.snapshot(model) as db:
-                if file_id := filters.offline_file(db, file) or filters.unchanged_video(db, file):
+                if file_id := spelling.offline_file(db, file) or _unchanged_video(db, file):
                     term = term._replace(kind="id", value=file_id)
         digest = None if term.kind == "id" else self.decoders().digest(file)
         with self.snapshot(model) as db:
@@ -119,6 +119,15 @@ class Embedder:
         with self._decoders_lock:
             self._decoders = self._decoders or Decoders(partial(members.located, self._folder))
             return self._decoders
+
+
+def _unchanged_video(db: sqlite3.Connection, path: str) -> int | None:
+    """Its id, going by size and time: a video is too large to be hashed for a query."""
+    if (found := spelling.indexed_file(db, path)) and (entry := catalogue.entry(db, found[0])).content_id:
+        with contextlib.suppress(OSError):
+            status = os.stat(path)
+            return found[0] if (status.st_size, status.st_mtime_ns) == (entry.size, entry.mtime_ns) else None
+    return None
 
 
 def _stored_vector(

@@ -1,132 +1,206 @@
-"""Folders as filters: the index's own spelling of one, and those that it can offer."""
+"""The table of filters. `Index`, the commands and the page all take their filters from it."""
 
-import contextlib
+import numbers
 import os
-import sqlite3
-import unicodedata
-from collections.abc import Iterator, Sequence
-from itertools import islice
+import re
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from indexer.disk.paths import SEPARATOR, as_path, folder_key, is_url
-from indexer.report.errors import PathError, UsageError
-from indexer.report.messages import Command, Message, Option
-from indexer.search import asking
-from indexer.store import catalogue, files, lookup, roots
-from indexer.store.conditions import Asked, Filters, Period
+from indexer.facts import words
+from indexer.report.errors import UsageError
+from indexer.report.messages import Message, Option
+from indexer.report.results import Kind
+from indexer.search.query import absolute, several
+from indexer.store.conditions import Chosen, Circle, Conditions, Filters, Match, has_token, has_words
 
-MOST_FOLDERS = 1000
+LONGEST, MOST_WORDS = 1000, 50
+_KINDS = {"photo": "Photos", "raw": "RAW files", "screenshot": "Screenshots", "video": "Videos"}
+_STARS = {"1": "1 star or more", **{stars: f"{stars} stars or more" for stars in "234"}, "5": "5 stars"}
+_DATE = re.compile(r"([0-9]{4})(?:-([0-9]{1,2})(?:-([0-9]{1,2}))?)?")
+_HALF_THE_EQUATOR_KM = 20_040
+_NUMBER = r"([-+−]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))"
+_NEAR = re.compile(
+    rf"\(?{_NUMBER}°?\s*([NS]?)[\s,;]+{_NUMBER}°?\s*([EW]?)(?:[\s,;]+{_NUMBER}\s*(?:km)?)?\)?", re.IGNORECASE
+)
+_MINUTES = re.compile(r"""([0-9]+)°\s*([0-9]+(?:\.[0-9]+)?)['′’]\s*(?:([0-9]+(?:\.[0-9]+)?)["″”])?""")
 
 
-class Given(NamedTuple):
-    """Filters that have been checked, and have not yet met the index."""
-
-    folders: Sequence[str] = ()
-    period: Period | None = None
-    asked: Asked = Asked()
+class Filter(NamedTuple):
+    keyword: (
+        str  # Of `Index`. Without a closing underscore, it is the flag and the key in the page's address.
+    )
+    label: str  # On the page.
+    metavar: str | None
+    help: str
+    check: Callable[[object, str], object]  # Takes a value and the flag. It must also accept what it returns.
+    match: Match | None  # None for the folders and the dates, which `Conditions` takes together.
+    repeated: Literal["all", "any", "never"] = "all"  # Which of several values a photo must pass.
+    most: int = 100  # Values.
+    type: Any = str  # Of a value on the command line and in the address.
+    names: Mapping[str, str] = {}  # What the page calls some values.
+    needs_facts: bool = True
+    fact: str = ""  # The fact whose values are offered: as the user types, and for a value that no photo has.
+    offers: Callable[[str], Iterable[tuple[str, str]]] = lambda value: [(value, value)]  # Each with its name.
+    unknown: str = ""  # The notice for a value that no photo has.
 
     @property
-    def is_empty(self) -> bool:
-        return not (self.folders or self.period or self.asked != Asked())
+    def key(self) -> str:
+        return self.keyword.rstrip("_")
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.key.replace('_', '-')}"
+
+    def chosen(self, values: Iterable[object]) -> Chosen:
+        return Chosen(self.keyword, tuple(dict.fromkeys(values)), self.match, self.repeated == "any")
 
 
-def resolve(db: sqlite3.Connection, given: Given) -> tuple[Filters, list[str]]:
-    """The filters as the store takes them, and a notice for each that may find less than was meant."""
-    names = given.folders
-    if len(names) > MOST_FOLDERS:
-        raise UsageError(f"--in was given {len(names):,} folders. Give at most {MOST_FOLDERS:,}.")
-    keys = set()
-    notices: list[str] = []
-    for name in names:
-        key = known_folder(db, name)
-        if key is None:
-            if not os.path.isdir(name):
-                raise PathError(
-                    Message(
-                        f"{name} is not a folder, here or in the index. Check the path given as ",
-                        Option("--in"),
-                        ".",
-                    )
-                )
-            notices.append(
-                Message(f"The index has no photos in {name}. Add them with: ", Command("build", "FOLDER"))
-            )
-        keys.add(key or folder_key(name))
-    outermost: list[bytes] = []
-    for key in sorted(keys):
-        if not (outermost and key.startswith(outermost[-1])):
-            outermost.append(key)
-    wanted = Filters(tuple(outermost), given.period, given.asked)
-    return wanted, [*notices, *asking.notices(db, wanted)]
-
-
-def known_folder(db: sqlite3.Connection, name: str) -> bytes | None:
-    return next((key for key in _spellings(name) if lookup.knows_folder(db, key)), None)
-
-
-def required_folder(db: sqlite3.Connection, name: str) -> bytes:
-    if (folder := known_folder(db, name)) is None:
-        raise PathError(
-            Message(f"The index has nothing in {name}. Check the path, or: ", Command("build", name))
+def checked(keywords: Mapping[str, object]) -> Filters:
+    if unknown := keywords.keys() - FILTERS.keys():
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    found = []
+    for row in FILTERS.values():
+        given = keywords.get(row.keyword)
+        values = [given] if row.repeated == "never" and given is not None else several(given)
+        if len(values) > row.most:
+            raise _refusal(row.flag, f"was given {len(values):,} times. Give at most {row.most:,}.")
+        if values:
+            found.append(row.chosen(row.check(value, row.flag) for value in values))
+    if (period := Filters(found).period) and period.first_day > period.last_day:
+        rest = f" {keywords['until']}, so nothing can match. Swap them."
+        raise UsageError(
+            Message(Option("--since"), f" {keywords['since']} is after ", Option("--until"), rest)
         )
-    return folder
+    return Filters(found)
 
 
-def offline_file(db: sqlite3.Connection, path: str) -> int | None:
-    """The id of the offline photo that the index keeps under this path."""
-    folder, name = os.path.split(path)
-    ids = (lookup.offline_file(db, key, os.fsencode(name)) for key in _spellings(folder))
-    return next(filter(None, ids), None)
+def as_keywords(filters: Filters) -> dict[str, Any]:
+    """For a method of `Index`."""
+    return {
+        keyword: values[0] if FILTERS[keyword].repeated == "never" else values
+        for keyword, values, *_ in filters
+    }
 
 
-def indexed_file(db: sqlite3.Connection, path: str) -> tuple[int, bytes] | None:
-    """The id of the file at this path, in whatever state, and the index's own spelling of the path."""
-    folder, name = os.path.split(path)
-    for key in _spellings(folder):
-        if file_id := files.id_of(db, key, os.fsencode(name)):
-            return file_id, key + os.fsencode(name)
-    return None
+# Checks
 
 
-def unchanged_video(db: sqlite3.Connection, path: str) -> int | None:
-    """Its id, going by size and time: a video is too large to be hashed for a query."""
-    if (found := indexed_file(db, path)) and (entry := catalogue.entry(db, found[0])).content_id:
-        with contextlib.suppress(OSError):
-            status = os.stat(path)
-            return found[0] if (status.st_size, status.st_mtime_ns) == (entry.size, entry.mtime_ns) else None
-    return None
+def _refusal(flag: str, cause: str) -> UsageError:
+    return UsageError(Message(Option(flag), f" {cause}"))
 
 
-def _spellings(name: str) -> Iterator[bytes]:
-    """Links are resolved down to a root and kept below it. The first spelling touches no dead mount."""
-    if is_url(os.fsencode(name)):
-        yield folder_key(name)
-        return
-    parts = Path(name).parts
-    for resolved in range(1, len(parts) + 1):
-        yield os.path.join(folder_key(Path(*parts[:resolved])), *map(os.fsencode, parts[resolved:]), b"")
+def _text(value: object, flag: str) -> str:
+    if not isinstance(value, str):
+        raise _refusal(flag, f"takes a text, not {type(value).__name__}.")
+    if not value.strip():
+        raise _refusal(flag, "is empty. Say what to look for, or leave it out.")
+    if len(value) > LONGEST or len(words.words(value)) > MOST_WORDS:
+        raise _refusal(flag, f"takes at most {MOST_WORDS} words and {LONGEST:,} characters.")
+    return value.encode(errors="replace").decode()
 
 
-def matching(db: sqlite3.Connection, prefix: str, top: int) -> list[Path]:
-    """Outer folders first."""
-    wanted = _folded(os.path.expanduser(prefix))
-    wanted = wanted if os.path.isabs(wanted) else os.sep + wanted
-    found = [path for path in _with_parents(db) if wanted in _folded(os.fsdecode(path))]
-    found.sort(key=lambda path: (path.count(SEPARATOR), path))
-    useful = (path for path in found if lookup.has_photos_below(db, path))
-    return [as_path(path) for path in islice(useful, top)]
+def _words(value: object, flag: str) -> str:
+    if not words.words(text := _text(value, flag)):
+        raise _refusal(flag, f"looks for letters and digits, and {text!r} has none.")
+    return text
 
 
-def _with_parents(db: sqlite3.Connection) -> set[bytes]:
-    """Every folder from a root down to one that the index lists."""
-    known = {root.path for root in roots.listed(db)}
-    for path in lookup.folder_paths(db):
-        while path and path not in known:
-            known.add(path)
-            path = path[: path.rfind(SEPARATOR, 0, -1) + 1]
-    return known
+def _keyword(value: object, flag: str) -> str:
+    return re.sub(r"\s*\|\s*", "|", _text(value, flag))
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+def _stars(value: object, flag: str) -> int:
+    if not (isinstance(value, numbers.Integral) and 0 <= int(value) <= 5):
+        raise _refusal(flag, f"is a number of stars from 0 to 5, not {value!r}.")
+    return int(value)
+
+
+def _kind(value: object, _flag: str) -> str:
+    if str(value).lower() not in _KINDS:
+        raise UsageError(f"There is no kind called {value!r}. Use one of: {', '.join(_KINDS)}.")
+    return str(value).lower()
+
+
+def _days(value: object, flag: str) -> tuple[date, date]:
+    """The first and the last day of a year, a month or a day."""
+    from calendar import monthrange
+
+    text = value.isoformat()[:10] if isinstance(value, date) else str(value).strip()
+    try:
+        if not (match := _DATE.fullmatch(text)):
+            raise ValueError(text)
+        year, month, day = match.groups()
+        first = date(int(year), int(month or 1), int(day or 1))
+    except ValueError:
+        raise _refusal(flag, f"{text!r} is not a date. Write 2024, 2024-06 or 2024-06-30.") from None
+    last_month = int(month or 12)
+    return first, date(first.year, last_month, int(day or monthrange(first.year, last_month)[1]))
+
+
+def _circle(value: object, flag: str) -> Circle:
+    """Takes what a map puts on the clipboard, as in "43.46° N, 11.88° E"."""
+    if isinstance(value, Circle):
+        return value
+    parts = (f"{part:f}" if isinstance(part, float) else str(part) for part in several(value)[:4])
+    if len(given := ",".join(parts)) > LONGEST or not (found := _NEAR.fullmatch(_in_degrees(given))):
+        form = "LAT,LON or LAT,LON,KM with decimal points, as in 43.46,11.88,5"
+        raise _refusal(flag, f"{given[:80]!r} is not a position. Write {form}.")
+    latitude, longitude = (
+        -abs(float(found[at])) if found[at + 1].upper() in ("S", "W") else float(found[at]) for at in (1, 3)
+    )
+    km = float(found[5] or 1)
+    if abs(latitude) > 90 or abs(longitude) > 180 or km <= 0:
+        limits = "a latitude from -90 to 90, a longitude from -180 to 180, and a distance above 0"
+        raise _refusal(flag, f"{given!r} needs {limits}, in that order.")
+    return Circle(latitude, longitude, min(km, _HALF_THE_EQUATOR_KM))
+
+
+def _in_degrees(position: str) -> str:
+    def decimal(found: re.Match[str]) -> str:
+        return f"{sum(float(part) / 60**place for place, part in enumerate(found.groups('0'))):f}"
+
+    return _MINUTES.sub(decimal, position.strip().replace("−", "-"))
+
+
+def _areas(place: str) -> list[tuple[str, str]]:
+    """A place goes by its own name, and so does each area around it."""
+    parts = place.split(", ")
+    return [(", ".join(parts[start:]), name) for start, name in enumerate(parts)]
+
+
+# The table
+
+
+_ROWS = (
+    Filter("in_", "Folder", "FOLDER", "Only below this folder.",
+           lambda name, flag: os.fsencode(absolute(name, flag)), None,
+           repeated="any", most=1000, type=Path, needs_facts=False),
+    Filter("since", "From", "DATE", "Taken in or after 2024, 2024-06 or 2024-06-30.",
+           lambda value, flag: _days(value, flag)[0], None, repeated="never"),
+    Filter("until", "Until", "DATE", "Taken in or before.",
+           lambda value, flag: _days(value, flag)[1], None, repeated="never"),
+    Filter("place", "Place", "NAME", "Taken in this town, region or country.",
+           _words, Conditions.in_place, repeated="any",
+           fact="place", offers=_areas, unknown="No photo is known to be from {}."),
+    Filter("near", "Near", "LAT,LON[,KM]", "Taken within this distance. Default: 1 km.",
+           _circle, Conditions.near, repeated="never"),
+    Filter("tag", "Keyword", "KEYWORD", "With this keyword.",
+           _keyword, has_token("tags"),
+           fact="tags", unknown="No photo has the keyword {}."),
+    Filter("camera", "Camera", "WORDS", "Words of the make, model or lens.",
+           _words, has_words("camera"), repeated="any",
+           fact="camera", unknown="No photo is known to be taken with {}."),
+    Filter("kind", "Kind", None, "Only this kind.",
+           _kind, Conditions.with_kind, repeated="any", type=Kind, names=_KINDS,
+           # Many queries have "photo" among their words, and do not mean the filter.
+           fact="kind", offers=lambda kind: [] if kind == "photo" else [(kind, _KINDS[kind])]),
+    Filter("rating", "Rating", "N", "At least this many stars.",
+           _stars, has_token("rating"), repeated="never", type=int, names=_STARS),
+    Filter("text_", "Words", "WORDS", "Words in the picture, its title or its caption.",
+           _words, Conditions.with_text, repeated="never"),
+    Filter("name", "File name", "WORDS", "Words of the file's name.",
+           _words, Conditions.named, repeated="never", needs_facts=False),
+)  # fmt: skip
+FILTERS = {row.keyword: row for row in _ROWS}

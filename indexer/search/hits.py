@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import html
-import json
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from indexer.disk.paths import as_path
-from indexer.facts.record import Facts
+from indexer.facts.record import FACTS
 from indexer.report.results import Hit
 from indexer.report.units import format_time
 from indexer.store import catalogue, lookup, videos
@@ -20,7 +19,6 @@ from indexer.store.conditions import Filters
 from indexer.store.lookup import StoredFile
 from indexer.store.selection import Selection
 
-NO_FACTS = Facts(), None
 _MOST_SHOWN = 60
 _SIDE = 180
 _BOX = f"width:{_SIDE}px;height:{_SIDE}px"
@@ -51,7 +49,7 @@ def describe(
         return tuple(map(_path, sorted(others, key=lambda file: (file.taken or "", file.path))))
 
     ordered = {content: sorted(files[content], key=preference) for content in scores}
-    known = fields(db, {shown.id: shown.taken for shown, *_ in ordered.values()})
+    known = fields(db, [shown.id for shown, *_ in ordered.values()], Hit)
     times: dict[int, dict[str, Any]] = {
         content: {
             "at": (videos.time_of(db, vector_ids[content]) if vector_ids else videos.first_time(db, content))
@@ -83,31 +81,13 @@ def describe(
     return [hit for hit, _ in found]
 
 
-def fields(db: sqlite3.Connection, own_dates: Mapping[int, str | None]) -> dict[int, dict[str, Any]]:
-    """Those that a hit and `show` have in common, for files that are given with their contents' dates."""
-    known, companions = catalogue.of_files(db, own_dates), catalogue.companions(db, own_dates)
+def fields(db: sqlite3.Connection, file_ids: Sequence[int], result: type) -> dict[int, dict[str, Any]]:
+    """Each file's companions, and those of its facts that the dataclass `result` has a field for."""
+    known = catalogue.facts_of(db, file_ids, [name for name in FACTS if name in result.__annotations__])
+    companions = catalogue.companions(db, file_ids)
     return {
-        file_id: _fields(*known.get(file_id, NO_FACTS), own_date)
-        | {"companions": tuple(as_path(path) for _, path in companions.get(file_id, ()))}
-        for file_id, own_date in own_dates.items()
-    }
-
-
-def _fields(facts: Facts, place: str | None, own_date: str | None) -> dict[str, Any]:
-    """A date with no facts is from an index that has not yet gained them."""
-    taken = None
-    with contextlib.suppress(ValueError):
-        taken = datetime.fromisoformat(facts.taken or own_date or "")
-    return {
-        "taken": taken,
-        "taken_from": facts.taken_from or ("exif" if taken else "mtime"),
-        "kind": facts.kind,
-        "place": place,
-        "latitude": facts.latitude,
-        "longitude": facts.longitude,
-        "camera": facts.camera,
-        "tags": tuple(json.loads(facts.tags)) if facts.tags else (),
-        "rating": facts.rating,
+        file_id: facts | {"companions": tuple(as_path(path) for _, path in companions.get(file_id, ()))}
+        for file_id, facts in known.items()
     }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from indexer.search import matches
-from indexer.store import lookup, sample
+from indexer.store import lookup
 from indexer.store.models import StoredModel
 from indexer.store.vector_search import Floats
 
@@ -39,7 +39,7 @@ class Judge:
 
     @functools.cached_property
     def _library(self) -> tuple[Sequence[int], matches.Photos, int]:
-        rows = sample.spread_vectors(self._db, self._model, _SAMPLE)
+        rows = lookup.spread_vectors(self._db, self._model, _SAMPLE)
         photos = self._photos(b"".join(vector for _, vector in rows))
         return [content for content, _ in rows], photos, lookup.estimated_vector_count(self._db, self._model)
 

@@ -6,14 +6,12 @@ import numbers
 import os
 import re
 from collections.abc import Iterable, Iterator
-from datetime import date, datetime
 from typing import Any, Literal, NamedTuple, cast
 
-from indexer.disk.paths import LARGEST_INTEGER, is_url, require_no_url, url_key
+from indexer.disk.paths import is_url, require_no_url, url_key
 from indexer.report.errors import UsageError
 from indexer.report.messages import Message, Option
 from indexer.report.results import Hit
-from indexer.store.conditions import Period
 
 MOST_TERMS = 1000
 LONGEST_TEXT = 10_000
@@ -21,8 +19,6 @@ _MOST_HITS = 1 << 40
 _WEIGHTED = re.compile(r"(.*)::\s*([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)\s*", re.DOTALL)
 _TIMED = re.compile(r"(.+) (?:([0-9]{1,4}):)?([0-9]{1,4}):([0-5][0-9])", re.DOTALL)
 _LONGEST_VIDEO = 10**9
-_DATE = re.compile(r"([0-9]{4})(?:-([0-9]{1,2})(?:-([0-9]{1,2}))?)?")
-_EARLIEST_NS, _LATEST_NS = -LARGEST_INTEGER, LARGEST_INTEGER
 
 
 class Term(NamedTuple):
@@ -36,6 +32,16 @@ class Term(NamedTuple):
     @property
     def is_path(self) -> bool:
         return self.kind == "picture" and isinstance(self.value, str)
+
+
+class Options(NamedTuple):
+    """Which of the hits are wanted, and in what order."""
+
+    page: slice
+    min_score: float
+    by_date: bool
+    only_matches: bool
+    stack: bool
 
 
 def terms(
@@ -63,7 +69,7 @@ def terms(
     return found
 
 
-def of_many(queries: Iterable[object]) -> Iterator[Term]:
+def one_term_each(queries: Iterable[object]) -> Iterator[Term]:
     """Each is a text, a vector, or a picture as anything but a str."""
     for number, query in enumerate(queries, 1):
         is_vector = isinstance(query, list | tuple) or hasattr(query, "__array__")
@@ -202,10 +208,6 @@ def to_write(path: object, option: str) -> str:
     return name
 
 
-def folders(value: object) -> list[str]:
-    return [absolute(name, "--in") for name in several(value)]
-
-
 def whole_number(value: object, option: str, least: int | None = None) -> int:
     if not isinstance(value, numbers.Integral) or (least is not None and int(value) < least):
         wanted = "a whole number" + ("" if least is None else f" of at least {least}")
@@ -213,15 +215,22 @@ def whole_number(value: object, option: str, least: int | None = None) -> int:
     return int(value)
 
 
-def page(top: object, offset: object) -> slice:
-    start = min(whole_number(offset, "offset", 0), _MOST_HITS)
-    return slice(start, start + min(whole_number(top, "--top", 1), _MOST_HITS))
+def count(top: object) -> int:
+    return min(whole_number(top, "--top", 1), _MOST_HITS)
 
 
-def is_by_date(sort: object) -> bool:
+def options(
+    top: object,
+    offset: object = 0,
+    min_score: object = None,
+    sort: object = "score",
+    matches: bool = False,
+    stack: bool = False,
+) -> Options:
     if sort not in ("score", "date"):
         raise UsageError(f"There is no order called {sort!r}. Sort by score or by date.")
-    return sort == "date"
+    start = min(whole_number(offset, "offset", 0), _MOST_HITS)
+    return Options(slice(start, start + count(top)), lowest_score(min_score), sort == "date", matches, stack)
 
 
 def lowest_score(value: object) -> float:
@@ -234,50 +243,3 @@ def lowest_score(value: object) -> float:
             )
         )
     return float(value)
-
-
-def period(since: object, until: object) -> Period | None:
-    if since is None and until is None:
-        return None
-    first = date.min if since is None else _days(since, "--since")[0]
-    last = date.max if until is None else _days(until, "--until")[1]
-    if first > last:
-        raise UsageError(
-            Message(
-                Option("--since"),
-                f" {since} is after ",
-                Option("--until"),
-                f" {until}, so nothing can match. Swap them.",
-            )
-        )
-    return Period(
-        first.isoformat(),
-        last.isoformat(),
-        _local_ns(datetime(first.year, first.month, first.day), 0),
-        _local_ns(datetime(last.year, last.month, last.day, 23, 59, 59, fold=1), 999_999_999),
-    )
-
-
-def _days(value: object, option: str) -> tuple[date, date]:
-    """The first and the last day of a year, a month or a day."""
-    from calendar import monthrange
-
-    text = value.isoformat()[:10] if isinstance(value, date) else str(value).strip()
-    try:
-        if not (match := _DATE.fullmatch(text)):
-            raise ValueError(text)
-        year, month, day = match.groups()
-        first = date(int(year), int(month or 1), int(day or 1))
-    except ValueError:
-        raise UsageError(
-            Message(Option(option), f" {text!r} is not a date. Write 2024, 2024-06 or 2024-06-30.")
-        ) from None
-    last_month = int(month or 12)
-    return first, date(first.year, last_month, int(day or monthrange(first.year, last_month)[1]))
-
-
-def _local_ns(moment: datetime, fraction: int) -> int:
-    try:
-        return max(_EARLIEST_NS, min(int(moment.timestamp()) * 10**9 + fraction, _LATEST_NS))
-    except (OverflowError, ValueError, OSError):
-        return _EARLIEST_NS if moment.year <= 1970 else _LATEST_NS

@@ -13,10 +13,10 @@ import numpy as np
 from indexer.report.errors import ModelError, PathError, UsageError
 from indexer.report.messages import Command, Message, Option
 from indexer.report.results import Hit, Hits
-from indexer.search import asking, batches, blas, filters, hits, language, matches, ranking, scoring
+from indexer.search import batches, blas, hits, matches, notices, ranking, scoring, spelling
 from indexer.search.embedder import Embedder, Known, ModelReplacedError, unknown_file
 from indexer.search.judge import LEADERS, Judge, Verdicts
-from indexer.search.query import Term, milliseconds
+from indexer.search.query import Options, Term, milliseconds
 from indexer.search.stacks import Stacks
 from indexer.store import database, lookup, models, segments, unfinished, videos
 from indexer.store.conditions import Filters
@@ -65,39 +65,21 @@ class Searcher:
         self._scorer = scoring.Scorer(folder)
         self._embedder = Embedder(folder)
 
-    def search(
-        self,
-        terms: Sequence[Term],
-        given: filters.Given,
-        page: slice,
-        min_score: float,
-        *,
-        by_date: bool,
-        only_matches: bool = False,
-        stack: bool = False,
-    ) -> Hits:
-        if not terms:
-            listing = partial(self.browse, given, by_date=True, stack=stack)
-            found = listing(page)
-            if _is_full(found, page) and listing(slice(page.stop, page.stop + 1)):
-                found.notices += (f"The list ends at the newest {page.stop:,}. For more, {_LARGER_TOP}",)
-            return found
-        [found] = self.search_many(
-            [terms], given, page, min_score, by_date=by_date, only_matches=only_matches, stack=stack
-        )
+    def search(self, terms: Sequence[Term], filters: Filters, options: Options) -> Hits:
+        if terms:
+            return self.search_many([terms], filters, options)[0]
+        page, newest = options.page, options._replace(by_date=True)
+        found = self.browse(filters, newest)
+        if _is_full(found, page) and self.browse(
+            filters, newest._replace(page=slice(page.stop, page.stop + 1))
+        ):
+            found.notices += (f"The list ends at the newest {page.stop:,}. For more, {_LARGER_TOP}",)
         return found
 
     def search_many(
-        self,
-        queries: Sequence[Sequence[Term]],
-        given: filters.Given,
-        page: slice,
-        min_score: float,
-        *,
-        by_date: bool,
-        only_matches: bool,
-        stack: bool,
+        self, queries: Sequence[Sequence[Term]], filters: Filters, options: Options
     ) -> list[Hits]:
+        page, min_score, by_date, only_matches, stack = options
         descriptions = [_description(terms, is_required=only_matches) for terms in queries]
         count = page.stop * (4 if stack and not only_matches else 1)
         depth = _depth(count, is_judged=any(descriptions), only_matches=only_matches)
@@ -106,7 +88,8 @@ class Searcher:
             with database.snapshot(self._folder) as db:
                 deep = depth + _SPARE_MOMENTS if len(queries) > 1 and videos.exist(db) else depth
                 some = slice(len(answers), len(answers) + batches.queries_at_once(deep))
-                wanted, notices = filters.resolve(db, given)
+                wanted = spelling.resolve(db, filters)
+                said = list(notices.about_filters(db, wanted))
                 if (model := _answering(db)) is None:
                     return [Hits(notices=[_NOTHING_YET]) for _ in queries]
                 self._scorer.preload(segments.listed(db, model.id), model.dimensions)
@@ -130,14 +113,14 @@ class Searcher:
                         verdicts, moments = ranked.verdicts(contents), ranked.vector_ids
                         found.append(describe(scores, matches=verdicts, stacked=stacked, vector_ids=moments))
                         unreadable += ranked.unreadable
-                    notices += unfinished.of_files(db)
+                    said += unfinished.of_files(db)
                     if len(queries) == 1:
-                        notices += asking.hints(db, queries[0], given.asked)
+                        said += notices.about_query(db, queries[0], filters)
                 too_long: set[str] = set()
                 if texts := [text for terms in queries[some] for text in _texts(terms)]:
-                    notices += language.hints(self._embedder.encoders(model).model, texts)
+                    said += notices.about_script(self._embedder.encoders(model).model, texts)
                     too_long = self._embedder.encoders(model).cut_short(texts)
-                notices += self._damage(unreadable)
+                said += self._damage(unreadable)
                 for terms, its_hits in zip(queries[some], found, strict=True):
                     own = [
                         f"The model reads only the start of {text[:30]!r}…. Use fewer words."
@@ -148,7 +131,7 @@ class Searcher:
                         own.append(
                             f"The list ends at the best {page.stop:,}. More photos may match: {_LARGER_TOP}"
                         )
-                    answers.append(self._hits(its_hits, notices + own))
+                    answers.append(self._hits(its_hits, said + own))
         return answers
 
     def embed(self, terms: Sequence[Term]) -> Floats:
@@ -161,33 +144,31 @@ class Searcher:
                 rows = [self._embedder.combine(model, [term], known) for term in terms]
                 return np.array(rows, np.float32).reshape(len(terms), model.dimensions)
 
-    def browse(
-        self, given: filters.Given, page: slice, *, by_date: bool = False, stack: bool = False
-    ) -> Hits:
+    def browse(self, filters: Filters, options: Options) -> Hits:
         """The latest additions first, or the newest photos. What passes its filters is a match."""
         with database.snapshot(self._folder) as db:
-            wanted, notices = filters.resolve(db, given)
+            wanted = spelling.resolve(db, filters)
             if (model := _answering(db)) is None:
                 return Hits(notices=[_NOTHING_YET])
             selection = Selection(db, model.id, wanted)
 
             def first(count: int) -> list[int]:
-                if by_date:
+                if options.by_date:
                     return selection.newest_contents(count)
                 return list(islice(selection.latest_contents(), count))
 
-            contents, stacked = _page(db, model, first, page, stack)
+            contents, stacked = _page(db, model, first, options.page, options.stack)
             scores = dict.fromkeys(contents, 0.0)
-            verdicts = None if given.is_empty else dict.fromkeys(scores, True)
-            notices += unfinished.of_files(db)
-            return self._hits(hits.describe(db, scores, wanted, matches=verdicts, stacked=stacked), notices)
+            verdicts = dict.fromkeys(scores, True) if filters else None
+            said = [*notices.about_filters(db, wanted), *unfinished.of_files(db)]
+            return self._hits(hits.describe(db, scores, wanted, matches=verdicts, stacked=stacked), said)
 
     def stack(self, file_id: int) -> Hits:
         """In the order in which they were taken."""
         with database.snapshot(self._folder) as db:
             if (model := _answering(db)) is None or not (content := lookup.content_of_file(db, file_id)):
                 raise unknown_file(file_id)
-            scores = dict.fromkeys(Stacks(db, model.id).of(content), 0.0)
+            scores = dict.fromkeys(Stacks(db, model.id).members(content), 0.0)
             found = hits.describe(db, scores, Filters())
         return self._hits(sorted(found, key=lambda hit: (str(hit.taken or ""), hit.path)), [])
 
@@ -222,8 +203,8 @@ class Searcher:
 
         return list(Threads(self._embedder.decoders().count, "thumbnail").map(attempt, found))
 
-    def _hits(self, found: list[Hit], notices: list[str]) -> Hits:
-        return Hits(found, notices, _draw=lambda shown: hits.gallery(shown, self.thumbnails))
+    def _hits(self, found: list[Hit], said: list[str]) -> Hits:
+        return Hits(found, said, _draw=lambda shown: hits.gallery(shown, self.thumbnails))
 
     def _judged_by(self, model: StoredModel, described: Sequence[Term], known: Known) -> Floats | None:
         """The vector that matches are told by. "dogs" and "the dog" take that of the everyday "a dog"."""

@@ -39,14 +39,14 @@ class Stacks:
         self._explored: set[int] = set()
         self._joined_seconds: set[int] = set()
 
-    def of(self, content_id: int) -> list[int]:
+    def members(self, content_id: int) -> list[int]:
         """All of its stack, with itself."""
         self._explore([content_id])
         return self._stacks.get(content_id) or [content_id]
 
     def others(self, content_ids: Sequence[int]) -> dict[int, list[int]]:
         self._explore(content_ids)
-        return {one: [other for other in self.of(one) if other != one] for one in content_ids}
+        return {one: [other for other in self.members(one) if other != one] for one in content_ids}
 
     def tops(self, ordered: Callable[[int], Sequence[int]], count: int) -> list[int]:
         """The first content of each of the first `count` stacks. `ordered(n)` gives the first n contents."""

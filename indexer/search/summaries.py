@@ -1,20 +1,19 @@
 """All that the index knows of one file, and how often each fact occurs in it."""
 
-import json
 import os
 import sqlite3
-from collections import Counter
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from indexer.decode import has_video_name
 from indexer.disk.paths import as_path, split
 from indexer.facts.pairing import may_be_sidecar
+from indexer.facts.record import FACTS
 from indexer.report.errors import PathError
 from indexer.report.messages import Command, Message
 from indexer.report.results import Facet, Facets, FileReport
-from indexer.search import filters, hits
+from indexer.search import hits, notices, spelling
 from indexer.store import catalogue, lookup, unfinished, videos
+from indexer.store.conditions import Filters
 from indexer.store.quarantine import as_message
 from indexer.store.selection import Selection
 
@@ -28,8 +27,8 @@ def _not_indexed(path: str) -> Message:
 
 def show(db: sqlite3.Connection, path: str) -> FileReport:
     # An archive's own verdict is kept under no name, within it.
-    if not (found := filters.indexed_file(db, path) or filters.indexed_file(db, os.path.join(path, ""))):
-        if os.path.isdir(path) or filters.known_folder(db, path):
+    if not (found := spelling.indexed_file(db, path) or spelling.indexed_file(db, os.path.join(path, ""))):
+        if os.path.isdir(path) or spelling.known_folder(db, path):
             raise PathError(
                 Message(f"{path} is a folder or an archive. To sum it up: ", Command("facets", "--in", path))
             )
@@ -43,7 +42,6 @@ def report(db: sqlite3.Connection, file_id: int, stored_path: bytes) -> FileRepo
     entry = catalogue.entry(db, file_id)
     same = lookup.files_of(db, [entry.content_id])[entry.content_id] if entry.content_id else []
     own = next((file for file in same if file.id == file_id), None)
-    facts, _ = catalogue.of_files(db, [file_id]).get(file_id, hits.NO_FACTS)
     states = {"offline": entry.offline, "quarantined": entry.reason, "pending": entry.is_pending}
     folder = split(stored_path)[0]
     modified = datetime.fromtimestamp(0, UTC) + timedelta(seconds=entry.mtime_ns // 10**9)
@@ -61,40 +59,23 @@ def report(db: sqlite3.Connection, file_id: int, stored_path: bytes) -> FileRepo
         duration=next((ms / 1000 for ms in videos.durations(db, [entry.content_id or 0]).values()), None),
         copies=tuple(sorted(as_path(file.path) for file in same if file is not own)),
         sidecars=tuple(as_path(folder + name) for name in (entry.sidecars or b"").split(b"\0") if name),
-        lens=facts.lens,
-        title=facts.title,
-        caption=facts.caption,
         text=entry.text,
-        **hits.fields(db, {file_id: own.taken if own else None})[file_id],
+        **hits.fields(db, [file_id], FileReport)[file_id],
     )
 
 
-def facets(db: sqlite3.Connection, given: filters.Given, top: int) -> Facets:
-    wanted, notices = filters.resolve(db, given)
-    notices = list(dict.fromkeys([*unfinished.of_files(db), *unfinished.of_facts(db), *notices]))
-    places, cameras, tags, years, kinds = (Counter[str]() for _ in range(5))
-    counts = catalogue.counted(Selection(db, 0, wanted))
-    for copies, count in counts.items():
-        for counter, values in zip(
-            (places, cameras, tags, years, kinds), zip(*copies, strict=True), strict=True
-        ):
-            for value in _levels(values) if counter is tags else set(filter(None, values)):
-                counter[value] += count
+def facets(db: sqlite3.Connection, filters: Filters, top: int) -> Facets:
+    filters = spelling.resolve(db, filters)
+    said = [*unfinished.of_files(db), *unfinished.of_facts(db), *notices.about_filters(db, filters)]
+    facts = [fact for fact in FACTS.values() if fact.facet]
+    photos, counters = catalogue.counted(Selection(db, 0, filters), facts)
+    counts = {fact.facet: counter for fact, counter in zip(facts, counters, strict=True)}
 
-    def commonest(counter: Counter[str]) -> tuple[Facet, ...]:
-        ordered = sorted(counter, key=lambda value: (-counter[value], value))[:top]
+    def listed(facet: str) -> tuple[Facet, ...]:
+        counter = counts[facet]
+        values = sorted(filter(None, counter))
+        ordered = values[::-1] if facet == "years" else sorted(values, key=lambda each: -counter[each])[:top]
         return tuple(Facet(value=value, count=counter[value]) for value in ordered)
 
-    return Facets(
-        photos=counts.total(),
-        places=commonest(places),
-        cameras=commonest(cameras),
-        tags=commonest(tags),
-        years=tuple(Facet(value=year, count=years[year]) for year in sorted(years, reverse=True)),
-        kinds=commonest(kinds),
-        notices=tuple(notices),
-    )
-
-
-def _levels(lists: Iterable[str | None]) -> set[str]:
-    return {level for tags in filter(None, lists) for tag in json.loads(tags) for level in tag.split("|")}
+    lists = {facet: listed(facet) for facet in counts}
+    return Facets(photos=photos, **lists, undated=counts["years"][None], notices=tuple(dict.fromkeys(said)))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.disk.paths import span
-from indexer.store.conditions import TAKEN, all_of
+from indexer.store import lookup
+from indexer.store.conditions import TAKEN
 from indexer.store.selection import Selection
 from indexer.store.vector_search import Ids
 
@@ -56,21 +57,12 @@ def content_of(db: sqlite3.Connection, file_id: int, key: bytes) -> int | None:
     by_key = "SELECT id FROM contents WHERE digest BETWEEN ? AND ? AND orphaned_at IS NULL"
     if key and (row := db.execute(by_key, (key, key + b"\xff" * 32)).fetchone()):
         return int(row[0])
-    row = db.execute("SELECT content_id FROM files WHERE id = ?", (file_id,)).fetchone()
-    return row[0] if row else None
+    return lookup.content_of_file(db, file_id)
 
 
 def with_files(db: sqlite3.Connection, content_ids: Iterable[int]) -> list[int]:
     query = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM files WHERE content_id = value)"
     return [content_id for (content_id,) in db.execute(query, (json.dumps(list(content_ids)),))]
-
-
-def names_starting(db: sqlite3.Connection, words: list[str], most: int) -> list[bytes]:
-    """Some indexed files' names with all these words, of which the last may be unfinished."""
-    query = """SELECT name FROM name_words CROSS JOIN files ON id = name_words.rowid
-               WHERE name_words MATCH ? AND content_id IS NOT NULL LIMIT ?"""
-    wanted = f'{all_of(words[:-1]) if words[:-1] else ""} "{words[-1]}"*'
-    return [name for (name,) in db.execute(query, (wanted, most))]
 
 
 class Anchor(NamedTuple):

@@ -1,32 +1,56 @@
 """Reading facts: of some files, of one file in full, and counted over many."""
 
+import contextlib
 import json
 import os
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from indexer.facts import words
-from indexer.facts.record import FACTS, Facts
-from indexer.store import conditions, places
+from indexer.facts.record import FACTS, LEVEL, Fact
+from indexer.store import places
 from indexer.store.selection import Selection
 
 _WITH_PLACE = "LEFT JOIN cells ON cells.id = cell LEFT JOIN places ON places.id = place_id"
-_NAMES_TRIED = 500
+_WITH_FACTS = f"""LEFT JOIN contents ON contents.id = files.content_id
+                  LEFT JOIN facts ON file_id = files.id {_WITH_PLACE}"""
+# The facts that are more than their column. A file whose facts are not read yet has its content's date.
+_SHOWN = {
+    "taken": "coalesce(facts.taken, contents.taken)",
+    "taken_from": "coalesce(taken_from, iif(contents.taken IS NULL, 'mtime', 'exif'))",
+    "kind": "coalesce(kind, 'photo')",
+    "place": "coalesce(places.name, location)",
+}
+_COUNTED = _SHOWN | {"taken": f"substr({_SHOWN['taken']}, 1, 4)", "place": "coalesce(wider, location)"}
 _ONE_SHOT = 2  # Seconds.
 
 
-def of_files(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, tuple[Facts, str | None]]:
-    """Those that have any, each with its place."""
+def facts_of(
+    db: sqlite3.Connection, file_ids: Iterable[int], names: Sequence[str]
+) -> dict[int, dict[str, Any]]:
+    """These facts of each file, as results give them."""
+    facts = [FACTS[name] for name in names]
     rows = db.execute(
-        f"""SELECT file_id, coalesce(places.name, location), {", ".join(Facts._fields)}
-            FROM json_each(?) CROSS JOIN facts ON file_id = value {_WITH_PLACE}""",
+        f"""SELECT files.id, {", ".join(_SHOWN.get(fact.name, fact.column) for fact in facts)}
+            FROM json_each(?) CROSS JOIN files ON files.id = value {_WITH_FACTS}""",
         (json.dumps(list(file_ids)),),
     )
-    return {file_id: (Facts(*row), place) for file_id, place, *row in rows}
+    return {
+        file_id: {fact.name: _loaded(fact, stored) for fact, stored in zip(facts, row, strict=True)}
+        for file_id, *row in rows
+    }
+
+
+def _loaded(fact: Fact, stored: Any) -> Any:
+    if fact.name == "taken":
+        with contextlib.suppress(ValueError):
+            return datetime.fromisoformat(stored or "")
+        return None
+    return tuple(json.loads(stored or "[]")) if fact.is_list else stored
 
 
 def companions(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, list[tuple[int, bytes]]]:
@@ -41,14 +65,14 @@ def companions(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, lis
     )
     found = {}
     for file_id, folder_id, name, kind, identifier, taken in rows:
-        others = _of_raw_pair(db, folder_id, name, kind, taken) if has_raws and kind != "video" else []
-        others += _of_live_photo(db, folder_id, kind, identifier) if identifier else []
+        others = _raw_or_jpeg(db, folder_id, name, kind, taken) if has_raws and kind != "video" else []
+        others += _still_or_clip(db, folder_id, kind, identifier) if identifier else []
         if others:
             found[file_id] = others
     return found
 
 
-def _of_raw_pair(
+def _raw_or_jpeg(
     db: sqlite3.Connection, folder_id: int, name: bytes, kind: str | None, taken: str | None
 ) -> list[tuple[int, bytes]]:
     """A RAW and its JPEG have one folder, one name up to the extension, and no different times."""
@@ -63,7 +87,7 @@ def _of_raw_pair(
     return [(other_id, path + other) for other_id, path, other in rows if os.path.splitext(other)[0] == stem]
 
 
-def _of_live_photo(
+def _still_or_clip(
     db: sqlite3.Connection, folder_id: int, kind: str, identifier: str
 ) -> list[tuple[int, bytes]]:
     """A still and its clip have one identifier. Of the other's copies, one in the same folder comes first."""
@@ -104,46 +128,55 @@ def entry(db: sqlite3.Connection, file_id: int) -> Entry:
     return Entry._make(row.fetchone())
 
 
-class Counted(NamedTuple):
-    """Photos with the same facts."""
+def counted(selection: Selection, facts: Sequence[Fact]) -> tuple[int, list[Counter[str | None]]]:
+    """How many photos pass, and for each fact how many have each value, or None.
 
-    place: str | None
-    camera: str | None
-    tags: str | None
-    year: str | None
-    kind: str
-
-
-def counted(selection: Selection) -> Counter[frozenset[Counted]]:
-    """How many photos have these facts. A photo has those of all its copies that pass."""
+    A photo has the values of all its copies that pass.
+    """
     files, tests = selection.files()
-    passing = f"""FROM {files} CROSS JOIN contents ON contents.id = files.content_id
-                  LEFT JOIN facts ON file_id = files.id {_WITH_PLACE} WHERE {tests}"""
-    is_copy = (
-        "EXISTS (SELECT 1 FROM files other WHERE content_id = files.content_id AND other.id != files.id)"
-    )
+    is_copy = "SELECT 1 FROM files other WHERE content_id = files.content_id AND other.id != files.id"
+    columns = [f"CASE WHEN EXISTS ({is_copy}) THEN files.content_id END"]
+    columns += [_COUNTED.get(fact.name, fact.column) for fact in facts]
     rows = selection.run(
-        f"""SELECT CASE WHEN {is_copy} THEN files.content_id END, coalesce(wider, location), camera, tags,
-                   coalesce(substr(coalesce(facts.taken, contents.taken), 1, 4),
-                            strftime('%Y', mtime_ns / 1000000000, 'unixepoch', 'localtime')),
-                   coalesce(kind, 'photo'), count(DISTINCT files.id)
-            {passing} GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1"""
+        f"""SELECT {", ".join(columns)}, count(DISTINCT files.id)
+            FROM {files} {_WITH_FACTS} WHERE +files.content_id IS NOT NULL AND {tests}
+            GROUP BY {", ".join(str(place + 1) for place in range(len(columns)))} ORDER BY 1"""
     )
-    counts = Counter[frozenset[Counted]]()
+    photos = Counter[frozenset[tuple[Any, ...]]]()  # By the facts of their copies.
     for copied, group in groupby(rows, itemgetter(0)):
         if copied:
-            counts[frozenset(Counted._make(row[1:-1]) for row in group)] += 1
+            photos[frozenset(row[1:-1] for row in group)] += 1
         else:
-            counts.update({frozenset([Counted._make(row[1:-1])]): row[-1] for row in group})
-    return counts
+            photos.update({frozenset([row[1:-1]]): row[-1] for row in group})
+    counters = [Counter[str | None]() for _ in facts]
+    for copies, count in photos.items():
+        for fact, counter, stored in zip(facts, counters, zip(*copies, strict=True), strict=True):
+            for value in _values(fact, stored) or [None]:
+                counter[value] += count
+    return photos.total(), counters
 
 
-def names_with(db: sqlite3.Connection, text: str) -> Iterator[bytes]:
-    """Some of the names that have all these words, in any order. It looks at no name that is not indexed."""
-    if wanted := words.words(text):
-        query = """SELECT name FROM name_words CROSS JOIN files ON id = name_words.rowid
-                   WHERE name_words MATCH ? AND content_id IS NOT NULL LIMIT ?"""
-        yield from (name for (name,) in db.execute(query, (conditions.all_of(wanted), _NAMES_TRIED)))
+def known_values(db: sqlite3.Connection, fact: Fact) -> set[str]:
+    rows = db.execute(f"SELECT DISTINCT {_COUNTED.get(fact.name, fact.column)} FROM facts {_WITH_PLACE}")
+    return _values(fact, (stored for (stored,) in rows))
+
+
+def _values(fact: Fact, stored: Iterable[str | None]) -> set[str]:
+    """Each level of a list's item is a value by itself."""
+    given = set(filter(None, stored))
+    if not fact.is_list:
+        return given
+    return {level for items in given for item in json.loads(items) for level in item.split(LEVEL)}
+
+
+def names_with(
+    db: sqlite3.Connection, words: list[str], most: int, *, is_unfinished: bool = False
+) -> Iterator[bytes]:
+    """Some indexed files' names with all these words, in any order. The last word may be unfinished."""
+    wanted = " ".join(f'"{word}"' for word in words) + "*" * is_unfinished
+    query = """SELECT name FROM name_words CROSS JOIN files ON id = name_words.rowid
+               WHERE name_words MATCH ? AND content_id IS NOT NULL LIMIT ?"""
+    return (name for (name,) in db.execute(query, (wanted, most)))
 
 
 def failed_texts(db: sqlite3.Connection) -> int:

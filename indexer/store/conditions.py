@@ -3,10 +3,11 @@
 import json
 import math
 import sqlite3
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date, datetime, time
+from typing import Any, NamedTuple
 
-from indexer.disk.paths import span
+from indexer.disk.paths import LARGEST_INTEGER, span
 from indexer.facts import record, words
 from indexer.facts.record import FACTS, TEXT
 from indexer.store import facts, jobs, places, videos
@@ -34,29 +35,67 @@ class Circle(NamedTuple):
     km: float
 
 
-class Asked(NamedTuple):
-    """What a file's facts must say, in the user's own words. Any one place, camera or kind will do."""
-
-    places: tuple[str, ...] = ()
-    near: Circle | None = None
-    cameras: tuple[str, ...] = ()
-    name: str | None = None
-    tags: tuple[str, ...] = ()
-    rating: int = 0
-    text: str | None = None
-    kinds: tuple[str, ...] = ()
-
-
-class Filters(NamedTuple):
-    folders: tuple[bytes, ...] = ()  # None lies inside another.
-    period: Period | None = None
-    asked: Asked = Asked()
-
-
 class Condition(NamedTuple):
     test: str
     source: str | None = None  # Selects `id`: of every file that passes, and perhaps of others.
     rest: str | None = None  # The test for a file from `source`, where less will do.
+
+
+# From one value of a filter to what a file must pass. A str is a run of tokens that its facts must have.
+Match = Callable[["Conditions", Any], Iterable[str | Condition]]
+
+
+class Chosen(NamedTuple):
+    """One filter, with its checked values."""
+
+    keyword: str
+    values: tuple[Any, ...]
+    match: Match | None
+    is_any: bool  # One of the values will do. Otherwise a file must pass them all.
+
+
+class Filters(tuple[Chosen, ...]):
+    """What a file must pass. `search.filters` has the table that they come from."""
+
+    def values(self, keyword: str) -> tuple[Any, ...]:
+        return next((each.values for each in self if each.keyword == keyword), ())
+
+    def without(self, keyword: str) -> "Filters":
+        return Filters(each for each in self if each.keyword != keyword)
+
+    @property
+    def folders(self) -> tuple[bytes, ...]:
+        """The store needs them as `search.spelling.resolve` gives them."""
+        return self.values("in_")
+
+    @property
+    def period(self) -> Period | None:
+        if not (self.values("since") or self.values("until")):
+            return None
+        [first], [last] = self.values("since") or [date.min], self.values("until") or [date.max]
+        return Period(
+            first.isoformat(),
+            last.isoformat(),
+            _local_ns(datetime.combine(first, time()), 0),
+            _local_ns(datetime.combine(last, time(23, 59, 59, fold=1)), 999_999_999),
+        )
+
+
+def _local_ns(moment: datetime, fraction: int) -> int:
+    try:
+        return max(-LARGEST_INTEGER, min(int(moment.timestamp()) * 10**9 + fraction, LARGEST_INTEGER))
+    except (OverflowError, ValueError, OSError):
+        return -LARGEST_INTEGER if moment.year <= 1970 else LARGEST_INTEGER
+
+
+def has_words(fact: str) -> Match:
+    """The fact has each word of the value. Parts that are joined, as in X100V, follow each other."""
+    return lambda _, text: [words.tokens(FACTS[fact].letter, word) for word in text.split()]
+
+
+def has_token(fact: str) -> Match:
+    """The whole value is one of the fact's tokens."""
+    return lambda _, value: [words.whole(FACTS[fact].letter, str(value))] if value else []
 
 
 class Conditions:
@@ -65,34 +104,32 @@ class Conditions:
     def __init__(self, db: sqlite3.Connection, filters: Filters, *, live_clips: bool = False) -> None:
         self._db = db
         self.values: dict[str, object] = {}
-        self.all = list(self._of(filters))
+        self.all = list(self._conditions(filters))
         if not live_clips and videos.exist(db):
             # The still stands for both. Asking for videos must not bring up every Live Photo's clip.
-            any_kind = filters._replace(asked=filters.asked._replace(kinds=()))
-            of_still = self.all if any_kind == filters else self._of(any_kind)
+            of_still = self._conditions(filters.without("kind")) if filters.values("kind") else self.all
             self.all.append(Condition(f"NOT {videos.has_still(each.test for each in of_still)}"))
 
-    def _of(self, filters: Filters) -> Iterator[Condition]:
-        asked = filters.asked
+    def _conditions(self, filters: Filters) -> Iterator[Condition]:
+        """All the folders make one condition and the two dates another, so that one scan serves each."""
         if filters.folders:
             yield self._inside(filters.folders)
-        tokens = [words.whole(FACTS["tags"].letter, tag) for tag in asked.tags]
-        tokens += [f"{FACTS['rating'].letter}{asked.rating}"] * bool(asked.rating)
-        if any(tokens):
-            yield self._with_tokens(list(filter(None, tokens)))
-        yield from _any_of([[self._of_camera(name)] for name in asked.cameras])
-        yield from _any_of([[self._of_kind(kind)] for kind in asked.kinds])
-        yield from _any_of(
-            [list(map(self._in_place, places.parts_of(self._db, name))) for name in asked.places]
-        )
-        if asked.near:
-            yield self._near(asked.near)
-        runs = dict.fromkeys(words.tokens(TEXT, word) for word in (asked.text or "").split())
-        yield from map(self._with_text, filter(None, runs))
-        if filters.period:
-            yield self._in_period(filters.period)
-        if asked.name:
-            yield self._named(asked.name)
+        parts: list[str | Condition] = []
+        for _, values, match, is_any in filters:
+            if match and is_any and len(values) > 1:
+                parts.append(_any_of([self._merged(match(self, value)) for value in values]))
+            elif match:
+                parts += (part for value in values for part in match(self, value))
+        yield from self._merged(parts)
+        if period := filters.period:
+            yield self._in_period(period)
+
+    def _merged(self, parts: Iterable[str | Condition]) -> list[Condition]:
+        """One look-up finds the files that have all the tokens."""
+        parts = list(parts)
+        runs = [part for part in parts if part and isinstance(part, str)]
+        others = [part for part in parts if isinstance(part, Condition)]
+        return [self._with_tokens(runs), *others] if runs else others
 
     def _bound(self, value: object) -> str:
         self.values[name := f"v{len(self.values)}"] = value
@@ -102,7 +139,7 @@ class Conditions:
         return " AND ".join(f"instr({column}, {self._bound(f' {run} ')})" for run in runs)
 
     def _matching(self, table: str, runs: Sequence[str]) -> str:
-        return f"SELECT rowid AS id FROM {table} WHERE {table} MATCH {self._bound(all_of(runs))}"
+        return f"SELECT rowid AS id FROM {table} WHERE {table} MATCH {self._bound(_all_of(runs))}"
 
     def _inside(self, folders: Sequence[bytes]) -> Condition:
         rows = ", ".join(f"({', '.join(map(self._bound, span(folder)))})" for folder in folders)
@@ -114,39 +151,40 @@ class Conditions:
         test = f"EXISTS (SELECT 1 FROM facts WHERE file_id = files.id AND {self._holds('words', runs)})"
         return Condition(test, self._matching("fact_words", runs), None if " " in "".join(runs) else "1")
 
-    def _of_camera(self, name: str) -> Condition:
-        return self._with_tokens(
-            [run for word in name.split() if (run := words.tokens(FACTS["camera"].letter, word))]
-        )
-
-    def _of_kind(self, kind: str) -> Condition:
+    def with_kind(self, kind: str) -> Iterator[str | Condition]:
         if kind == "photo":
-            return Condition("NOT EXISTS (SELECT 1 FROM facts WHERE file_id = files.id AND kind != 'photo')")
-        return self._with_tokens([f"{FACTS['kind'].letter}{kind}"])
+            yield Condition("NOT EXISTS (SELECT 1 FROM facts WHERE file_id = files.id AND kind != 'photo')")
+        else:
+            yield FACTS["kind"].letter + kind
 
-    def _with_text(self, run: str) -> Condition:
-        written = self._with_tokens([run])
-        seen = f"SELECT 1 FROM texts WHERE content_id = files.content_id AND {self._holds('words', [run])}"
-        contents = self._matching("text_words", [run])
-        return Condition(
-            f"({written.test} OR EXISTS ({seen}))",
-            f"""{written.source} UNION ALL
-                SELECT files.id FROM ({contents}) found CROSS JOIN files ON content_id = found.id""",
-            written.rest,
-        )
+    def with_text(self, text: str) -> Iterator[Condition]:
+        """Each word is in the title, the caption or the picture."""
+        for run in filter(None, dict.fromkeys(words.tokens(TEXT, word) for word in text.split())):
+            written = self._with_tokens([run])
+            seen = f"texts WHERE content_id = files.content_id AND {self._holds('words', [run])}"
+            contents = self._matching("text_words", [run])
+            yield Condition(
+                f"({written.test} OR EXISTS (SELECT 1 FROM {seen}))",
+                f"""{written.source} UNION ALL
+                    SELECT files.id FROM ({contents}) found CROSS JOIN files ON content_id = found.id""",
+                written.rest,
+            )
 
-    def _in_place(self, name: str) -> Condition:
-        written = self._with_tokens([words.whole(FACTS["place"].letter, words.folded_place(name))])
-        ids = f"SELECT value FROM json_each({self._bound(json.dumps(places.called(self._db, name)))})"
-        return Condition(
-            f"""(EXISTS (SELECT 1 FROM facts CROSS JOIN cells ON cells.id = cell
-                         WHERE file_id = files.id AND +place_id IN ({ids})) OR {written.test})""",
-            f"""{written.source} UNION ALL
-                SELECT file_id FROM cells CROSS JOIN facts ON cell = cells.id WHERE place_id IN ({ids})""",
-            "1",
-        )
+    def in_place(self, place: str) -> Iterator[Condition]:
+        """Each part of the name is around the file's position, or is written in the file."""
+        for name in places.parts_of(self._db, place):
+            written = self._with_tokens([words.whole(FACTS["place"].letter, words.folded_place(name))])
+            ids = f"SELECT value FROM json_each({self._bound(json.dumps(places.called(self._db, name)))})"
+            yield Condition(
+                f"""(EXISTS (SELECT 1 FROM facts CROSS JOIN cells ON cells.id = cell
+                             WHERE file_id = files.id AND +place_id IN ({ids})) OR {written.test})""",
+                f"""{written.source} UNION ALL
+                    SELECT file_id FROM cells CROSS JOIN facts ON cell = cells.id
+                    WHERE place_id IN ({ids})""",
+                "1",
+            )
 
-    def _near(self, circle: Circle) -> Condition:
+    def near(self, circle: Circle) -> list[Condition]:
         self._db.create_function("km_between", 4, record.km_between, deterministic=True)
         reach = circle.km / record.KM_A_DEGREE
         widest = math.cos(math.radians(max(0, abs(circle.latitude) - reach)))
@@ -158,13 +196,11 @@ class Conditions:
             WHEN {up} * {up} + {across} * {across} <= {degrees} * {degrees} THEN 1
             ELSE km_between(latitude, longitude, {north}, {east}) <= {km} END)"""
         if circle.km > _LARGEST_LISTED_KM:
-            return Condition(test, "SELECT file_id AS id FROM facts WHERE cell IS NOT NULL")
+            return [Condition(test, "SELECT file_id AS id FROM facts WHERE cell IS NOT NULL")]
         spans = self._bound(json.dumps(record.cells_around(*circle)))
-        return Condition(
-            test,
-            f"""SELECT file_id AS id FROM json_each({spans}) CROSS JOIN facts
-                ON cell BETWEEN json_extract(value, '$[0]') AND json_extract(value, '$[1]')""",
-        )
+        source = f"""SELECT file_id AS id FROM json_each({spans}) CROSS JOIN facts
+                     ON cell BETWEEN json_extract(value, '$[0]') AND json_extract(value, '$[1]')"""
+        return [Condition(test, source)]
 
     def _in_period(self, period: Period) -> Condition:
         first, last, first_ns, last_ns = map(self._bound, period._replace(last_day=f"{period.last_day}~"))
@@ -184,29 +220,35 @@ class Conditions:
             return "files NOT INDEXED"
         return "contents undated CROSS JOIN files ON content_id = undated.id AND undated.taken IS NULL"
 
-    def _named(self, text: str) -> Condition:
+    def named(self, text: str) -> list[Condition]:
         runs = [run for word in text.split() if (run := " ".join(words.words(word)))]
         patterns = [f" {run} " for run in runs]
 
-        def has_words(name: bytes) -> bool:
+        def is_named(name: bytes) -> bool:
             return all(map(f" {words.in_name(name)} ".__contains__, patterns))
 
-        self._db.create_function("has_words", 1, has_words, deterministic=True)
+        self._db.create_function("is_named", 1, is_named, deterministic=True)
         indexed = jobs.note(self._db, facts.NAMES_INDEXED) or 0
         source = f"{self._matching('name_words', runs)} UNION ALL SELECT id FROM files WHERE id > {indexed:d}"
-        rest = None if " " in "".join(runs) else f"(files.id <= {indexed:d} OR has_words(files.name))"
-        return Condition("has_words(files.name)", source, rest)
+        rest = None if " " in "".join(runs) else f"(files.id <= {indexed:d} OR is_named(files.name))"
+        return [Condition("is_named(files.name)", source, rest)]
 
 
-def _any_of(choices: Sequence[Sequence[Condition]]) -> Sequence[Condition]:
+def _any_of(choices: Sequence[Sequence[Condition]]) -> Condition:
     """A file must pass all the conditions of one choice."""
-    if len(choices) < 2:
-        return choices[0] if choices else ()
     test = " OR ".join(" AND ".join(each.test for each in choice) for choice in choices)
     sources = [choice[0].source or "" for choice in choices]
-    return [Condition(f"({test})", " UNION ALL ".join(sources) if all(sources) else None)]
+    return Condition(f"({test})", " UNION ALL ".join(sources) if all(sources) else None)
 
 
-def all_of(runs: Sequence[str]) -> str:
+def any_file_passes(db: sqlite3.Connection, chosen: Chosen) -> bool:
+    conditions = Conditions(db, Filters([chosen]), live_clips=True)
+    first, *others = conditions.all
+    files = f"({first.source}) found CROSS JOIN files ON files.id = found.id" if first.source else "files"
+    tests = " AND ".join([first.rest or first.test, *(each.test for each in others)])
+    return bool(db.execute(f"SELECT 1 FROM {files} WHERE {tests} LIMIT 1", conditions.values).fetchone())
+
+
+def _all_of(runs: Sequence[str]) -> str:
     """For MATCH. A token has no quote in it."""
     return " ".join(f'"{token}"' for token in dict.fromkeys(" ".join(runs).split(" ")))

@@ -1,4 +1,4 @@
-"""What searches, exports and the search for duplicates ask about files, folders and vectors."""
+"""What searches and exports ask about files, folders and vectors."""
 
 import json
 import sqlite3
@@ -14,7 +14,7 @@ from indexer.store.models import StoredModel
 
 # A pending file may no longer hold the content on its row. A switch of model makes every file pending,
 # changed or not, so then all count.
-_SETTLED = """(offline OR EXISTS (SELECT 1 FROM models WHERE role = 'target')
+SETTLED = """(offline OR EXISTS (SELECT 1 FROM models WHERE role = 'target')
                OR NOT EXISTS (SELECT 1 FROM encode_jobs WHERE file_id = files.id))"""
 
 
@@ -41,7 +41,7 @@ def files_of(
                    size, mtime_ns, ctime_ns, inode, width, height, taken
             FROM json_each(?) CROSS JOIN contents ON contents.id = value
             CROSS JOIN files ON content_id = contents.id CROSS JOIN folders ON folders.id = folder_id
-            WHERE {_SETTLED if only_settled else 1}""",
+            WHERE {SETTLED if only_settled else 1}""",
         (json.dumps(list(content_ids)),),
     )
     found = defaultdict(list)
@@ -83,12 +83,6 @@ def offline_file(db: sqlite3.Connection, folder: bytes, name: bytes) -> int | No
         (folder, name),
     ).fetchone()
     return row[0] if row else None
-
-
-def pending_in_a_switch(db: sqlite3.Connection) -> set[int]:
-    """Files that count as settled, though a scan may have found them changed."""
-    query = "SELECT file_id FROM models CROSS JOIN encode_jobs WHERE role = 'target'"
-    return {file_id for (file_id,) in db.execute(query)}
 
 
 def knows_folder(db: sqlite3.Connection, folder: bytes) -> bool:
@@ -140,32 +134,12 @@ def exported(
         )
     query = f"""SELECT {columns} FROM folders CROSS JOIN files ON folder_id = folders.id
                 CROSS JOIN vectors ON vectors.content_id = files.content_id AND model_id = :model {contents}
-                WHERE path >= :first AND path < :end AND {_SETTLED} AND {tests} ORDER BY {order}"""
+                WHERE path >= :first AND path < :end AND {SETTLED} AND {tests} ORDER BY {order}"""
     # Not `yield from`: dropped half read, that would close its cursor after the database, and complain.
     return chain.from_iterable(
         db.execute(query, conditions.values | {"model": model_id, "first": start, "end": end})
         for start, end in (map(span, folders) if folders else [(b"", b"\xff")])
     )
-
-
-def sketches(db: sqlite3.Connection, model_id: int) -> Iterator[tuple[int, bytes, str | None]]:
-    """Each still picture that an indexed or offline file holds, with its sketch and its camera date."""
-    return db.execute(
-        f"""SELECT content_id, sketch, taken FROM vectors CROSS JOIN contents ON contents.id = content_id
-            WHERE +model_id = ? AND {videos.is_still(db)}
-              AND EXISTS (SELECT 1 FROM files CROSS JOIN folders ON folders.id = folder_id
-                          WHERE files.content_id = vectors.content_id AND {_SETTLED})""",
-        (model_id,),
-    )
-
-
-def vectors_of(db: sqlite3.Connection, model_id: int, content_ids: Iterable[int]) -> dict[int, bytes]:
-    rows = db.execute(
-        """SELECT content_id, vector FROM json_each(?)
-           CROSS JOIN vectors ON content_id = value AND model_id = ?""",
-        (json.dumps(list(content_ids)), model_id),
-    )
-    return dict(rows)
 
 
 def moments_of(
@@ -178,18 +152,6 @@ def moments_of(
     while run := rows.fetchmany(4096):
         ids, vectors = zip(*run, strict=True)
         yield ids, b"".join(vectors)
-
-
-def settled_contents(db: sqlite3.Connection, folder: bytes) -> Iterator[int]:
-    """That of each indexed or offline file below this folder."""
-    query = f"""SELECT content_id FROM folders CROSS JOIN files ON folder_id = folders.id
-                WHERE path >= ? AND path < ? AND {_SETTLED}"""
-    return (content_id for (content_id,) in db.execute(query, span(folder)))
-
-
-def copied_contents(db: sqlite3.Connection) -> list[int]:
-    query = "SELECT content_id FROM files WHERE content_id IS NOT NULL GROUP BY 1 HAVING count(*) > 1"
-    return [content_id for (content_id,) in db.execute(query)]
 
 
 def highest_vector_id(db: sqlite3.Connection, model: StoredModel) -> int:
@@ -205,6 +167,19 @@ def estimated_vector_count(db: sqlite3.Connection, model: StoredModel) -> int:
         (model.id, listed[-1].last_id if listed else 0),
     ).fetchone()
     return int(tail) + sum(segment.vector_count for segment in listed)
+
+
+def spread_vectors(db: sqlite3.Connection, model: StoredModel, count: int) -> list[tuple[int, bytes]]:
+    """A sample of the library, each with its content, at even steps through the order of their making."""
+    (lowest,) = db.execute("SELECT min(id) FROM vectors WHERE model_id = ?", (model.id,)).fetchone()
+    if lowest is None:
+        return []
+    length = highest_vector_id(db, model) + 1 - lowest
+    starts = sorted({lowest + length * step // count for step in range(count)})
+    query = """SELECT content_id, vector FROM vectors WHERE id IN (
+                   SELECT (SELECT min(id) FROM vectors WHERE model_id = ? AND id >= value) FROM json_each(?)
+               )"""
+    return db.execute(query, (model.id, json.dumps(starts))).fetchall()
 
 
 def _storable(file_id: int) -> int:

@@ -22,11 +22,13 @@ _MTIME = "datetime(mtime_ns / 1000000000, 'unixepoch', 'localtime')"
 class Selection:
     """It can test candidates or list all that pass. Which is cheaper depends on the query."""
 
-    def __init__(self, db: sqlite3.Connection, model_id: int, filters: Filters) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, model_id: int, filters: Filters, *, live_clips: bool = False
+    ) -> None:
         self._db = db
-        self._conditions = conditions = Conditions(db, filters)
+        self._conditions = conditions = Conditions(db, filters, live_clips=live_clips)
         self._values = conditions.values | {"model": model_id}
-        first_day, last_day = filters.period[:2] if filters.period else ("", "")
+        first_day, last_day = (filters.period or ("", ""))[:2]
         self._values |= {"first_day": first_day, "last_day": f"{last_day}~"}
         self._tests = self._tests_after(None)
         self._narrowest: Condition | None = None

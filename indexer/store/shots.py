@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from indexer.disk.paths import split
 from indexer.store import catalogue, videos
 
 
@@ -58,21 +57,3 @@ def raw_pairs(db: sqlite3.Connection, content_ids: Iterable[int]) -> set[tuple[i
     joined = {(contents[one], contents[other]) for one, other in pairs}
     clips = videos.durations(db, {content for pair in joined for content in pair}).keys()  # Of Live Photos.
     return {pair for pair in joined if clips.isdisjoint(pair)}
-
-
-def partners(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, set[int]]:
-    """For each of these files that has any, its companions in its own folder."""
-    found = catalogue.companions(db, file_ids)
-    rows = db.execute(
-        """SELECT files.id, folders.path FROM json_each(?) CROSS JOIN files ON files.id = value
-           CROSS JOIN folders ON folders.id = folder_id""",
-        (json.dumps(list(found)),),
-    )
-    beside = {one: {other for other, path in found[one] if split(path)[0] == folder} for one, folder in rows}
-    return {one: others for one, others in beside.items() if others}
-
-
-def with_sidecars(db: sqlite3.Connection, file_ids: Iterable[int]) -> set[int]:
-    query = "SELECT file_id FROM json_each(?) CROSS JOIN sidecars ON file_id = value"
-    rows = db.execute(query, (json.dumps(list(file_ids)),))
-    return {file_id for (file_id,) in rows}

@@ -15,6 +15,7 @@ from starlette.routing import Route
 from indexer.disk import environment
 from indexer.report.errors import IndexerError, UsageError
 from indexer.report.messages import Message
+from indexer.search.filters import as_keywords
 from indexer.store import database, unfinished
 from indexer.store.lookup import StoredFile
 from indexer.web import Searchable, duplicates, originals, photos
@@ -24,7 +25,7 @@ from indexer.web.exchange import Parameters, as_json, failure, parts_of, revalid
 from indexer.web.lanes import Lane
 from indexer.web.listings import Listings
 from indexer.web.photos import Ref
-from indexer.web.queries import Filters, Query
+from indexer.web.queries import Query, requested_filters, tables_script
 from indexer.web.revision import Revision, Revisions
 from indexer.web.status import Manager, Reports
 from indexer.web.suggestions import Suggestions
@@ -33,7 +34,7 @@ PAGE = 60
 _LARGEST_PAGE = 500
 _LARGEST_OFFSET = 100_000_000
 _FOLDERS_OFFERED = 50
-_MOST_NEAR = 50
+_MOST_AROUND = 50
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _LANES = {"search": 4, "upload": 1, "thumbnail": 6, "status": 2, "list": 2, "file": 4, "duplicates": 1}
 
@@ -58,13 +59,13 @@ class Routes:
             for file in resources.files("indexer.web").joinpath("static").iterdir()
             if (media_type := _MEDIA_TYPES.get(file.name.rpartition(".")[2]))
         }
+        self._static["tables.js"] = tables_script(), _MEDIA_TYPES["js"]
         table: list[tuple[str, str, str, Handler]] = [
             ("GET", "/api/status", "status", self._status),
             ("GET", "/api/search", "search", self._search),
             ("GET", "/api/window", "search", self._window),
             ("GET", "/api/months", "list", self._months),
             ("GET", "/api/suggestions", "list", self._suggest),
-            ("GET", "/api/folders", "list", self._folders),
             ("GET", "/api/folder-search", "list", self._find_folders),
             ("GET", "/api/quarantine", "list", self._quarantine),
             ("GET", "/api/duplicates", "duplicates", self._groups),
@@ -128,17 +129,17 @@ class Routes:
 
     def _search(self, _: Request, given: Parameters, revision: Revision) -> object:
         """Whole hits, by offset. With nothing to search for, the photos that were indexed last."""
-        query, page = Query.of(given), _page(given)
-        find = partial(self._index.browse, **query.filters._asdict())
+        query, page = Query.requested(given), _page(given)
+        find = partial(self._index.browse, **as_keywords(query.filters))
         if query.is_search:
             find = partial(self._listings.search(query), sort="date" if query.by_date else "score")
         hits = find(top=page.stop - page.start, offset=page.start)
         return {"hits": hits} | self._noticed(hits.notices)
 
     def _window(self, _: Request, given: Parameters, revision: Revision) -> object:
-        near = [Ref.parsed(text, UsageError) for text in given.listed("near")[:_MOST_NEAR]]
+        around = [Ref.parsed(text, UsageError) for text in given.listed("around")[:_MOST_AROUND]]
         rank, reach = given.whole("rank", 0, _LARGEST_OFFSET), given.whole("reach", 1, _LARGEST_PAGE) or PAGE
-        window, notices = self._listings.window(Query.of(given), revision, near, rank, reach)
+        window, notices = self._listings.window(Query.requested(given), revision, around, rank, reach)
         return window | self._noticed(notices)
 
     def _noticed(self, texts: Sequence[str]) -> dict[str, object]:
@@ -146,13 +147,10 @@ class Routes:
         return {"notices": notices, "notice_parts": list(map(parts_of, notices))}
 
     def _months(self, _: Request, given: Parameters, revision: Revision) -> object:
-        return self._listings.of(Query.of(given)._replace(by_date=True), revision).months
+        return self._listings.listing(Query.requested(given)._replace(by_date=True), revision).months
 
     def _suggest(self, _: Request, given: Parameters, revision: Revision) -> object:
-        return self._suggestions.filters(revision, given.text("q") or "", Filters.of(given))
-
-    def _folders(self, _: Request, given: Parameters, revision: Revision) -> object:
-        return self._index.folders(prefix=given.path("prefix") or "", top=_FOLDERS_OFFERED)
+        return self._suggestions.filters(revision, given.text("q") or "", requested_filters(given))
 
     def _find_folders(self, _: Request, given: Parameters, revision: Revision) -> object:
         found = self._suggestions.folders(revision, given.path("words") or "")
@@ -199,7 +197,7 @@ class Routes:
         return {"reasons": reasons, "total": len(chosen), "files": chosen[_page(given)]}
 
     def _chosen_groups(self, given: Parameters, revision: Revision) -> list[duplicates.Group]:
-        return self._duplicates.groups(revision, given.path("in"), exact=bool(given.text("exact")))
+        return self._duplicates.groups(revision, requested_filters(given), exact=bool(given.text("exact")))
 
     def _groups(self, _: Request, given: Parameters, revision: Revision) -> object:
         found = duplicates.page(self._chosen_groups(given, revision), _page(given), revision.presence)

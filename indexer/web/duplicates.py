@@ -8,7 +8,9 @@ from typing import NamedTuple
 from indexer.disk.paths import as_path
 from indexer.duplicates import spare
 from indexer.report.results import DuplicateGroup
+from indexer.search.filters import as_keywords
 from indexer.store import browsing, database, lookup
+from indexer.store.conditions import Filters
 from indexer.store.lookup import StoredFile
 from indexer.web import Searchable
 from indexer.web.photos import Ref, local_time
@@ -57,14 +59,15 @@ class Duplicates:
         self._index = index
         self._found = Memo[list[Group]](2)
 
-    def groups(self, revision: Revision, folder: str | None, *, exact: bool) -> list[Group]:
+    def groups(self, revision: Revision, filters: Filters, *, exact: bool) -> list[Group]:
         """Those that free the most come first."""
         if not revision.exists:
             return []
-        return self._found.get((revision.rough, folder, exact), partial(self._find, folder, exact))
+        return self._found.get((revision.rough, filters, exact), partial(self._find, filters, exact))
 
-    def _find(self, folder: str | None, exact: bool) -> list[Group]:
-        found = sorted(self._index.duplicates(in_=folder, exact=exact), key=lambda group: -group.freed)
+    def _find(self, filters: Filters, exact: bool) -> list[Group]:
+        found = self._index.duplicates(exact=exact, **as_keywords(filters))
+        found.sort(key=lambda group: -group.freed)
         with database.snapshot(self._index.folder) as db:
             return [group for each in found if (group := _with_files(db, each))]
 

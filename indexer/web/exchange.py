@@ -48,11 +48,14 @@ class Parameters:
         """Values with commas between them, in one part or in several."""
         return [value for text in self.texts(name) for value in text.split(",")]
 
-    def path(self, name: str) -> str | None:
-        value = self._only(name)
-        if value and b"\0" in value:
+    def paths(self, name: str) -> list[str]:
+        values = [value for key, value in self._pairs if key == name]
+        if any(b"\0" in value for value in values):
             raise UsageError("A folder's name cannot hold a NUL character. Choose a folder from the list.")
-        return None if value is None else os.fsdecode(value)
+        return list(map(os.fsdecode, values))
+
+    def path(self, name: str) -> str | None:
+        return None if self._only(name) is None else self.paths(name)[0]
 
     def whole(self, name: str, least: int, most: int) -> int | None:
         if (text := self.text(name)) is None:

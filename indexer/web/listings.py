@@ -17,7 +17,7 @@ import numpy as np
 
 from indexer.report.errors import PathError
 from indexer.report.results import Hit, Hits
-from indexer.search import filters, hits
+from indexer.search import hits, notices, spelling
 from indexer.search.stacks import Stacks
 from indexer.store import browsing, database, models, unfinished
 from indexer.store.selection import Selection
@@ -92,8 +92,8 @@ class Browsed(Listing):
     def __init__(self, folder: Path, query: Query) -> None:
         self._folder = folder
         with database.snapshot(folder) as db:
-            self._filters, notices = filters.resolve(db, query.filters.checked())
-            self.notices = [*notices, *unfinished.of_files(db)]
+            self._filters = spelling.resolve(db, query.filters)
+            self.notices = [*notices.about_filters(db, self._filters), *unfinished.of_files(db)]
             self._contents, seconds = browsing.in_order(
                 Selection(db, 0, self._filters), by_date=query.by_date
             )
@@ -205,7 +205,7 @@ class Listings:
         upload = self._uploads.get(query.upload) if query.upload else None
         return partial(self._index.search, **query.options(upload, like_id))
 
-    def of(self, query: Query, revision: Revision) -> Listing:
+    def listing(self, query: Query, revision: Revision) -> Listing:
         def search(**page: object) -> Hits:
             return self.search(query)(**page)  # Afresh, so that it keeps no upload alive.
 
@@ -218,13 +218,13 @@ class Listings:
         )
 
     def window(
-        self, query: Query, revision: Revision, near: Sequence[Ref], rank: int | None, reach: int
+        self, query: Query, revision: Revision, around: Sequence[Ref], rank: int | None, reach: int
     ) -> tuple[dict[str, object], Sequence[str]]:
-        """About `reach` photos to each side of the first of `near` that is listed, or else of `rank`."""
-        listing = self.of(query, revision)
+        """About `reach` photos to each side of the first of `around` that is listed, or else of `rank`."""
+        listing = self.listing(query, revision)
         gathered = partial(self._gathered, listing, query.stack)
         depth = DEEPEST if rank is None else 2 * rank + 1000
-        found = self._rank_of(listing, near, depth, query.stack) if near else None
+        found = self._rank_of(listing, around, depth, query.stack) if around else None
         anchor = (rank or 0) if found is None else found
         after, end = gathered(anchor, reach if anchor < reach else reach * 3 // 2)
         if listing.total is not None and anchor >= listing.total:
@@ -242,11 +242,11 @@ class Listings:
         }
         return answer, listing.notices
 
-    def _rank_of(self, listing: Listing, near: Sequence[Ref], depth: int, is_stacked: bool) -> int | None:
+    def _rank_of(self, listing: Listing, around: Sequence[Ref], depth: int, is_stacked: bool) -> int | None:
         if listing.total == 0:
             return None
         with database.snapshot(self._index.folder) as db:
-            found = [(ref, content) for ref in near if (content := browsing.content_of(db, *ref))]
+            found = [(ref, content) for ref in around if (content := browsing.content_of(db, *ref))]
             same = browsing.identities(db, (ref.file_id for ref, _ in found))
         # One that was renamed or edited may have gone far in the list, and must not take the screen along.
         found.sort(key=lambda pair: pair[0].file_id not in same or same[pair[0].file_id].key != pair[0].key)

@@ -1,11 +1,15 @@
 """What a request searches for."""
 
+import contextlib
+import json
 import re
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from indexer.facts.record import FACTS
 from indexer.report.errors import UsageError
-from indexer.search import asking, query
-from indexer.search.filters import Given
+from indexer.search.filters import FILTERS, Filter, as_keywords, checked
+from indexer.store.conditions import Filters
 from indexer.web.exchange import Parameters
 from indexer.web.photos import Ref
 
@@ -17,39 +21,34 @@ def terms_of(text: str) -> list[str]:
     return _AFTER_A_WEIGHT.sub("\\1\n", text.replace("\n", " ")).split("\n")
 
 
-class Filters(NamedTuple):
-    """Named as `Index.search` names them."""
+def requested_filters(given: Parameters) -> Filters:
+    keywords: dict[str, object] = {}
+    for row in FILTERS.values():
+        if row.repeated == "never":
+            keywords[row.keyword] = None if (text := given.text(row.key)) is None else value_in(row, text)
+        else:
+            texts = given.paths(row.key) if row.type is Path else given.texts(row.key)
+            keywords[row.keyword] = [value_in(row, text) for text in texts]
+    return checked(keywords)
 
-    in_: str | None = None
-    since: str | None = None
-    until: str | None = None
-    place: tuple[str, ...] = ()
-    camera: tuple[str, ...] = ()
-    name: str | None = None
-    tag: tuple[str, ...] = ()
-    rating: int | None = None
-    text_: str | None = None
-    kind: tuple[str, ...] = ()
 
-    @classmethod
-    def of(cls, given: Parameters) -> Self:
-        return cls(
-            given.path("in"),
-            given.text("since"),
-            given.text("until"),
-            place=tuple(given.texts("place")),
-            camera=tuple(given.texts("camera")),
-            name=given.text("name"),
-            tag=tuple(given.texts("tag")),
-            kind=tuple(given.texts("kind")),
-            rating=given.whole("rating", 0, 5),
-            text_=given.text("text"),
-        )
+def value_in(row: Filter, text: str) -> object:
+    """A text that is no number stays a text, for the filter's check to refuse."""
+    with contextlib.suppress(ValueError):
+        return row.type(text) if row.type in (int, float) else text
+    return text
 
-    def checked(self) -> Given:
-        facts = self._asdict()
-        folder, since, until = map(facts.pop, ("in_", "since", "until"))
-        return Given(query.folders(folder), query.period(since, until), asking.checked(**facts))
+
+def tables_script() -> bytes:
+    """A module that gives the page the tables of filters and of facts."""
+    filters = [
+        {name: getattr(row, name) for name in ("key", "flag", "label", "repeated", "names", "fact")}
+        for row in FILTERS.values()
+    ]
+    facts = [{"name": fact.name, "label": fact.label} for fact in FACTS.values() if fact.label]
+    return (
+        f"export const FILTERS = {json.dumps(filters)};\nexport const FACTS = {json.dumps(facts)};\n".encode()
+    )
 
 
 class Query(NamedTuple):
@@ -64,7 +63,7 @@ class Query(NamedTuple):
     filters: Filters
 
     @classmethod
-    def of(cls, given: Parameters) -> Self:
+    def requested(cls, given: Parameters) -> Self:
         texts, not_ = (
             tuple(term for name in names for text in given.texts(name) for term in terms_of(text))
             for names in (("q", "add"), ("not",))
@@ -81,7 +80,7 @@ class Query(NamedTuple):
             min_score=given.number("min_score"),
             by_date=order == "date",
             stack=not given.text("unstack"),
-            filters=Filters.of(given),
+            filters=requested_filters(given),
         )
 
     @property
@@ -97,4 +96,4 @@ class Query(NamedTuple):
             "like_id": like_id,
             "at": self.like_at,
         }
-        return {**terms, "min_score": self.min_score, **self.filters._asdict()}
+        return {**terms, "min_score": self.min_score, **as_keywords(self.filters)}

@@ -8,40 +8,34 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from indexer.facts import words
+from indexer.facts.record import FACTS
 from indexer.report.errors import UsageError
-from indexer.search import filters
-from indexer.store import browsing, database, places
+from indexer.search import spelling
+from indexer.search.filters import FILTERS, Filter, as_keywords, checked
+from indexer.store import browsing, catalogue, database, places
+from indexer.store.conditions import Filters
 from indexer.store.selection import Selection
 from indexer.web import Searchable
-from indexer.web.queries import Filters
+from indexer.web.queries import value_in
 from indexer.web.revision import Memo, Revision
 
 _MOST = 8
 _MOST_OF_A_KIND = 3
 _MOST_WORDS = 4  # At the end of the query.
 _ALL = 10_000_000
-_KINDS = {"raw files": "raw", "screenshots": "screenshot", "videos": "video"}
 _STARS = re.compile(r"(?:([1-5])|(one|two|three|four|five)) ?(?:st|sta|stars?)|([★*]{1,5})")
 _NUMBERS = ["one", "two", "three", "four", "five"]
 
 
-class Known(NamedTuple):
-    key: str  # In the page's address.
-    value: str
-    words: str  # Folded, with a space before each.
-
-
-def _spaced(text: str) -> str:
-    return "".join(f" {word}" for word in words.words(text))
+Known = dict[str, dict[str, str]]  # By filter, each value with its name as `words.spaced` gives it.
 
 
 class Suggestions:
     def __init__(self, index: Searchable) -> None:
         self._index = index
-        self._known = Memo[list[Known]](1)
+        self._known = Memo[Known](1)
         self._folders = Memo[list[tuple[Path, str]]](1)
         self._counts = Memo[int](1000)
 
@@ -66,8 +60,8 @@ class Suggestions:
         found: dict[tuple[str, str], dict[str, object]] = {}
         with database.snapshot(self._index.folder) as db:
             for start in range(max(len(typed) - _MOST_WORDS, 0), len(typed)):
-                for key, value in _meanings(db, known, " ".join(typed[start:]), is_whole=start == 0):
-                    narrowed = _with(chosen, key, value)
+                for keyword, value in _meanings(db, known, " ".join(typed[start:]), is_whole=start == 0):
+                    key, narrowed = FILTERS[keyword].key, _narrowed(chosen, FILTERS[keyword], value)
                     if (key, value) in found or narrowed == chosen or len(found) == _MOST:
                         continue
                     if count := self._counts.get((revision.stored, narrowed), partial(_count, db, narrowed)):
@@ -75,57 +69,53 @@ class Suggestions:
                         found[key, value] = {"key": key, "value": value, "count": count, "rest": rest}
         return list(found.values())
 
-    def _read_known(self) -> list[Known]:
-        """The commonest first. A place is known by its own name, and so is each area around it."""
-        facets, areas = self._index.facets(top=_ALL), Counter[str]()
-        for place in facets.places:
-            parts = place.value.split(", ")
-            areas.update({", ".join(parts[start:]): place.count for start in range(len(parts))})
-        return [
-            *(Known("place", area, _spaced(area.partition(", ")[0])) for area, _ in areas.most_common()),
-            *(Known("tag", tag.value, _spaced(tag.value)) for tag in facets.tags),
-            *(Known("camera", camera.value, _spaced(camera.value)) for camera in facets.cameras),
-            *(Known("kind", kind, _spaced(name)) for name, kind in _KINDS.items()),
-        ]
+    def _read_known(self) -> Known:
+        """The commonest first."""
+        facets, known = self._index.facets(top=_ALL), {}
+        for row in (row for row in FILTERS.values() if row.fact):
+            counts = Counter[tuple[str, str]]()
+            for facet in getattr(facets, FACTS[row.fact].facet):
+                counts.update(dict.fromkeys(row.offers(facet.value), facet.count))
+            known[row.keyword] = {value: words.spaced(name) for (value, name), _ in counts.most_common()}
+        return known
 
 
 def _meanings(
-    db: sqlite3.Connection, known: list[Known], text: str, *, is_whole: bool
+    db: sqlite3.Connection, known: Known, text: str, *, is_whole: bool
 ) -> Iterator[tuple[str, str]]:
     """After other words it takes more letters, or every "on" would suggest Ontario."""
     if stars := _STARS.fullmatch(text.lower()):
         yield "rating", stars[1] or str(_NUMBERS.index(stars[2]) + 1 if stars[2] else len(stars[3]))
-    wanted = _spaced(text)
+    wanted = words.spaced(text)
     if len(wanted.strip()) < ((2 if is_whole else 3) if wanted.isascii() else 1):
         return
-    for key in ("place", "tag", "camera", "kind"):
-        values = [each.value for each in known if each.key == key and wanted in each.words]
+    for key, names in known.items():
+        values = [value for value, name in names.items() if wanted in name]
         if key == "place" and not values and places.is_known(db, text):  # In another language.
             values = [text]
         yield from ((key, value) for value in values[:_MOST_OF_A_KIND])
     if is_whole or any(map(str.isdigit, text)):
         yield "name", text
-        names = (os.fsdecode(name) for name in browsing.names_starting(db, wanted.split(), 50))
-        fitting = (name for name in dict.fromkeys(names) if name.isprintable() and wanted in _spaced(name))
+        starting = map(os.fsdecode, catalogue.names_with(db, wanted.split(), 50, is_unfinished=True))
+        fitting = (
+            name for name in dict.fromkeys(starting) if name.isprintable() and wanted in words.spaced(name)
+        )
         # A name that has these as whole words is counted in the line before.
-        unfinished = (name for name in fitting if f"{wanted} " not in f"{_spaced(name)} ")
+        unfinished = (name for name in fitting if f"{wanted} " not in f"{words.spaced(name)} ")
         yield from (("name", name) for name in islice(unfinished, _MOST_OF_A_KIND))
     if is_whole:
-        yield "text", text
+        yield "text_", text
 
 
-def _with(chosen: Filters, key: str, value: str) -> Filters:
-    special = {
-        "tag": tuple(dict.fromkeys((*chosen.tag, value))),
-        **dict.fromkeys(("place", "camera", "kind"), (value,)),
-        "rating": value.isdecimal() and int(value[:1]),
-    }
-    change: dict[str, Any] = {"text_" if key == "text" else key: special.get(key, value)}
-    return chosen._replace(**change)
+def _narrowed(chosen: Filters, row: Filter, text: str) -> Filters:
+    """The value joins the filter's others if a photo must pass them all. Otherwise it replaces them."""
+    value = value_in(row, text)
+    try:
+        values = [*chosen.values(row.keyword), value] if row.repeated == "all" else value
+        return checked(as_keywords(chosen) | {row.keyword: values})
+    except UsageError:  # A keyword that is too long to be a filter.
+        return chosen
 
 
 def _count(db: sqlite3.Connection, chosen: Filters) -> int:
-    try:
-        return browsing.count(Selection(db, 0, filters.resolve(db, chosen.checked())[0]))
-    except UsageError:  # A keyword that is too long to be a filter.
-        return 0
+    return browsing.count(Selection(db, 0, spelling.resolve(db, chosen)))

@@ -42,7 +42,7 @@ def test_exact_and_near_copies_are_listed_best_first_and_nothing_is_deleted(run,
     assert run.json("duplicates") == [exact, near]
     assert run.json("duplicates", "--min-score", "1") == [exact]
     shown = run("duplicates")
-    facts = f"{math.ceil(original.stat().st_size / 1024):7}K        96 × 64  no date            "
+    facts = f"{math.ceil(original.stat().st_size / 1024):7}K        96 × 64  undated            "
     assert f"files\n{facts}  {original}\n{facts}  {photos}/copy\\x1b[2J.jpg  (spare)\n" in shown.stdout
     assert "2 groups" in shown.stderr
     assert f"1 spare file would free {math.ceil(exact['freed'] / 1024)}K" in shown.stderr

@@ -181,12 +181,9 @@ def test_show_tells_each_state(album):
 
 def test_each_facet_is_a_filter_that_gives_its_count(album):
     facets, index = album.json("facets"), Index(album.index)
-    assert facets["photos"] == 11 and [year["value"] for year in facets["years"]] == [
-        "2023",
-        "2020",
-        "2019",
-        "2015",
-    ]
+    assert (facets["photos"], facets["undated"]) == (11, 4)
+    assert [year["value"] for year in facets["years"]] == ["2020", "2019", "2015"]
+    assert "        4  undated\n" in album("facets").stdout
     assert {"value": "Paris, Île-de-France, France", "count": 1} in facets["places"]
     for group in ("place", "camera", "tag", "kind", "year"):
         for facet in facets[f"{group}s"]:

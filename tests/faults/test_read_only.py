@@ -11,13 +11,13 @@ from tests.support.faults import wait_until
 MOUNTED = ["unshare", "-rm", "sh", "-c", 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && "$@"']
 PAUSING = """
 import sys, indexer
-from indexer.search import filters
-real = filters.resolve
-def resolve(*arguments):
-    filters.resolve = real
+from indexer.search import spelling
+real = spelling.resolve
+def resolve(*arguments, **options):
+    spelling.resolve = real
     input("in its snapshot\\n")
-    return real(*arguments)
-filters.resolve = resolve
+    return real(*arguments, **options)
+spelling.resolve = resolve
 index = indexer.Index(sys.argv[1])
 print(index.export(sys.argv[2]).rows, flush=True)
 input()

@@ -141,7 +141,8 @@ def test_the_page_keeps_its_routes_and_ctrl_c_exits_130(finished):
     upload = fetch("/api/uploads", body=library.png(1))["upload"]
     assert_holds(hits({"upload": upload, "top": 5}), like)
     assert len(hits({})) == len(text)
-    assert fetch("/api/folders", {"prefix": base / "home/20"}) == [f"{base}/home/2019", f"{base}/home/2024"]
+    folders = fetch("/api/folder-search", {"words": base / "home/20"})["folders"]
+    assert folders == [f"{base}/home/2019", f"{base}/home/2024"]
     reasons = {"corrupt": 1, "manual": 1}
     second = {"reasons": reasons, "total": 2, "files": answers["quarantine"][1:]}
     assert_holds(fetch("/api/quarantine", {"top": 1, "offset": 1}), second)

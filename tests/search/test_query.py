@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from indexer import Index, UsageError
 from indexer.search import query
+from indexer.search.filters import checked
 
 
 @pytest.mark.parametrize(
@@ -44,13 +45,13 @@ def test_a_file_whose_name_looks_weighted_is_taken_literally(tmp_path):
     ],
 )
 def test_a_date_covers_its_whole_year_month_or_day(value, first, last):
-    assert query.period(value, value)[:2] == (first, last)
+    assert checked({"since": value, "until": value}).period[:2] == (first, last)
 
 
 @given(st.dates(), st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1)), st.booleans())
 def test_an_mtime_and_a_camera_date_fall_on_the_same_side(day, moment, is_since):
     for edge in (day, moment.date()):
-        period = query.period(edge, None) if is_since else query.period(None, edge)
+        period = checked({"since" if is_since else "until": edge}).period
         expected = moment.date() >= edge if is_since else moment.date() <= edge
         assert (period.first_day <= str(moment.date()) <= period.last_day) == expected
         assert (

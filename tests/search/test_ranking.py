@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from indexer import Index
-from indexer.search import query, ranking
+from indexer.search import ranking
+from indexer.search.filters import checked
 from indexer.search.scoring import Scorer
 from indexer.store import database, segments, vector_search
-from indexer.store.conditions import Filters
 from tests.support.synthetic_index import library, stored
 
 FOLDERS = ["/a/", "/a/x/", "/a b/", "/ab/", "/c/"]
@@ -75,7 +75,7 @@ def test_ranking_equals_brute_force(seed, count, deleted, reader, lose_a_segment
                 )
             }
             expected = sorted((c for c in scores if scores[c] >= floor), key=scores.get, reverse=True)[:top]
-            filters = Filters(tuple(map(os.fsencode, inside)), query.period(first, last))
+            filters = checked({"in_": inside, "since": first, "until": last})
             spare = int(random.choice([0, 20]))
             best = ranking.best(index.db, vectors, index.model, direction, filters, top, floor, spare=spare)
             assert set(best.scores) == set(expected)

@@ -51,5 +51,5 @@ def test_a_burst_is_a_stack_and_other_photos_are_not(run):
     assert [len(hit["stack"]) for hit in run.json("search", "coffee", "--stack")] == [1, 0, 0, 0, 0, 0]
 
 
-def test_a_query_in_another_language_is_told_of_the_default_model(run):
-    assert "--model multilingual" in run("search", "eine Katze im Wald").stderr
+def test_a_query_in_another_script_is_told_of_the_default_model(run):
+    assert "--model multilingual" in run("search", "кошка в лесу").stderr

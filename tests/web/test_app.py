@@ -48,7 +48,7 @@ def test_folders_and_dates_narrow_a_search(site, library, text):
 
 def test_a_name_that_is_not_utf8_goes_there_and_back(site, library):
     folder = str(library.latin.parent)
-    assert folder in site.json("/api/folders")
+    assert folder in site.json("/api/folder-search")["folders"]
     assert paths(site.search(**{"in": folder})) == [str(library.latin)]
 
 

@@ -20,7 +20,7 @@ def walk(site, reach=20, **query):
         seen |= {hit["rank"]: hit["path"] for hit in window["hits"]}
         if window["end"] == window["total"]:
             return [seen[rank] for rank in sorted(seen)]
-        window = site.window(near=window["hits"][-1]["ref"], reach=reach, **query)
+        window = site.window(around=window["hits"][-1]["ref"], reach=reach, **query)
 
 
 @pytest.mark.parametrize("stack", [True, False])
@@ -56,14 +56,14 @@ def test_a_window_finds_its_place_by_the_photos_that_are_left_and_else_by_rank(t
             rows.file(tmp_path / f"{number}.jpg", rows.content(np.ones(8)))
     with served(indexer.Index(tmp_path / "index")) as site:
         before = site.window(rank=100, reach=3)
-        near = ",".join(hit["ref"] for hit in before["hits"] if hit["rank"] >= 100)
+        around = ",".join(hit["ref"] for hit in before["hits"] if hit["rank"] >= 100)
         assert site.window()["revision"] == before["revision"]
         change("DELETE FROM files WHERE id > 280 OR id = 200")
-        after = site.window(near=near, rank=100, reach=1)
+        after = site.window(around=around, rank=100, reach=1)
         assert (after["anchor"], after["hits"][1]["path"]) == (80, str(tmp_path / "199.jpg"))
         assert after["revision"] != before["revision"]
         change("DELETE FROM files WHERE id > 50")
-        last = site.window(near=near, rank=100, reach=1)
+        last = site.window(around=around, rank=100, reach=1)
         assert (last["is_found"], last["anchor"], last["total"]) == (False, 49, 50)
 
 
@@ -83,7 +83,15 @@ def test_a_weight_ends_a_term(text, terms):
 
 @pytest.mark.parametrize(
     "values",
-    [{"near": "x"}, {"rank": "-1"}, {"reach": "501"}, {"rating": "6"}, {"kind": "song"}, {"like": "1-zz"}],
+    [
+        {"around": "x"},
+        {"near": "x"},
+        {"rank": "-1"},
+        {"reach": "501"},
+        {"rating": "6"},
+        {"kind": "song"},
+        {"like": "1-zz"},
+    ],
     ids=str,
 )
 def test_a_bad_window_gets_a_sentence(site, values):

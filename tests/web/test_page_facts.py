@@ -87,6 +87,15 @@ def test_words_that_are_a_place_offer_it_even_when_no_suggestion_was_taken(page,
     expect(page).to_have_url(f"{album_site.address}?place=Arezzo")
 
 
+def test_a_position_leads_to_the_photos_near_it(page, album_site, album):
+    page.goto(f"{album_site.address}?photo={album_site.refs()['best.jpg']}")
+    page.locator("#details dt:text-is('Place') + dd small button").click()
+    expect(page.locator("#facts button")).to_have_text(re.compile(r"Near: 48\.\d+, 11\.\d+"))
+    shows_only(page, [album.root / "best.jpg"])
+    page.locator("#facts button").click()
+    expect(page).to_have_url(album_site.address)
+
+
 def test_the_timeline_has_a_heading_for_each_month_and_jumps_to_any(page, album_site):
     page.goto(album_site.address)
     page.get_by_role("button", name="Timeline").click()

@@ -25,7 +25,7 @@ def status_once(site, is_reached):
 
 def test_before_the_first_build_every_list_is_empty_and_nothing_is_made(tmp_path):
     with served(indexer.Index(tmp_path / "index"), manage=True) as site:
-        assert site.window(q="cat", near=1)["hits"] == site.json("/api/suggestions", q="cat") == []
+        assert site.window(q="cat", around=1)["hits"] == site.json("/api/suggestions", q="cat") == []
         for name in ("quarantine", "duplicates", "folder-search"):
             assert site.json(f"/api/{name}")["total"] == 0
         assert site.json("/api/status")["indexed"] == 0

@@ -1,12 +1,14 @@
 // All that the page shows lives in the address: the query, the place in its results, and what is open.
 // Controls change the address, and everything is drawn from it, so reloads, bookmarks and Back all work alike.
 
+import { FILTERS } from "./tables.js"; // The server makes it from its own tables.
+
 export const TERM_KEYS = ["q", "like", "like_at", "upload", "add", "not"];
-export const FACT_KEYS = ["place", "tag", "camera", "name", "text", "kind", "rating"];
-export const FILTER_KEYS = ["in", "since", "until", ...FACT_KEYS];
+export const FILTER_KEYS = FILTERS.map(({ key }) => key);
+export const filterOf = (key) => FILTERS.find((filter) => filter.key === key);
 export const SEARCH_KEYS = [...TERM_KEYS, "min_score", "sort", "unstack", ...FILTER_KEYS];
 const KEYS = [...SEARCH_KEYS, "at", "photo", "view", "reason", "exact", "page"];
-const REPEATABLE = ["place", "tag", "camera", "kind"];
+const REPEATABLE = FILTER_KEYS.filter((key) => filterOf(key).repeated !== "never");
 const PAUSE_MILLISECONDS = 2500;
 
 // The server gives a byte that is not UTF-8 as a lone surrogate, which URLSearchParams would destroy.

@@ -1,20 +1,10 @@
 // Talking to the server. Every failure is an Error whose message can be shown as it is.
 
 import { queryString } from "./address.js";
+import { FILTERS } from "./tables.js";
 
 // What the page calls the command line's options.
-const LABELS = {
-  "--since": "From",
-  "--until": "Until",
-  "--in": "Folder",
-  "--like": "that file",
-  "--text": "Words in the picture",
-  "--name": "File name",
-  "--place": "Place",
-  "--tag": "Keyword",
-  "--camera": "Camera",
-  "--rating": "Rating",
-};
+const LABELS = { ...Object.fromEntries(FILTERS.map(({ flag, label }) => [flag, label])), "--like": "that file" };
 
 export const worded = (parts) => parts.map(({ text, option }) => LABELS[option] ?? text).join("");
 

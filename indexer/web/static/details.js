@@ -2,6 +2,7 @@
 
 import { replace, start } from "./address.js";
 import { bytes, clock, copy, dateOf, element, folderOf, nameOf, number, shown } from "./dom.js";
+import { FACTS, FILTERS } from "./tables.js";
 
 const DATE_SOURCES = { name: "from its name", mtime: "the file's own date", gps: "from GPS", takeout: "from Takeout" };
 const STATES = { missing: "Not found", offline: "Offline" };
@@ -28,28 +29,38 @@ function member({ ref, key, path }, own) {
   return element("button", { className, onclick: () => replace({ photo: ref }) }, element("span", {}, shown(nameOf(path))));
 }
 
+const chips = (children) => children.length > 0 && element("div", { className: "chips" }, ...children);
+
+// A fact that has a filter leads to the other photos with its value.
+function fact(name, value) {
+  const key = FILTERS.find((filter) => filter.fact === name)?.key;
+  const chip = (item) => {
+    const properties = { className: "pill", onclick: () => key && start({ [key]: item }) };
+    return element("button", properties, element("span", {}, shown(item.replaceAll("|", " › "))));
+  };
+  if (Array.isArray(value)) return chips(value.map(chip));
+  const text = String(value ?? "").replace(/\s+/g, " ");
+  return text && (key ? link(text, { [key]: value }) : shown(text));
+}
+
 export function listed(photo) {
-  const { taken, modified, place, latitude, longitude, camera, lens, tags, rating, width, height, files, stack } = photo;
+  const { taken, modified, place, latitude, longitude, camera, lens, rating, width, height, files, stack } = photo;
   const [date, source] = [taken ?? modified, DATE_SOURCES[photo.taken_from]];
   const day = date.slice(0, 10);
   const megapixels = (width * height) / 1e6;
   const size = [`${width} × ${height}`, megapixels >= 1 && `${megapixels.toFixed(megapixels < 10 ? 1 : 0)} MP`, bytes(photo.size)];
-  const chips = (children) => children.length > 0 && element("div", { className: "chips" }, ...children);
-  const keyword = (tag) => {
-    const onclick = () => start({ tag });
-    return element("button", { className: "pill", onclick }, element("span", {}, shown(tag.replaceAll("|", " › "))));
-  };
+  const position = latitude !== null && `${latitude.toFixed(5)}, ${longitude.toFixed(5)}`;
   const others = files.length - 1 + photo.more_copies;
+  const special = {
+    taken: [link(dateOf(date), { since: day, until: day, sort: "date" }), source && quiet(source)],
+    place: [fact("place", place), position && element("small", {}, link(position, { near: position }))],
+    camera: [fact("camera", camera), lens && quiet(lens)],
+    rating: [rating > 0 ? "★".repeat(rating) + "☆".repeat(5 - rating) : rating < 0 && "Rejected"],
+  };
   const rows = [
-    ["Title", photo.title && shown(photo.title)],
-    ["Caption", photo.caption && shown(photo.caption.replace(/\s+/g, " "))],
-    ["Taken", link(dateOf(date), { since: day, until: day, sort: "date" }), source && quiet(source)],
-    ["Length", photo.kind === "video" && clock(photo.duration)],
-    ["Place", place && link(place, { place }), latitude !== null && quiet(`${latitude.toFixed(5)}, ${longitude.toFixed(5)}`)],
-    ["Camera", camera && link(camera, { camera }), lens && quiet(lens)],
-    ["Rating", rating > 0 ? "★".repeat(rating) + "☆".repeat(5 - rating) : rating < 0 && "Rejected"],
-    ["Keywords", chips(tags.map(keyword))],
+    ...FACTS.map(({ name, label }) => [label, ...(special[name] ?? [fact(name, photo[name])])]),
     ["Words in the picture", photo.text && element("p", { className: "words" }, photo.text.split("\n").map(shown).join("\n"))],
+    ["Length", photo.kind === "video" && clock(photo.duration)],
     ["Size", size.filter(Boolean).join(" · "), { raw: quiet("RAW"), screenshot: quiet("Screenshot") }[photo.kind]],
     [`Stack of ${number(stack.length)}`, stack.length > 1 && chips(stack.map((other) => member(other, photo.key)))],
     ["Path", file(files[0])],

@@ -68,7 +68,7 @@ function draw({ groups, total, freed }, state) {
   tiles().forEach(release);
   redraw(list, groups, () => groups.map(group));
   tiles().forEach(watch);
-  const where = state.in ? ` in ${shown(nameOf(state.in))}` : "";
+  const where = state.in ? ` in ${shown(state.in.map(nameOf).join(", "))}` : "";
   return total ? `${countOf(total, "group")}${where}. The lesser copies take ${bytes(freed)}.` : `No duplicates${where}.`;
 }
 

@@ -1,6 +1,6 @@
 // The menus, and a chip for each filter by fact.
 
-import { FACT_KEYS, FILTER_KEYS, current, go, only, without } from "./address.js";
+import { FILTER_KEYS, current, filterOf, go, only, without } from "./address.js";
 import { get } from "./api.js";
 import { $, element, folderOf, icon, latest, monthOf, nameOf, number, redraw, shown } from "./dom.js";
 import { bind } from "./fields.js";
@@ -9,18 +9,14 @@ import { onRevision } from "./status.js";
 const CLEARED = [...FILTER_KEYS, "add", "not", "min_score", "unstack"];
 const WHOLE_DATE = /^(\d{4}(-\d\d){0,2})?$/;
 const FOLDERS_AT_ONCE = 50;
-const KINDS = { photo: "Photos", raw: "RAW files", screenshot: "Screenshots", video: "Videos" };
-export const FACTS = { place: "Place", tag: "Keyword", camera: "Camera", name: "File name", text: "Words", kind: "Kind", rating: "Rating" };
+const IN_MENUS = ["in", "since", "until"]; // Their menus show them, so they have no chips.
 const menus = [...document.querySelectorAll("details")];
 const folderText = $("#folder-text");
 const [nextFolders, nextMonths] = [latest(), latest()];
 let folderTimer = null;
 let months = [];
 
-export function valueOf(key, value) {
-  if (key === "rating") return value === "5" ? "5 stars" : `${value} ${value === "1" ? "star" : "stars"} or more`;
-  return shown((key === "kind" && KINDS[value]) || value);
-}
+export const valueOf = (key, value) => shown(Object.hasOwn(filterOf(key).names, value) ? filterOf(key).names[value] : value);
 
 function dates({ since, until }) {
   if (since && until) return since === until ? since : `${since} to ${until}`;
@@ -38,16 +34,16 @@ function label(menu, chosen, otherwise) {
 
 function chip([key, value]) {
   const onclick = () => go({ [key]: [current()[key]].flat().filter((other) => other !== value) });
-  const words = `${FACTS[key]}: ${valueOf(key, value)}`;
+  const words = `${filterOf(key).label}: ${valueOf(key, value)}`;
   const properties = { className: "pill chosen", onclick, title: words, ariaLabel: `Remove ${words}` };
   return element("button", properties, element("span", {}, words), icon("close"));
 }
 
 export function show(state) {
-  label("#folder-filter", state.in && nameOf(state.in), "All folders");
+  label("#folder-filter", state.in?.map(nameOf).join(", "), "All folders");
   label("#date-filter", dates(state), "Any date");
   label("#refine-filter", refinements(state), "Refine");
-  const facts = FACT_KEYS.flatMap((key) => [state[key] ?? []].flat().map((value) => [key, value]));
+  const facts = FILTER_KEYS.filter((key) => !IN_MENUS.includes(key)).flatMap((key) => [state[key] ?? []].flat().map((value) => [key, value]));
   redraw($("#facts"), facts, () => facts.map(chip));
   $("#clear").hidden = !CLEARED.some((key) => state[key]);
   if ($("#date-filter").open) showYears();
@@ -69,7 +65,7 @@ function choice(className, changes, ...children) {
 
 function folderChoice(path) {
   const [name, place] = [nameOf(path), folderOf(path)].map(shown);
-  const className = path === current().in ? "row chosen" : "row";
+  const className = current().in?.includes(path) ? "row chosen" : "row";
   return choice(className, { in: path }, element("b", {}, name), element("small", {}, place));
 }
 
@@ -112,7 +108,7 @@ function showYears() {
 
 async function listYears() {
   const signal = nextMonths();
-  const found = await get("months", only(["in", ...FACT_KEYS]), signal).catch(() => []);
+  const found = await get("months", { ...only(FILTER_KEYS), since: null, until: null }, signal).catch(() => []);
   if (signal.aborted) return;
   months = found;
   showYears();

@@ -80,15 +80,15 @@ function lastingPin(next) {
   return row && { key: row.hits.find((hit) => keys.has(hit.key)).key, y: above + row.y };
 }
 
-// Asks for the window around the first of `near` that is still there, or else around `rank`. With `offset`,
+// Asks for the window around the first of `around` that is still there, or else around `rank`. With `offset`,
 // scrolls that photo to so far below the bars. With `y`, puts it there in the grid. Else nothing moves.
 async function fetchWindow(request, signal) {
-  const { near = [], rank, offset, y } = request;
+  const { around = [], rank, offset, y } = request;
   const { width, row } = measure();
   const reach = Math.min(Math.max(Math.round((2.5 * width * innerHeight) / (1.3 * row * row)), LEAST_REACH), MOST_REACH);
   const isNew = drawn !== wanted;
   const began = performance.now();
-  const asked = { ...only(SEARCH_KEYS), near: near.join(), rank: rank?.toString(), reach };
+  const asked = { ...only(SEARCH_KEYS), around: around.join(), rank: rank?.toString(), reach };
   if (isNew) grid.setAttribute("aria-busy", true);
   const next = await get("window", asked, signal).catch((error) => error);
   if (signal.aborted) return;
@@ -105,7 +105,7 @@ async function fetchWindow(request, signal) {
   if (request.onlyIfFound && !next.is_found) return;
   holdStill(4 * (performance.now() - began)); // Following a build may take a fifth of the server's time.
   const key = next.hits.find((hit) => hit.rank >= next.anchor)?.key ?? next.hits.at(-1)?.key;
-  const isFromTop = !near.length && !rank && next.start === 0;
+  const isFromTop = !around.length && !rank && next.start === 0;
   const pin = offset === undefined ? (lastingPin(next) ?? { key, y: y ?? screen().top }) : { key, y: 0 };
   [answer, drawn] = [next, wanted];
   draw(isFromTop ? null : pin, !isNew && (offset === undefined || !isFromTop));
@@ -131,7 +131,7 @@ function scrollToRow(row, offset) {
 function here() {
   if (isAtTop()) return {};
   const hits = visibleRows().flatMap((row) => row.hits);
-  if (hits.length) return { near: hits.slice(0, 24).map((hit) => hit.ref), rank: hits[0].rank };
+  if (hits.length) return { around: hits.slice(0, 24).map((hit) => hit.ref), rank: hits[0].rank };
   const { top, bottom } = screen();
   const { start, end, total } = answer;
   if (top < above) return { rank: Math.floor((start * top) / above), y: top };
@@ -180,7 +180,7 @@ export function show(state, hasTravelled) {
   clearTimeout(noteTimer);
   [wanted, drawnAt] = [searchOf(state), state.at];
   const [, ref, rank, offset] = state.at?.match(/^([\da-f-]+)_(\d{1,8})_(-?\d{1,4})$/) ?? [];
-  load(ref ? { near: [ref], rank: Number(rank), offset: Number(offset) } : { offset: 0 });
+  load(ref ? { around: [ref], rank: Number(rank), offset: Number(offset) } : { offset: 0 });
 }
 
 // The screen stays where it is, whatever place the address has from earlier.
@@ -196,7 +196,7 @@ export async function find({ key, ref, stack = [] }, { mayAsk = true } = {}) {
   const among = (keys) => answer.hits.find((hit) => keys.includes(hit.key));
   const found = () => (isCurrent() && (among([key]) ?? among(stack.map((other) => other.key)))) || null;
   if (!found()) await settled();
-  if (!found() && mayAsk && isCurrent()) await load({ near: [ref], offset: 0, onlyIfFound: true });
+  if (!found() && mayAsk && isCurrent()) await load({ around: [ref], offset: 0, onlyIfFound: true });
   return found();
 }
 

@@ -1,10 +1,10 @@
 // The search box, and its suggestions: places, keywords and the like that the last words may mean.
 
-import { FILTER_KEYS, current, go, only } from "./address.js";
+import { FILTER_KEYS, current, filterOf, go, only } from "./address.js";
 import { get } from "./api.js";
 import { $, element, latest, number, shown } from "./dom.js";
 import { bind } from "./fields.js";
-import { FACTS, valueOf } from "./filters.js";
+import { valueOf } from "./filters.js";
 import { retry } from "./grid.js";
 
 const UNFINISHED_WEIGHT = /::?-?\.?$/;
@@ -42,10 +42,10 @@ function option({ key, value, count, rest }, place) {
   const onclick = () => {
     stopSuggesting();
     text.value = rest;
-    go({ q: rest, [key]: key === "tag" ? [...new Set([...(current().tag ?? []), value])] : value });
+    go({ q: rest, [key]: filterOf(key).repeated === "all" ? [...new Set([...(current()[key] ?? []), value])] : value });
     putKeyboardAway();
   };
-  const parts = [element("small", {}, FACTS[key]), element("b", {}, valueOf(key, value)), element("span", {}, number(count))];
+  const parts = [element("small", {}, filterOf(key).label), element("b", {}, valueOf(key, value)), element("span", {}, number(count))];
   return element("li", { id: `suggestion-${place}`, role: "option", onclick }, ...parts);
 }
 

@@ -1,0 +1,103 @@
+"""What the search for duplicates asks: within one set of files, and between two sides."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from indexer.disk.paths import span, split
+from indexer.store import catalogue, videos
+from indexer.store.conditions import Filters
+from indexer.store.lookup import SETTLED
+from indexer.store.selection import Selection
+from indexer.store.vector_search import Ids
+
+
+def passing_files(db: sqlite3.Connection, filters: Filters) -> dict[int, int]:
+    """The content of each indexed or offline file that passes."""
+    selection = Selection(db, 0, filters, live_clips=True)
+    files, tests = selection.files()
+    query = f"""SELECT files.id, content_id FROM {files} CROSS JOIN folders ON folders.id = folder_id
+                WHERE {SETTLED} AND {tests}"""
+    return dict(selection.run(query))
+
+
+def sketches(db: sqlite3.Connection, model_id: int) -> Iterator[tuple[int, bytes, str | None]]:
+    """Each still picture that an indexed or offline file holds, with its sketch and its camera date."""
+    return db.execute(
+        f"""SELECT content_id, sketch, taken FROM vectors CROSS JOIN contents ON contents.id = content_id
+            WHERE +model_id = ? AND {videos.is_still(db)}
+              AND EXISTS (SELECT 1 FROM files CROSS JOIN folders ON folders.id = folder_id
+                          WHERE files.content_id = vectors.content_id AND {SETTLED})""",
+        (model_id,),
+    )
+
+
+def vectors_of(db: sqlite3.Connection, model_id: int, content_ids: Iterable[int]) -> dict[int, bytes]:
+    rows = db.execute(
+        """SELECT content_id, vector FROM json_each(?)
+           CROSS JOIN vectors ON content_id = value AND model_id = ?""",
+        (json.dumps(list(content_ids)), model_id),
+    )
+    return dict(rows)
+
+
+def copied_contents(db: sqlite3.Connection) -> list[int]:
+    query = "SELECT content_id FROM files WHERE content_id IS NOT NULL GROUP BY 1 HAVING count(*) > 1"
+    return [content_id for (content_id,) in db.execute(query)]
+
+
+def pending_in_a_switch(db: sqlite3.Connection) -> set[int]:
+    """Files that count as settled, though a scan may have found them changed."""
+    query = "SELECT file_id FROM models CROSS JOIN encode_jobs WHERE role = 'target'"
+    return {file_id for (file_id,) in db.execute(query)}
+
+
+def partners(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, set[int]]:
+    """For each of these files that has any, its companions in its own folder."""
+    found = catalogue.companions(db, file_ids)
+    rows = db.execute(
+        """SELECT files.id, folders.path FROM json_each(?) CROSS JOIN files ON files.id = value
+           CROSS JOIN folders ON folders.id = folder_id""",
+        (json.dumps(list(found)),),
+    )
+    beside = {one: {other for other, path in found[one] if split(path)[0] == folder} for one, folder in rows}
+    return {one: others for one, others in beside.items() if others}
+
+
+def with_sidecars(db: sqlite3.Connection, file_ids: Iterable[int]) -> set[int]:
+    query = "SELECT file_id FROM json_each(?) CROSS JOIN sidecars ON file_id = value"
+    rows = db.execute(query, (json.dumps(list(file_ids)),))
+    return {file_id for (file_id,) in rows}
+
+
+class Side(NamedTuple):
+    folder: bytes
+    but: bytes | None  # The other side, if it lies in this one.
+
+    def holds(self, path: bytes) -> bool:
+        return path.startswith(self.folder) and not (self.but and path.startswith(self.but))
+
+
+def content_ids(db: sqlite3.Connection, side: Side) -> Ids:
+    """In order, and each once."""
+    rows = db.execute(
+        """SELECT content_id FROM folders CROSS JOIN files ON folder_id = folders.id
+           WHERE path >= ? AND path < ? AND NOT (path >= ? AND path < ?) AND +content_id IS NOT NULL""",
+        (*span(side.folder), *(span(side.but) if side.but else (b"", b""))),
+    )
+    return np.unique(np.fromiter((content_id for (content_id,) in rows), np.int64))
+
+
+def pictures(
+    db: sqlite3.Connection, model_id: int, ids: Iterable[int]
+) -> list[tuple[int, int, int, bytes, bytes]]:
+    """Id, width, height, sketch and vector, for the still pictures that have one."""
+    return db.execute(
+        f"""SELECT contents.id, width, height, sketch, vector FROM json_each(?)
+            CROSS JOIN contents ON contents.id = value
+            CROSS JOIN vectors ON content_id = contents.id AND model_id = ? WHERE {videos.is_still(db)}""",
+        (json.dumps(list(ids)), model_id),
+    ).fetchall()
