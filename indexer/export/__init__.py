@@ -5,13 +5,14 @@ import re
 import zipfile
 from pathlib import Path
 
+from indexer import job_kinds
 from indexer.export import destination
 from indexer.export.rows import Rows, write_array
 from indexer.report.errors import NoIndexError, UsageError
 from indexer.report.messages import Command, Message
 from indexer.report.results import ExportReport
 from indexer.search import notices, spelling
-from indexer.store import database, models, quarantine, unfinished
+from indexer.store import database, models, quarantine
 from indexer.store.conditions import Filters
 from indexer.store.vector_search import flat_header
 
@@ -49,7 +50,7 @@ def export(
         path = destination.checked(out, index, f"{format} export", is_earlier)
         model = models.get(db, "active")
         filters = spelling.resolve(db, filters, only_known=True)
-        said = [*unfinished.of_files(db, counted=True), *quarantine.left_out(db, filters.folders)]
+        said = [*job_kinds.unfinished(db), *quarantine.left_out(db, filters.folders)]
         said += notices.about_filters(db, filters)
         rows = Rows(db, model, filters, moments)
         with destination.explained(path):
@@ -61,7 +62,7 @@ def export(
         rows=rows.count,
         dimensions=rows.dimensions,
         model=model.name if model else None,
-        notices=tuple(said),
+        notices=tuple(dict.fromkeys(said)),
     )
 
 

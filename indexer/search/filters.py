@@ -8,6 +8,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from indexer import job_kinds
 from indexer.facts import words
 from indexer.report.errors import UsageError
 from indexer.report.messages import Message, Option
@@ -40,7 +41,7 @@ class Filter(NamedTuple):
     most: int = 100  # Values.
     type: Any = str  # Of a value on the command line and in the address.
     names: Mapping[str, str] = {}  # What the page calls some values.
-    needs_facts: bool = True
+    needs: tuple[job_kinds.Kind, ...] = (job_kinds.FACTS,)  # The jobs whose results it matches.
     fact: str = ""  # The fact whose values are offered: as the user types, and for a value that no photo has.
     offers: Callable[[str], Iterable[tuple[str, str]]] = lambda value: [(value, value)]  # Each with its name.
     unknown: str = ""  # The notice for a value that no photo has.
@@ -176,7 +177,7 @@ def _areas(place: str) -> list[tuple[str, str]]:
 _ROWS = (
     Filter("in_", "Folder", "FOLDER", "Only below this folder.",
            lambda name, flag: os.fsencode(absolute(name, flag)), None,
-           repeated="any", most=1000, type=Path, needs_facts=False),
+           repeated="any", most=1000, type=Path, needs=()),
     Filter("since", "From", "DATE", "Taken in or after 2024, 2024-06 or 2024-06-30.",
            lambda value, flag: _days(value, flag)[0], None, repeated="never"),
     Filter("until", "Until", "DATE", "Taken in or before.",
@@ -199,8 +200,8 @@ _ROWS = (
     Filter("rating", "Rating", "N", "At least this many stars.",
            _stars, has_token("rating"), repeated="never", type=int, names=_STARS),
     Filter("text_", "Words", "WORDS", "Words in the picture, its title or its caption.",
-           _words, Conditions.with_text, repeated="never"),
+           _words, Conditions.with_text, repeated="never", needs=(job_kinds.FACTS, job_kinds.TEXT)),
     Filter("name", "File name", "WORDS", "Words of the file's name.",
-           _words, Conditions.named, repeated="never", needs_facts=False),
+           _words, Conditions.named, repeated="never", needs=()),
 )  # fmt: skip
 FILTERS = {row.keyword: row for row in _ROWS}

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from indexer import job_kinds
 from indexer.disk.paths import LIST_ROOT, as_path
 from indexer.facts import words
 from indexer.facts.record import FACTS
@@ -14,7 +15,7 @@ from indexer.report.units import count_of
 from indexer.search.filters import FILTERS, LONGEST, MOST_WORDS, Filter
 from indexer.search.query import Term
 from indexer.spec.model_names import DEFAULT_NAME
-from indexer.store import catalogue, lookup, places, roots, unfinished
+from indexer.store import catalogue, lookup, places, roots
 from indexer.store.conditions import Filters, any_file_passes
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def about_filters(db: sqlite3.Connection, filters: Filters) -> Iterator[str]:
             cause = f"The index has no photos in {as_path(folder)}."
             yield Message(f"{cause} Add them with: ", Command("build", "FOLDER"))
     rows = [FILTERS[each.keyword] for each in filters]
-    if any(row.needs_facts for row in rows) and (unread := unfinished.of_facts(db)):
+    if unread := job_kinds.unfinished(db, dict.fromkeys(kind for row in rows for kind in row.needs)):
         yield from unread
     else:
         for row in (row for row in rows if row.unknown):
@@ -45,7 +46,6 @@ def about_filters(db: sqlite3.Connection, filters: Filters) -> Iterator[str]:
             if unknown := [value for value in values if not any_file_passes(db, row.chosen([value]))]:
                 yield _unknown(db, row, unknown)
     if filters.values("text_"):
-        yield from unfinished.of_words(db)
         if failed := catalogue.failed_texts(db):
             yield f"The words in {count_of(failed, 'picture')} could not be read, and were not searched."
         yield from _without_ocr(db, filters.folders)

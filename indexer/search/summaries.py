@@ -4,6 +4,7 @@ import os
 import sqlite3
 from datetime import UTC, datetime, timedelta
 
+from indexer import job_kinds
 from indexer.decode import has_video_name
 from indexer.disk.paths import as_path, split
 from indexer.facts.pairing import may_be_sidecar
@@ -66,7 +67,7 @@ def report(db: sqlite3.Connection, file_id: int, stored_path: bytes) -> FileRepo
 
 def facets(db: sqlite3.Connection, filters: Filters, top: int) -> Facets:
     filters = spelling.resolve(db, filters)
-    said = [*unfinished.of_files(db), *unfinished.of_facts(db), *notices.about_filters(db, filters)]
+    said = [*unfinished.of_files(db), *job_kinds.FACTS.unfinished(db), *notices.about_filters(db, filters)]
     facts = [fact for fact in FACTS.values() if fact.facet]
     photos, counters = catalogue.counted(Selection(db, 0, filters), facts)
     counts = {fact.facet: counter for fact, counter in zip(facts, counters, strict=True)}

@@ -101,6 +101,7 @@ def test_words_that_are_not_read_yet_are_named_by_every_door(run, photos, tmp_pa
     for found in (index.search("paper", text_="plumber"), index.facets(text_="plumber")):
         assert says(found.notices, unread)
     assert says(index.export(tmp_path / "out.npz", text_="plumber").notices, unread)
+    assert index.export(tmp_path / "all.npz").notices == index.status().notices[-1:]
     assert not index.search("paper").notices
     with served(index) as site:
         assert says(site.window(text="plumber")["notices"], unread)
