@@ -9,13 +9,16 @@ import indexer
 from indexer.cli import output
 from indexer.cli.events import Events
 from indexer.cli.maintenance import tally
-from indexer.cli.options import AsJson, IndexFolder
+from indexer.cli.options import AsJson, IndexFolder, Keywords, with_remembered
 from indexer.cli.progress import ProgressDisplay, duration
 from indexer.report.messages import Command
 from indexer.report.units import count_of, describe_skipped
 from indexer.spec.model_names import TIMM_PREFIX
 
+_NOT_KEYWORDS = "folders", "progress", "index", "as_json", "remembered"  # The rest go to `Index.build`.
 
+
+@with_remembered
 def build(
     folders: Annotated[
         list[str] | None,
@@ -43,37 +46,12 @@ def build(
     file_timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Time allowed for one file. Default: 60.")
     ] = None,
-    full_quality: Annotated[
-        bool | None,
-        typer.Option(
-            "--full-quality/--no-full-quality",
-            help="Take no shortcuts, and redo the photos that took some. Remembered.",
-        ),
-    ] = None,
     exclude: Annotated[
         list[str] | None,
         typer.Option(metavar="GLOB", help="Also skip matching files and folders. Remembered; '' clears all."),
     ] = None,
     no_exclude: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Take this glob off the remembered excludes.")
-    ] = None,
-    include_hidden: Annotated[
-        bool | None,
-        typer.Option("--include-hidden/--no-include-hidden", help="Scan dot files and folders. Remembered."),
-    ] = None,
-    archives: Annotated[
-        bool | None,
-        typer.Option(
-            "--archives/--no-archives", help="Open the tar, zip and Parquet files found. Remembered."
-        ),
-    ] = None,
-    videos: Annotated[
-        bool | None,
-        typer.Option("--videos/--no-videos", help="Index videos too, down to the moment. Remembered."),
-    ] = None,
-    ocr: Annotated[
-        bool | None,
-        typer.Option("--ocr/--no-ocr", help="Read the words in pictures, for search --text. Remembered."),
     ] = None,
     files_from: Annotated[
         str | None, typer.Option(metavar="FILE", help="Index the files that it lists. - is stdin.")
@@ -104,38 +82,16 @@ def build(
     ] = None,
     index: IndexFolder = None,
     as_json: AsJson = False,
+    *,
+    remembered: Keywords,
 ) -> None:
     """Index the photos in folders. Run it again to resume, or to catch up with changes."""
+    keywords = {name: value for name, value in locals().items() if name not in _NOT_KEYWORDS}
     opened, refusal, stop = indexer.Index(index), None, None
     display = (Events if progress == "json" else ProgressDisplay)(only_notices=quiet)
     with contextlib.closing(display):
         try:
-            report = opened.build(
-                folders or [],
-                model=model,
-                device=device,
-                workers=workers,
-                batch_size=batch_size,
-                memory=memory,
-                file_timeout=file_timeout,
-                full_quality=full_quality,
-                exclude=exclude,
-                no_exclude=no_exclude,
-                include_hidden=include_hidden,
-                archives=archives,
-                videos=videos,
-                ocr=ocr,
-                files_from=files_from,
-                prune=prune,
-                strict=strict,
-                verbose=verbose,
-                cluster=cluster,
-                quiet=quiet,
-                fail_on=fail_on,
-                watch=watch,
-                rescan_every=rescan_every,
-                progress=display,
-            )
+            report = opened.build(folders or [], **keywords, **remembered, progress=display)
         except indexer.StrictError as error:
             report, refusal = error.report, error
         except indexer.StoppedError as error:

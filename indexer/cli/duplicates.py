@@ -9,7 +9,7 @@ import typer
 
 import indexer
 from indexer.cli import output
-from indexer.cli.options import AsJson, FilterOptions, IndexFolder, check_one_format, with_filters
+from indexer.cli.options import AsJson, IndexFolder, Keywords, check_one_format, with_filters
 from indexer.report.units import MB, count_of, format_size
 
 
@@ -36,7 +36,7 @@ def duplicates(
     index: IndexFolder = None,
     as_json: AsJson = False,
     *,
-    filters: FilterOptions,
+    filters: Keywords,
 ) -> None:
     """List exact copies, and resized or recompressed ones, best copy first. Nothing is deleted."""
     check_one_format(as_json, only_paths := only_paths or null_separated)

@@ -8,7 +8,7 @@ import typer
 
 import indexer
 from indexer.cli import output
-from indexer.cli.options import AsJson, FilterOptions, IndexFolder, with_filters
+from indexer.cli.options import AsJson, IndexFolder, Keywords, with_filters
 from indexer.report.units import count_of
 
 
@@ -37,7 +37,7 @@ def facets(
     index: IndexFolder = None,
     as_json: AsJson = False,
     *,
-    filters: FilterOptions,
+    filters: Keywords,
 ) -> None:
     """Count the photos by place, camera, keyword, year and kind."""
     found = indexer.Index(index).facets(top=top, **filters)

@@ -13,6 +13,7 @@ from indexer.cli.options import AsJson, IndexFolder
 from indexer.cli.progress import ProgressDisplay
 from indexer.disk.paths import folder_key, respelled
 from indexer.report.messages import Command, quoted
+from indexer.report.options import flag, not_default
 from indexer.report.units import count_of, format_size
 
 _SHOWN_IN_FLIGHT = 10
@@ -24,6 +25,14 @@ def tally(counts: indexer.Status | indexer.Root) -> str:
     return ", ".join([count_of(counts.indexed, "indexed file"), *parts])
 
 
+def _flags(options: object) -> list[str]:
+    changed = not_default(options).items()
+    return [
+        f" {flag(name)}" if value is True else f" {flag(name)} {quoted(str(value))}"
+        for name, value in changed
+    ]
+
+
 def status(index: IndexFolder = None, as_json: AsJson = False) -> None:
     """Show what is indexed, pending, quarantined and offline."""
     opened = indexer.Index(index)
@@ -33,17 +42,14 @@ def status(index: IndexFolder = None, as_json: AsJson = False) -> None:
         return
     output.line(f"Index  {opened.folder}")
     precision = f", in {found.precision}" if found.precision else ""
-    output.line(
-        f"Model  {found.model or 'none yet'}{precision}{', with --full-quality' * found.full_quality}"
-    )
+    of_all = f", with{''.join(_flags(found))}" if _flags(found) else ""
+    output.line(f"Model  {found.model or 'none yet'}{precision}{of_all}")
     output.line(f"Holds  {tally(found)}")
     if found.building:
         output.line("Build  running")
     for root in found.roots:
         options = [f" --exclude {quoted(glob)}" for glob in root.exclude]
-        options += [" --include-hidden"] * root.include_hidden + [" --archives"] * root.archives
-        options += [" --videos"] * root.videos
-        options += [" --ocr"] * root.ocr
+        options += _flags(root)
         output.line(f"Root   {root.path}{''.join(options)}{'' if root.online else '  (offline)'}")
         if len(found.roots) > 1:
             output.line(f"         {tally(root)}")

@@ -5,6 +5,7 @@ import functools
 import inspect
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import Field
 from pathlib import Path
 from typing import Annotated, Any, cast, get_args
 
@@ -13,6 +14,7 @@ from typer.core import TyperCommand
 
 import indexer
 from indexer.cli import output
+from indexer.report.options import REMEMBERED, flag
 from indexer.search.filters import FILTERS, Filter
 
 # For other options the last value wins, as an alias needs. For these, that would drop part of the question.
@@ -25,10 +27,10 @@ _ONLY_ONCE = {
 class NoRepeats(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         *_, given = self.make_parser(ctx).parse_args(args=list(args))
-        for flag, count in Counter(parameter.opts[0] for parameter in given).items():
-            if count > 1 and flag in _ONLY_ONCE and not ctx.resilient_parsing:
+        for name, count in Counter(parameter.opts[0] for parameter in given).items():
+            if count > 1 and name in _ONLY_ONCE and not ctx.resilient_parsing:
                 raise indexer.UsageError(
-                    f"{flag} was given more than once, and takes one value. Give it once."
+                    f"{name} was given more than once, and takes one value. Give it once."
                 )
         return super().parse_args(ctx, args)
 
@@ -60,13 +62,13 @@ def check_one_format(as_json: bool, only_paths: bool) -> None:
         raise indexer.UsageError("--json cannot be combined with --paths or -0. Choose one.")
 
 
-# Filters
+# Options that come from a table
 
-FilterOptions = dict[str, Any]  # Keywords for a method of `Index`.
+Keywords = dict[str, Any]  # For a method of `Index`.
 _REPEATED = {"all": " Repeated, all of them.", "any": " Repeated, any of them.", "never": ""}
 
 
-def _parameter(row: Filter) -> inspect.Parameter:
+def _of_filter(row: Filter) -> object:
     kind: Any = str if row.type is Path else row.type  # A Path would fold the two slashes of a URL.
     if choices := get_args(kind):  # Typer takes no list of literals.
         kind = cast(Any, enum.StrEnum)(row.key, choices)
@@ -76,20 +78,39 @@ def _parameter(row: Filter) -> inspect.Parameter:
     option = typer.Option(
         row.flag, metavar=row.metavar, help=help, case_sensitive=False, rich_help_panel="Filters"
     )
-    annotation = Annotated[kind | None, option]
-    return inspect.Parameter(row.keyword, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    return Annotated[kind | None, option]
 
 
-def with_filters(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command an option for each filter, in place of its keyword `filters`, which gets them all."""
+def _of_remembered(field: Field[Any]) -> object:
+    kind: Any = type(field.default)
+    flags = flag(field.name) + f"/{flag(f'no_{field.name}')}" * (kind is bool)
+    option = typer.Option(flags, help=f"{field.metadata['help']} Remembered.")
+    return Annotated[kind | None, option]
+
+
+def _with_options(
+    keyword: str, options: dict[str, object], command: Callable[..., None]
+) -> Callable[..., None]:
+    """Gives a command these options in place of its `keyword`, which gets them all."""
 
     @functools.wraps(command)
     def gathering(**arguments: Any) -> None:
-        chosen = {name: arguments.pop(name) for name in FILTERS}
-        command(**arguments, filters=chosen)
+        chosen = {name: arguments.pop(name) for name in options}
+        command(**arguments, **{keyword: chosen})
 
-    parameters = [each for each in inspect.signature(command).parameters.values() if each.name != "filters"]
-    parameters += map(_parameter, FILTERS.values())
+    parameters = [each for each in inspect.signature(command).parameters.values() if each.name != keyword]
+    parameters += (
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in options.items()
+    )
     gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     gathering.__annotations__ = {each.name: each.annotation for each in parameters}
     return gathering
+
+
+def with_filters(command: Callable[..., None]) -> Callable[..., None]:
+    return _with_options("filters", {name: _of_filter(row) for name, row in FILTERS.items()}, command)
+
+
+def with_remembered(command: Callable[..., None]) -> Callable[..., None]:
+    return _with_options("remembered", {name: _of_remembered(of) for name, of in REMEMBERED.items()}, command)

@@ -12,8 +12,8 @@ import indexer
 from indexer.cli import output
 from indexer.cli.options import (
     AsJson,
-    FilterOptions,
     IndexFolder,
+    Keywords,
     NullSeparated,
     OnlyPaths,
     check_one_format,
@@ -69,7 +69,7 @@ def search(
     index: IndexFolder = None,
     as_json: AsJson = False,
     *,
-    filters: FilterOptions,
+    filters: Keywords,
 ) -> None:
     """Find photos by what they show, by a picture that is like them, or by what is known of them."""
     check_one_format(as_json, only_paths or null_separated)
@@ -212,7 +212,7 @@ def export(
     index: IndexFolder = None,
     as_json: AsJson = False,
     *,
-    filters: FilterOptions,
+    filters: Keywords,
 ) -> None:
     """Write every photo's path and vector, for other tools."""
     report = indexer.Index(index).export(out, format=format, moments=moments, **filters)

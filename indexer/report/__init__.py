@@ -1,1 +1,1 @@
-"""What the user is told: the results of commands, errors, and the words and units in them."""
+"""What a user gives and is told: a build's options, results, errors, and the words and units in them."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, SupportsIndex, TypeVar, overload
 
 from indexer.report.messages import Message
+from indexer.report.options import IndexOptions, RootOptions
 
 T = TypeVar("T")
 Kind = Literal["photo", "raw", "screenshot", "video"]
@@ -24,7 +25,7 @@ Reason = Literal[
 
 
 @dataclass(frozen=True, kw_only=True)
-class Root:
+class Root(RootOptions):
     """A folder that was named to `build`. Files below a root inside it count for that one."""
 
     path: Path
@@ -34,14 +35,10 @@ class Root:
     quarantined: int
     offline: int
     exclude: tuple[str, ...]
-    include_hidden: bool
-    archives: bool = False
-    ocr: bool = False
-    videos: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class Status:
+class Status(IndexOptions):
     """Every file found is in exactly one of the four counts."""
 
     model: str | None
@@ -56,7 +53,6 @@ class Status:
     target_model: str | None
     fallback: bool
     notices: tuple[str, ...]
-    full_quality: bool = False  # Builds remember it.
 
 
 @dataclass(frozen=True, kw_only=True)
