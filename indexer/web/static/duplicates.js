@@ -1,4 +1,4 @@
-// Copies of a photo, side by side. The page deletes nothing: it hands over the paths of the lesser copies,
+// Copies of a photo, side by side. The page deletes nothing: it hands over the paths of the spare files,
 // which are those that the command calls spare.
 
 import { current, only, replace } from "./address.js";
@@ -28,7 +28,7 @@ async function copyLesser(values, button) {
 
 function card(file, place) {
   const tile = Object.assign(element("div", { className: "tile" }), { hit: { ...file, offline: file.state === "offline" } });
-  const verdict = STATES[file.state] ?? (place === 0 ? "Best" : file.is_lesser ? "Lesser" : "Keep");
+  const verdict = STATES[file.state] ?? (place === 0 ? "Best" : file.is_lesser ? "Spare" : "Keep");
   const notes = [file.held && `It ${file.held}.`, file.extras.length && `It has ${file.extras.join(", ")}.`];
   const date = (label, time) => `${label} ${dateOf(time, { dateStyle: "medium", timeStyle: "short" })}`;
   return element(
@@ -51,7 +51,7 @@ function card(file, place) {
 
 function group({ exact, files, count, freed }) {
   const title = `${number(count)} ${exact ? "identical files" : "versions"}`;
-  const button = pill("Copy lesser paths", () => copyLesser({ of: files[0].path }, button));
+  const button = pill("Copy spare paths", () => copyLesser({ of: files[0].path }, button));
   button.hidden = !freed;
   const head = element("div", { className: "head" }, element("h3", {}, title), element("span", {}, `${bytes(freed)} to free`), button);
   const rest = count > files.length ? [element("p", {}, `and ${number(count - files.length)} more`)] : [];
@@ -69,7 +69,7 @@ function draw({ groups, total, freed }, state) {
   redraw(list, groups, () => groups.map(group));
   tiles().forEach(watch);
   const where = state.in ? ` in ${shown(state.in.map(nameOf).join(", "))}` : "";
-  return total ? `${countOf(total, "group")}${where}. The lesser copies take ${bytes(freed)}.` : `No duplicates${where}.`;
+  return total ? `${countOf(total, "group")}${where}. The spare files take ${bytes(freed)}.` : `No duplicates${where}.`;
 }
 
 export const { open, show } = sheet("duplicates", {
