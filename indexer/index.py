@@ -1,4 +1,4 @@
-"""The public `Index`. Each method imports what it needs, so that a search never pays for a build."""
+"""The public `Index`. A method imports what only it needs, so that a search never pays for a build."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -33,6 +33,9 @@ from indexer.report.results import (
     SharedPair,
     Status,
 )
+from indexer.search import query, spelling
+from indexer.search.filters import checked as checked_filters
+from indexer.store import database, lock
 from indexer.workers import limits
 
 if TYPE_CHECKING:
@@ -40,9 +43,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
     from PIL.Image import Image
 
-    from indexer.search.query import Term
     from indexer.search.searcher import Searcher
-    from indexer.store.conditions import Filters
 
 PathName = str | bytes | os.PathLike[str]
 Picture: TypeAlias = "str | os.PathLike[str] | bytes | Image | Hit"
@@ -191,12 +192,8 @@ class Index:
         The filters are `in_`, `since`, `until`, `place`, `near`, `tag`, `camera`, `kind`, `rating`, `text_`
         and `name`, as `FilterKeywords` describes them. Without any term they list the newest photos.
         """
-        from indexer.search import query
-
-        terms, chosen = (
-            self._spelled(query.terms(text, add, not_, like, like_id, at, vector)),
-            _checked(filters),
-        )
+        terms = self._spelled(query.terms(text, add, not_, like, like_id, at, vector))
+        chosen = checked_filters(filters)
         options = query.options(top, offset, min_score, sort, matches, stack)
         if not terms and not chosen:
             raise UsageError(
@@ -208,7 +205,7 @@ class Index:
         if path and hits:
             from indexer.export import sheet as sheets
 
-            sheets.write(path, hits, self._searcher().thumbnails(hits, sheets.TILE))
+            sheets.write(path, hits, self._searcher().thumbnails)
         if folder:
             from indexer.export import collect
 
@@ -233,12 +230,10 @@ class Index:
 
         A query is a text, a vector, or a picture as anything but a str.
         """
-        from indexer.search import query
-
         asked, shared = query.several(queries), query.terms(None, add, not_, None, None)
         found = self._searcher().search_many(
             [[term, *shared] for term in self._spelled(query.one_term_each(asked))],
-            _checked(filters),
+            checked_filters(filters),
             query.options(top, 0, min_score, sort, matches, stack),
         )
         return [
@@ -250,53 +245,35 @@ class Index:
         self, *, texts: str | Iterable[str] | None = None, images: "Picture | Iterable[Picture] | None" = None
     ) -> "NDArray[np.float32]":
         """A row of unit length for each text or picture, from the index's model. Nothing is added to it."""
-        from indexer.search import query
-
         return self._searcher().embed(self._spelled(query.to_embed(texts, images)))
 
     @limits.explained()
     def browse(
-        self,
-        *,
-        top: int = 10,
-        offset: int = 0,
-        stack: bool = False,
-        **filters: Unpack[FilterKeywords],
+        self, *, top: int = 10, offset: int = 0, stack: bool = False, **filters: Unpack[FilterKeywords]
     ) -> Hits:
         """Photos without a query, the latest additions first. Their score is 0."""
-        from indexer.search import query
-
-        return self._searcher().browse(_checked(filters), query.options(top, offset, stack=stack))
+        return self._searcher().browse(checked_filters(filters), query.options(top, offset, stack=stack))
 
     @limits.explained()
     def stack(self, id: int) -> Hits:
         """All the photos in the stack of a hit, with itself, in the order in which they were taken."""
-        from indexer.search import query
-
         return self._searcher().stack(query.whole_number(id, "id"))
 
     @limits.explained()
     def show(self, path: PathName) -> FileReport:
         """All that the index knows of one file, and its state."""
-        from indexer.search import query, summaries
-        from indexer.store import database
+        from indexer.search import summaries
 
         absolute = self._path(query.absolute(path, "PATH"))
         with database.snapshot(self.folder) as db:
             return summaries.show(db, absolute)
 
     @limits.explained()
-    def facets(
-        self,
-        *,
-        top: int = 20,
-        **filters: Unpack[FilterKeywords],
-    ) -> Facets:
+    def facets(self, *, top: int = 20, **filters: Unpack[FilterKeywords]) -> Facets:
         """Counts the photos that pass the filters: by year, and for the `top` places, cameras and tags."""
-        from indexer.search import query, summaries
-        from indexer.store import database
+        from indexer.search import summaries
 
-        chosen, most = _checked(filters), query.count(top)
+        chosen, most = checked_filters(filters), query.count(top)
         with database.snapshot(self.folder) as db:
             return summaries.facets(db, chosen, most)
 
@@ -309,8 +286,6 @@ class Index:
         Raises `PathError` unless `id` is an indexed file that is online and can be read. `try_offline` also
         tries one that the last build could not reach.
         """
-        from indexer.search import query
-
         return self._searcher().thumbnail(
             query.whole_number(id, "id"),
             query.whole_number(size, "size", 1),
@@ -324,9 +299,6 @@ class Index:
 
         `prefix` is the start of the path or of any name in it, in either case.
         """
-        from indexer.search import query, spelling
-        from indexer.store import database
-
         with database.snapshot(self.folder) as db:
             return spelling.matching_folders(db, os.fsdecode(prefix), query.count(top))
 
@@ -395,9 +367,8 @@ class Index:
         mirrored, squashed, cropped or brightened, and by default with any score.
         """
         from indexer.duplicates import groups
-        from indexer.search import query
 
-        chosen, floor = _checked(filters), query.lowest_score(min_score)
+        chosen, floor = checked_filters(filters), query.lowest_score(min_score)
         if between is not None:
             from indexer.duplicates.between import find
 
@@ -410,7 +381,7 @@ class Index:
         if path and found:
             from indexer.export import sheet as sheets
 
-            sheets.write_groups(path, self.folder, found)
+            sheets.write_groups(path, found, self._searcher().thumbnails)
         return found
 
     @limits.explained()
@@ -430,12 +401,14 @@ class Index:
         """
         from indexer import export
 
-        return export.export(self.folder, self._to_write(out, "OUT"), format, _checked(filters), moments)
+        return export.export(
+            self.folder, self._to_write(out, "OUT"), format, checked_filters(filters), moments
+        )
 
     @limits.explained()
     def status(self) -> Status:
         """What is indexed, pending, quarantined and offline, in all and for each root."""
-        from indexer.store import database, lock, status
+        from indexer.store import status
 
         building = lock.writer_pid(self.folder) is not None
         with database.snapshot(self.folder) as db:
@@ -444,7 +417,7 @@ class Index:
     @limits.explained()
     def history(self, id: int | None = None) -> list[Build]:
         """The builds, newest first. With `id`, only that one, as a `BuildDetails` that names its files."""
-        from indexer.store import database, history, lock
+        from indexer.store import history
 
         building = lock.writer_pid(self.folder) is not None
         with database.snapshot(self.folder) as db:
@@ -455,7 +428,7 @@ class Index:
     @limits.explained()
     def quarantine_list(self, *, reason: str | None = None) -> list[QuarantinedFile]:
         """The files that builds leave alone, by path."""
-        from indexer.store import database, quarantine
+        from indexer.store import quarantine
 
         quarantine.check_reason(reason)
         with database.snapshot(self.folder) as db:
@@ -546,21 +519,17 @@ class Index:
         return folder
 
     def _to_write(self, name: object, option: str) -> str:
-        from indexer.search import query
-
         return self._path(query.to_write(name, option))
 
     def _paths(self, names: Iterable[PathName | Iterable[PathName]]) -> list[bytes]:
         """Takes `f(a, b)` and `f([a, b])` alike."""
-        from indexer.search import spelling
-
         groups = ([name] if isinstance(name, str | bytes | os.PathLike) else name for name in names)
         return spelling.as_indexed(self.folder, [os.fsencode(name) for group in groups for name in group])
 
     def _path(self, name: str) -> str:
         return os.fsdecode(self._paths([name])[0])
 
-    def _spelled(self, terms: Iterable["Term"]) -> list["Term"]:
+    def _spelled(self, terms: Iterable[query.Term]) -> list[query.Term]:
         return [term._replace(value=self._path(term.value)) if term.is_path else term for term in terms]
 
     def _searcher(self) -> "Searcher":
@@ -569,9 +538,3 @@ class Index:
 
         pid = os.getpid()
         return self._searchers.get(pid) or self._searchers.setdefault(pid, Searcher(self.folder))
-
-
-def _checked(keywords: FilterKeywords) -> "Filters":
-    from indexer.search import filters
-
-    return filters.checked(keywords)

@@ -1,23 +1,17 @@
 """A contact sheet: all hits, or groups of duplicates, in one picture."""
 
-import contextlib
 import io
 import math
-import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
-from indexer.decode.client import Decoders
 from indexer.export import destination
-from indexer.report.errors import PathError, UsageError
+from indexer.report.errors import UsageError
 from indexer.report.results import DuplicateGroup, Hit
-from indexer.search.hits import caption
-from indexer.store import members
-from indexer.workers.threads import Threads
+from indexer.search.hits import Thumbnails, caption
 
 TILE = 320
 MOST_TILES = 400
@@ -45,11 +39,12 @@ class _Tile(NamedTuple):
     is_best: bool = False
 
 
-def write(path: Path, hits: Sequence[Hit], thumbnails: Sequence[bytes | None]) -> None:
+def write(path: Path, hits: Sequence[Hit], thumbnails: Thumbnails) -> None:
+    jpegs = thumbnails([(hit.id, hit.at) for hit in hits], TILE)
     rows = max(1, math.floor(math.sqrt(len(hits) / 1.6)))
     tiles = {
         place: _Tile(f"{place + 1}   {hit.score:.3f}   ", caption(hit), jpeg, hit.offline)
-        for place, (hit, jpeg) in enumerate(zip(hits, thumbnails, strict=True))
+        for place, (hit, jpeg) in enumerate(zip(hits, jpegs, strict=True))
     }
     _write(path, tiles, math.ceil(len(hits) / rows))
 
@@ -68,36 +63,22 @@ def starts(groups: Sequence[DuplicateGroup]) -> list[int]:
     return found
 
 
-def write_groups(path: Path, index: Path, groups: Sequence[DuplicateGroup]) -> None:
-    decoders = Decoders(partial(members.located, index))
-
-    def tile(number: int, rank: int) -> _Tile:
-        group, jpeg = groups[number], None
-        file = group.files[rank]
-        if file.path not in group.offline:
-            with contextlib.suppress(PathError):
-                jpeg = decoders.preview(os.fspath(file.path), TILE)
-        word = "best" if not rank else "same" if group.exact else "copy"
-        more = f" +{left}" if rank == _GROUP_COLUMNS - 1 and (left := len(group.files) - rank - 1) else ""
-        label = f"{number + 1} {word}{more}  {file.width}x{file.height}  {math.ceil(file.size / 1024):,}K  "
-        return _Tile(
-            label, f"{file.path.parent.name}/{file.path.name}", jpeg, file.path in group.offline, not rank
-        )
-
-    threads = Threads(decoders.count, "sheet")
-    tiles = {
-        start + rank: threads.submit(tile, number, rank)
+def write_groups(path: Path, groups: Sequence[DuplicateGroup], thumbnails: Thumbnails) -> None:
+    shown = {
+        start + rank: (number, rank)
         for number, start in enumerate(starts(groups))
         for rank in range(min(len(groups[number].files), _GROUP_COLUMNS))
     }
-    try:
-        _write(
-            path,
-            {place: future.result() for place, future in tiles.items()},
-            min(max(tiles) + 1, _GROUP_COLUMNS),
-        )
-    finally:
-        threads.cancel_waiting()
+    jpegs = thumbnails([(groups[number].files[rank].id, None) for number, rank in shown.values()], TILE)
+    tiles = {}
+    for (place, (number, rank)), jpeg in zip(shown.items(), jpegs, strict=True):
+        group, file = groups[number], groups[number].files[rank]
+        word = "best" if not rank else "same" if group.exact else "copy"
+        more = f" +{left}" if rank == _GROUP_COLUMNS - 1 and (left := len(group.files) - rank - 1) else ""
+        label = f"{number + 1} {word}{more}  {file.width}x{file.height}  {math.ceil(file.size / 1024):,}K  "
+        name = f"{file.path.parent.name}/{file.path.name}"
+        tiles[place] = _Tile(label, name, jpeg, file.path in group.offline, not rank)
+    _write(path, tiles, min(max(tiles) + 1, _GROUP_COLUMNS))
 
 
 def _write(path: Path, tiles: Mapping[int, _Tile], columns: int) -> None:

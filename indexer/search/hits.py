@@ -19,6 +19,9 @@ from indexer.store.conditions import Filters
 from indexer.store.lookup import StoredFile
 from indexer.store.selection import Selection
 
+# From files' ids, each with a time in its video, and a size. None stands for one that cannot be shown.
+Thumbnails = Callable[[Sequence[tuple[int, float | None]], int], list[bytes | None]]
+
 _MOST_SHOWN = 60
 _SIDE = 180
 _BOX = f"width:{_SIDE}px;height:{_SIDE}px"
@@ -50,35 +53,28 @@ def describe(
 
     ordered = {content: sorted(files[content], key=preference) for content in scores}
     known = fields(db, [shown.id for shown, *_ in ordered.values()], Hit)
-    times: dict[int, dict[str, Any]] = {
-        content: {
-            "at": (videos.time_of(db, vector_ids[content]) if vector_ids else videos.first_time(db, content))
-            / 1000,
-            "duration": duration_ms / 1000,
-        }
-        for content, duration_ms in videos.durations(db, scores).items()
-    }
+    for content, duration_ms in videos.durations(db, scores).items():
+        at_ms = videos.time_of(db, vector_ids[content]) if vector_ids else videos.first_time(db, content)
+        known[ordered[content][0].id] |= {"at": at_ms / 1000, "duration": duration_ms / 1000}
     found = [
-        (
-            Hit(
-                path=_path(shown),
-                score=scores[content],
-                offline=shown.offline,
-                copies=tuple(map(_path, others)),
-                id=shown.id,
-                width=shown.width,
-                height=shown.height,
-                match=matches[content] if matches else None,
-                stack=stack(content),
-                **known[shown.id] | times.get(content, {}),
-            ),
-            shown,
+        Hit(
+            path=_path(shown),
+            score=scores[content],
+            offline=shown.offline,
+            copies=tuple(map(_path, others)),
+            id=shown.id,
+            width=shown.width,
+            height=shown.height,
+            match=matches[content] if matches else None,
+            stack=stack(content),
+            **known[shown.id],
         )
         for content, (shown, *others) in ordered.items()
     ]
     if by_date:
-        found.sort(key=lambda pair: pair[0].taken or _modified(pair[1]), reverse=True)
-    return [hit for hit, _ in found]
+        modified = {shown.id: _modified(shown) for shown, *_ in ordered.values()}
+        found.sort(key=lambda hit: hit.taken or modified[hit.id], reverse=True)
+    return found
 
 
 def fields(db: sqlite3.Connection, file_ids: Sequence[int], result: type) -> dict[int, dict[str, Any]]:
@@ -105,9 +101,9 @@ def caption(hit: Hit) -> str:
     return hit.path.name if hit.at is None else f"{hit.path.name} {format_time(hit.at)}"
 
 
-def gallery(hits: Sequence[Hit], thumbnails: Callable[[Sequence[Hit], int], list[bytes | None]]) -> str:
+def gallery(hits: Sequence[Hit], thumbnails: Thumbnails) -> str:
     shown = hits[:_MOST_SHOWN]
-    figures = "".join(map(_figure, shown, thumbnails(shown, 2 * _SIDE)))
+    figures = "".join(map(_figure, shown, thumbnails([(hit.id, hit.at) for hit in shown], 2 * _SIDE)))
     more = f"<p>and {len(hits) - len(shown):,} more</p>" if len(hits) > len(shown) else ""
     return f'<div style="display:flex;flex-wrap:wrap;gap:12px">{figures}</div>{more}'
 

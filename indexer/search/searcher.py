@@ -15,7 +15,7 @@ from indexer.report.messages import Command, Message, Option
 from indexer.report.results import Hit, Hits
 from indexer.search import batches, blas, hits, matches, notices, ranking, scoring, spelling
 from indexer.search.embedder import Embedder, Known, ModelReplacedError, unknown_file
-from indexer.search.judge import LEADERS, Judge, Verdicts
+from indexer.search.matches import LEADERS, Judge, Verdicts
 from indexer.search.query import Options, Term, milliseconds
 from indexer.search.stacks import Stacks
 from indexer.store import database, lookup, models, segments, unfinished, videos
@@ -68,13 +68,11 @@ class Searcher:
     def search(self, terms: Sequence[Term], filters: Filters, options: Options) -> Hits:
         if terms:
             return self.search_many([terms], filters, options)[0]
-        page, newest = options.page, options._replace(by_date=True)
-        found = self.browse(filters, newest)
-        if _is_full(found, page) and self.browse(
-            filters, newest._replace(page=slice(page.stop, page.stop + 1))
-        ):
-            found.notices += (f"The list ends at the newest {page.stop:,}. For more, {_LARGER_TOP}",)
-        return found
+        start, stop = options.page.start, options.page.stop
+        found = self.browse(filters, options._replace(page=slice(start, stop + 1), by_date=True))
+        if len(found) > stop - start:
+            found.notices += (f"The list ends at the newest {stop:,}. For more, {_LARGER_TOP}",)
+        return found[: stop - start]
 
     def search_many(
         self, queries: Sequence[Sequence[Term]], filters: Filters, options: Options
@@ -127,7 +125,7 @@ class Searcher:
                         for text in _texts(terms)
                         if text in too_long
                     ]
-                    if only_matches and _is_full(its_hits, page):
+                    if only_matches and len(its_hits) == page.stop - page.start:
                         own.append(
                             f"The list ends at the best {page.stop:,}. More photos may match: {_LARGER_TOP}"
                         )
@@ -191,17 +189,16 @@ class Searcher:
             )
         return self._embedder.decoders().preview(path, size, at_ms)
 
-    def thumbnails(self, found: Sequence[Hit], size: int) -> list[bytes | None]:
-        """None for each that cannot be shown."""
+    def thumbnails(self, moments: Sequence[tuple[int, float | None]], size: int) -> list[bytes | None]:
+        """As `hits.Thumbnails` describes."""
         from indexer.workers.threads import Threads
 
-        def attempt(hit: Hit) -> bytes | None:
-            try:
-                return self.thumbnail(hit.id, size, milliseconds(hit.at))
-            except PathError:
-                return None
+        def attempt(moment: tuple[int, float | None]) -> bytes | None:
+            with contextlib.suppress(PathError):
+                return self.thumbnail(moment[0], size, milliseconds(moment[1]))
+            return None
 
-        return list(Threads(self._embedder.decoders().count, "thumbnail").map(attempt, found))
+        return list(Threads(self._embedder.decoders().count, "thumbnail").map(attempt, moments))
 
     def _hits(self, found: list[Hit], said: list[str]) -> Hits:
         return Hits(found, said, _draw=lambda shown: hits.gallery(shown, self.thumbnails))
@@ -240,10 +237,6 @@ def _page(
 
 def _texts(terms: Sequence[Term]) -> list[str]:
     return [term.value for term in terms if term.kind == "text"]
-
-
-def _is_full(found: Sequence[Hit], page: slice) -> bool:
-    return bool(found) and len(found) == page.stop - page.start
 
 
 def _description(terms: Sequence[Term], *, is_required: bool) -> list[Term]:

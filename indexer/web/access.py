@@ -1,19 +1,26 @@
 """Who may see the page. Every request passes through `Guard`."""
 
+import contextlib
 import ipaddress
+import logging
+import os
 import re
 import secrets
 import socket
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import psutil
+from blake3 import blake3
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from indexer.report.errors import UsageError
+from indexer.disk import environment
+from indexer.disk.files import PRIVATE_FILE, PRIVATE_FOLDER, atomic_write
+from indexer.report.errors import PathError, StorageError, UsageError
 
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*\.?")
 _HOST_HEADER = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9_.-]+))(?::\d{1,5})?")
@@ -65,6 +72,29 @@ def checked_host(host: str) -> str:
             f"{host!r} is not a host name or address. Give --host one such as 127.0.0.1, without a port."
         )
     return name
+
+
+def lasting_token(index: Path, *, is_replaced: bool) -> str:
+    """It is kept in the user's data folder, since an index may be read-only, or copied."""
+    token = secrets.token_urlsafe(24)
+    try:
+        name = blake3(os.fsencode(os.path.realpath(index))).hexdigest(16)
+        path = environment.data_folder() / "tokens" / name
+        with contextlib.suppress(FileNotFoundError):
+            if not is_replaced and re.fullmatch(rb"[\w-]{32}", kept := path.read_bytes()):
+                return kept.decode()
+        path.parent.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
+        with atomic_write(path, PRIVATE_FILE) as file:
+            file.write(token.encode())
+    except (OSError, PathError) as error:
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else "no home folder"
+        remedy = f"Set {environment.DATA_VARIABLE} to a folder that this user can write to."
+        if is_replaced:  # The old one would come back at the next start.
+            raise StorageError(f"Cannot keep a new token ({cause}). {remedy}") from error
+        logging.getLogger("indexer").warning(
+            "The token cannot be kept (%a), so it lasts only until the server stops. %s", cause, remedy
+        )
+    return token
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import uvicorn
 
 from indexer.report.errors import NoIndexError, ResourceError, UsageError
-from indexer.web import Searchable, tokens
-from indexer.web.access import Access, checked_host, is_loopback
+from indexer.web import Searchable
+from indexer.web.access import Access, checked_host, is_loopback, lasting_token
 from indexer.web.app import Routes
 from indexer.workers import limits
 
@@ -40,7 +40,7 @@ def serve(
     with contextlib.suppress(NoIndexError):  # The page waits for the first build.
         index.status()  # A damaged index is an error here, not on the page.
     with listen(host, port) as listener:  # First, so that a port in use costs no token.
-        token = None if no_token else tokens.lasting(index.folder, is_replaced=new_token)
+        token = None if no_token else lasting_token(index.folder, is_replaced=new_token)
         run(index, listener, Access(host, token, **allowed), ready)
 
 
