@@ -47,7 +47,7 @@ def duplicates(
     if as_json:
         output.show_json(found)
     elif between:
-        _show_shared(found)
+        _show_shared(found, *between)
     elif only_paths:
         _show_spare(found, null_separated)
     else:
@@ -100,12 +100,12 @@ def _marks(group: indexer.DuplicateGroup) -> dict[Path, str]:
     return marks | dict.fromkeys(group.offline, "(offline)") | dict.fromkeys(group.spare, "(spare)")
 
 
-def _show_shared(pairs: list[indexer.SharedPair]) -> None:
+def _show_shared(pairs: list[indexer.SharedPair], first: str, second: str) -> None:
     for pair in pairs:
         how = output.dim(" exact" if pair.exact else f"{pair.score:6.3f}")
         output.write(sys.stdout, f"{how}  {'  '.join(map(output.link, pair.paths))}\n")
     shared = count_of(len({pair.paths[1] for pair in pairs}), "file")
-    output.notice(f"The second shares {shared} with the first." if pairs else "They share no picture.")
+    output.notice(f"{second} shares {shared if pairs else 'no picture'} with {first}.")
 
 
 def _kilobytes(size: int) -> str:

@@ -143,7 +143,8 @@ def search(
     if hits and (copy_to is not None or link_to is not None):
         places = [hit.collected for hit in hits if hit.collected]
         if len(places) < len(hits):
-            output.notice(f"Collected only {len(places):,} of {count_of(len(hits), 'hit')}.")
+            again = "Run the same command again when the others can be read."
+            output.notice(f"Collected only {len(places):,} of {count_of(len(hits), 'hit')}. {again}")
             raise typer.Exit(1)
         output.notice(f"Collected {count_of(len(places), 'hit')} in {places[0].parent}")
 
@@ -162,10 +163,15 @@ def _verdict(hits: indexer.Hits) -> str | None:
         return None
     if not (count := sum(bool(hit.match) for hit in hits)):
         return _NO_MATCH
-    verb = "seems" if count == 1 else "seem"
-    if all(hit.match for hit in hits[:count]):
-        return f"Only the first {count:,} {verb} to match. The others are the nearest that there are."
-    return f"Only {count:,} of these {verb} to match. To leave out the others, add --matches."
+    verdict, rest = (
+        f"{count_of(count, 'photo')} {'seems' if count == 1 else 'seem'} to match.",
+        len(hits) - count,
+    )
+    if not all(hit.match for hit in hits[:count]):
+        return f"{verdict} To leave out the rest, add --matches."
+    if rest == 1:
+        return f"{verdict} The last one is only the next nearest."
+    return f"{verdict} The other {rest:,} are the nearest that there are."
 
 
 def _hit_lines(hits: indexer.Hits, *, dated: bool, scored: bool) -> list[str]:

@@ -34,7 +34,8 @@ def run(tmp_path_factory, model):
 def test_nothing_is_hidden_unless_asked(run):
     assert [hit["match"] for hit in run.json("search", "a qzx")] == [True] * 2 + [False] * 4
     plain = run("search", "a qzx")
-    assert len(plain.stdout.splitlines()) == 6 and "Only the first 2 seem to match" in plain.stderr
+    assert len(plain.stdout.splitlines()) == 6
+    assert "2 photos seem to match. The other 4 are the nearest" in plain.stderr
     assert sorted(run("search", "a qzx", "--matches", "--paths").stdout.split()) == [
         "/yes/0.jpg",
         "/yes/1.jpg",
