@@ -29,9 +29,7 @@ _MINUTES = re.compile(r"""([0-9]+)°\s*([0-9]+(?:\.[0-9]+)?)['′’]\s*(?:([0-9
 
 
 class Filter(NamedTuple):
-    keyword: (
-        str  # Of `Index`. Without a closing underscore, it is the flag and the key in the page's address.
-    )
+    keyword: str  # Of `Index`. The flag and the key in the page's address drop a closing underscore.
     label: str  # On the page.
     metavar: str | None
     help: str
@@ -70,10 +68,8 @@ def checked(keywords: Mapping[str, object]) -> Filters:
         if values:
             found.append(row.chosen(row.check(value, row.flag) for value in values))
     if (period := Filters(found).period) and period.first_day > period.last_day:
-        rest = f" {keywords['until']}, so nothing can match. Swap them."
-        raise UsageError(
-            Message(Option("--since"), f" {keywords['since']} is after ", Option("--until"), rest)
-        )
+        until = Message(Option("--until"), f" {keywords['until']}, so nothing can match. Swap them.")
+        raise UsageError(Message(Option("--since"), f" {keywords['since']} is after ", until))
     return Filters(found)
 
 

@@ -21,7 +21,8 @@ from indexer.store.conditions import Filters, any_file_passes
 if TYPE_CHECKING:
     from indexer.encode.conversion import Model
 
-_MOST_OFFERED, _NAMES_TRIED = 5, 500
+_MOST_OFFERED = 5
+_NAMES = 500  # That are tried for a query which may be one.
 _ONLY_ENGLISH = Message(
     "This index's model knows only English. Search in English, or encode the photos again with: ",
     Command("build", "--model", DEFAULT_NAME),
@@ -110,11 +111,7 @@ def about_query(db: sqlite3.Connection, terms: Sequence[Term], filters: Filters)
     for keyword, what, is_known in (
         ("place", "a place", is_place),
         ("tag", "a keyword", lambda: places.has_token(db, words.whole(FACTS["tags"].letter, text))),
-        (
-            "name",
-            "in a file's name",
-            lambda: any(map(is_meant, catalogue.names_with(db, wanted, _NAMES_TRIED))),
-        ),
+        ("name", "in a file's name", lambda: any(map(is_meant, catalogue.names_with(db, wanted, _NAMES)))),
     ):
         if not filters.values(keyword) and is_known():
             command = Command("search", FILTERS[keyword].flag, text)
