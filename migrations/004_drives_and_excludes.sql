@@ -4,7 +4,8 @@
 CREATE TABLE drives (
     id       INTEGER PRIMARY KEY AUTOINCREMENT,
     anchor   BLOB NOT NULL,
-    identity TEXT,  -- NULL where the system gives none
+    serial   TEXT,  -- NULL where the system gives none
+    shown    BLOB,  -- the folder of it that is mounted there, as by a container
     is_away  INTEGER NOT NULL DEFAULT 0 CHECK (is_away IN (0, 1))
 );
 CREATE INDEX drives_by_anchor ON drives (anchor);
@@ -90,3 +91,87 @@ CREATE TABLE kept_out_stamps (
 ) WITHOUT ROWID;
 INSERT OR IGNORE INTO kept_out_stamps SELECT size, mtime_ns, iif(inode, inode, ctime_ns)
 FROM verdicts CROSS JOIN files ON files.id = file_id WHERE reason = 'manual';
+
+-- Sources
+
+-- Set by `relocate`, until a scan has seen the file. Its ctime and inode are then those of its old place,
+-- so only its size and mtime are compared. Format 3 stored such a ctime inverted.
+ALTER TABLE files ADD COLUMN is_relocated INTEGER NOT NULL DEFAULT 0 CHECK (is_relocated IN (0, 1));
+
+-- An archive as it was when it was listed. While a changed one is listed again, it has two rows.
+CREATE TABLE archives (
+    id           INTEGER PRIMARY KEY,
+    folder_id    INTEGER NOT NULL REFERENCES folders ON DELETE CASCADE,  -- that has the archive's path
+    kind         TEXT,     -- such as 'tar'; NULL if it is of no known kind
+    size         INTEGER NOT NULL,
+    mtime_ns     INTEGER NOT NULL,
+    ctime_ns     INTEGER NOT NULL,
+    listed_with  TEXT,     -- the rules of its last whole listing, as JSON; NULL before one
+    skipped      TEXT,     -- what that listing left out, as JSON
+    member_count INTEGER,  -- that it gave; NULL during a listing. With any other number, it is listed again.
+    reason       TEXT,     -- from here on, the verdict on the whole archive, as in `verdicts`
+    detail       TEXT,
+    attempts     INTEGER,
+    timeout      REAL,
+    UNIQUE (folder_id, size, mtime_ns, ctime_ns)
+);
+
+-- Where in an archive a file lies. Its row in `files` has the archive's ctime, and 0 for an inode.
+CREATE TABLE members (
+    file_id    INTEGER PRIMARY KEY REFERENCES files ON DELETE CASCADE,
+    archive_id INTEGER NOT NULL REFERENCES archives ON DELETE CASCADE,
+    place      TEXT NOT NULL,  -- JSON, in the terms of that kind of archive: {"offset": 1536}
+    key        BLOB NOT NULL   -- what joins it to its labels
+);
+CREATE INDEX members_by_archive ON members (archive_id);
+
+-- A sidecar's `stamp` is a checksum of names and stamps. The portable one is of sizes and whole seconds alone,
+-- which a copy keeps. Format 3 had both in one number, and inverted that after a relocation.
+ALTER TABLE sidecars ADD COLUMN portable_stamp INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sidecars ADD COLUMN is_relocated INTEGER NOT NULL DEFAULT 0 CHECK (is_relocated IN (0, 1));
+ALTER TABLE sidecars ADD COLUMN places TEXT;  -- in an archive or a store, JSON with the stamp and place of each
+UPDATE sidecars SET is_relocated = stamp < 0, portable_stamp = max(stamp, ~stamp) >> 31,
+    stamp = max(stamp, ~stamp) & 0x7FFFFFFF, read_stamp = max(read_stamp, ~read_stamp) & 0x7FFFFFFF,
+    places = unpacked_sidecars(members);
+ALTER TABLE sidecars DROP COLUMN members;
+
+-- Format 3 packed a member's place and its archive's stamp into `files.member`, and kept an archive's listing
+-- on its folder, and its verdict on a file with no name. The functions are in store/format_3.py.
+CREATE TEMP TABLE old_members AS
+    SELECT files.id AS file_id, root_id, offline, CAST(path || name AS BLOB) AS archive_path,
+        unpacked_member(member) AS fields, substr(member, 70) AS key,
+        1 + (inode % 65521 + ctime_ns % 65521) % 65521 AS checksum
+    FROM files CROSS JOIN folders ON folders.id = folder_id WHERE substr(member, 1, 1) != X'00';
+UPDATE old_members
+    SET archive_path = substr(archive_path, 1, length(archive_path) - json_extract(fields, '$.name_length') + 1);
+INSERT OR IGNORE INTO folders (root_id, path, offline) SELECT DISTINCT root_id, archive_path, offline FROM old_members;
+INSERT OR IGNORE INTO archives (folder_id, kind, size, mtime_ns, ctime_ns)
+    SELECT folders.id, json_extract(fields, '$.kind'), json_extract(fields, '$.archive_size'),
+        json_extract(fields, '$.archive_mtime_ns'), json_extract(fields, '$.archive_ctime_ns')
+    FROM old_members CROSS JOIN folders ON path = archive_path;
+INSERT INTO members SELECT file_id, archives.id, json_extract(fields, '$.place'), key
+    FROM old_members CROSS JOIN folders ON path = archive_path CROSS JOIN archives ON folder_id = folders.id
+        AND size = json_extract(fields, '$.archive_size') AND mtime_ns = json_extract(fields, '$.archive_mtime_ns')
+        AND ctime_ns = json_extract(fields, '$.archive_ctime_ns');
+-- One whose verdict was released has a job in its place, and is listed again.
+INSERT INTO archives (folder_id, size, mtime_ns, ctime_ns, listed_with, skipped, member_count, reason, detail, attempts, timeout)
+    SELECT listed.id, json_extract(fields, '$.size'), json_extract(fields, '$.mtime_ns'),
+        json_extract(fields, '$.ctime_ns'), json_extract(fields, '$.listed_with'), json_extract(fields, '$.skipped'),
+        iif(json_extract(fields, '$.checksum') = coalesce(total, 0), coalesce(count, 0), NULL),
+        reason, detail, attempts, timeout
+    FROM (SELECT id, path, unpacked_listing(listing) AS fields FROM folders WHERE listing NOTNULL) AS listed
+    LEFT JOIN (SELECT archive_path, sum(checksum) AS total, count(*) AS count FROM old_members GROUP BY 1)
+        ON archive_path = path
+    LEFT JOIN files ON folder_id = listed.id AND name = X'' LEFT JOIN verdicts ON file_id = files.id
+    WHERE files.id IS NULL OR reason NOTNULL
+    ON CONFLICT DO UPDATE SET (listed_with, skipped, member_count, reason, detail, attempts, timeout) = (
+        excluded.listed_with, excluded.skipped, excluded.member_count,
+        excluded.reason, excluded.detail, excluded.attempts, excluded.timeout);
+DROP TABLE old_members;
+DELETE FROM jobs WHERE file_id IN (SELECT id FROM files WHERE name = X'');
+DELETE FROM verdicts WHERE file_id IN (SELECT id FROM files WHERE name = X'');
+DELETE FROM files WHERE name = X'';
+UPDATE files SET inode = 0 WHERE member NOTNULL;
+UPDATE files SET is_relocated = 1, ctime_ns = ~ctime_ns WHERE ctime_ns < 0;
+ALTER TABLE files DROP COLUMN member;
+ALTER TABLE folders DROP COLUMN listing;

@@ -106,7 +106,7 @@ class Cluster:
         while hungry and self._ordinary:
             _hand(node := hungry.popleft(), job := self._ordinary.popleft())
             # Members lie side by side, so dealing them out singly would have every node read all of a shard.
-            while job.member and node.room > 0 and self._ordinary and self._ordinary[0].member:
+            while job.location and node.room > 0 and self._ordinary and self._ordinary[0].location:
                 _hand(node, self._ordinary.popleft())
             if node.room > 0:
                 hungry.append(node)

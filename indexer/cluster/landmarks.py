@@ -6,7 +6,7 @@ import os
 from typing import NamedTuple
 
 from indexer.disk.paths import is_url, split
-from indexer.sources import archives_around
+from indexer.sources import container
 
 _SAMPLE, _MOST_LISTED = 8, 256
 _STORE_SECONDS, _START_SECONDS = 8, 60
@@ -21,9 +21,8 @@ class Sight(NamedTuple):
 
 def beside(path: bytes) -> list[bytes]:
     """This file, or else its archive, and a few of its kind from its folder."""
-    if is_url(path):
-        return [*archives_around(path), path][:1]
-    path = next(filter(os.path.isfile, archives_around(path)), path)
+    if is_url(path := container(path)):
+        return [path]
     suffix = os.path.splitext(path)[1]
     found = [path]
     with contextlib.suppress(OSError), os.scandir(split(path)[0]) as entries:

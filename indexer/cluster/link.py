@@ -11,7 +11,7 @@ import indexer
 from indexer.cluster import landmarks
 from indexer.cluster.actor import Occupation, Relay
 from indexer.cluster.messages import Build, Died, Member, Message, Unfit
-from indexer.disk.paths import SEPARATOR, is_url, shown, split
+from indexer.disk.paths import SEPARATOR, STORES, is_url, scheme_of, shown, split
 from indexer.encode.failures import summary
 from indexer.pipeline.executor import Deferred, Event, Failed, Orders, Report
 
@@ -146,8 +146,8 @@ class Link:
             after = await asyncio.to_thread(landmarks.look, paths)
             if problem := landmarks.difference(before, theirs, after):
                 remedy = "Mount the same storage at the same path there, open to its worker's user."
-                if is_url(sample):
-                    remedy = "Give its worker the same AWS_* variables, and restart it."
+                if scheme := scheme_of(sample):
+                    remedy = f"Give its worker the same {STORES[scheme]}, and restart it."
                 raise _UnfitError(f"It {problem} {shown(split(sample)[0])}. {remedy}")
 
 

@@ -12,6 +12,7 @@ from indexer.decode.decoder import Needs, OutOfMemory, Read, Rejected, Unreadabl
 from indexer.report.errors import PathError, ResourceError
 from indexer.report.messages import Message, Option
 from indexer.report.units import GB, MB, format_size
+from indexer.sources import Location
 from indexer.spec.frame import Frame
 from indexer.workers import platform
 from indexer.workers.supervised import ChildFailedError, Failure, Service
@@ -29,12 +30,12 @@ T = TypeVar("T")
 class Decoders:
     """A file is given as an absolute path, or as its bytes. Safe to share between threads.
 
-    `locate` gives what an index knows of a member's place, which saves listing its archive.
+    `locate` gives what an index knows of a file's location, which saves listing its archive.
     """
 
     def __init__(
         self,
-        locate: Callable[[bytes], bytes | None] = lambda _path: None,
+        locate: Callable[[bytes], Location | None] = lambda _path: None,
         *,
         seconds: float = SECONDS,
         share: int = SHARE,
@@ -57,13 +58,13 @@ class Decoders:
 
     def read(self, file: str | bytes, reader: Callable[[BinaryIO, int], T | Needs]) -> T:
         """What `reader`, a function that can be pickled, makes of the file in a decoder."""
-        allowance, member = self._share, self._locate(os.fsencode(file)) if isinstance(file, str) else None
-        answer = self._ask(Read(file, reader, allowance, member), self._seconds)
+        allowance, location = self._share, self._locate(os.fsencode(file)) if isinstance(file, str) else None
+        answer = self._ask(Read(file, reader, allowance, location), self._seconds)
         if isinstance(answer, Needs | OutOfMemory):
             with self._heavy_lane:
                 allowance = min(platform.available_memory() * 3 // 4, _MOST_ALONE)
                 if isinstance(answer, OutOfMemory) or answer.cost <= allowance:
-                    answer = self._ask(Read(file, reader, allowance, member), self._seconds * _SLOWER_ALONE)
+                    answer = self._ask(Read(file, reader, allowance, location), self._seconds * _SLOWER_ALONE)
         name = file if isinstance(file, str) else Option("--like", "the given bytes")
         match answer:
             case Needs():

@@ -12,8 +12,9 @@ from typing import BinaryIO, NamedTuple, TypeVar
 
 from indexer import decode
 from indexer.disk.files import hashed
-from indexer.sources import BadDataError, NeedsMemoryError
+from indexer.sources import BadDataError, Location, NeedsMemoryError
 from indexer.sources.opener import Opener, stamp_now
+from indexer.sources.registry import Sources
 from indexer.spec.frame import Frame
 from indexer.workers import platform
 from indexer.workers.channel import Channel
@@ -21,6 +22,7 @@ from indexer.workers.worker import serve
 
 MODULE = "indexer.decode.decoder"
 _LARGEST_HASHED = 1 << 30
+_STORE_SECONDS = 20
 
 T = TypeVar("T")
 
@@ -71,11 +73,13 @@ class Read(NamedTuple):
     file: str | bytes
     reader: Callable[[BinaryIO, int], object]  # Given the open file and the allowance.
     allowance: int
-    member: bytes | None = None  # Where the index has it in an archive or a store.
+    location: Location | None = None  # As the index has it.
 
     def __call__(self, _channel: Channel) -> object:
         try:
-            file = io.BytesIO(self.file) if isinstance(self.file, bytes) else self._open(self.file)
+            file = (
+                io.BytesIO(self.file) if isinstance(self.file, bytes) else self._open(os.fsencode(self.file))
+            )
         except NeedsMemoryError as error:
             return Needs(error.cost)
         with file:
@@ -87,16 +91,18 @@ class Read(NamedTuple):
             platform.limit_growth(self.allowance)
             return self.reader(file, self.allowance)
 
-    def _open(self, path: str) -> BinaryIO:
+    def _open(self, path: bytes) -> BinaryIO:
+        opener = _opener()
+        opener.expect([])
         try:
-            return _opener().open_any(os.fsencode(path), self.member, self.allowance)
+            return opener.open(path, self.location or opener.find(path), self.allowance)
         finally:
-            _opener().close()  # On Windows, an archive that is open cannot be replaced.
+            opener.close()  # On Windows, an archive that is open cannot be replaced.
 
 
 @functools.cache
 def _opener() -> Opener:
-    return Opener()
+    return Opener(Sources(_STORE_SECONDS, lambda: None))
 
 
 def digest(file: BinaryIO, _allowance: int) -> bytes:

@@ -16,7 +16,11 @@ SEPARATOR = os.fsencode(os.sep)
 LARGEST_INTEGER = (1 << 63) - 1  # That SQLite stores.
 LIST_ROOT = b"list:" + SEPARATOR  # Stands for the listed files that lie in no other root.
 IGNORES_CASE = sys.platform in ("win32", "darwin")  # As their disks do, unless they are set up not to.
-_SCHEME = b"s3:"
+# The kinds of store. Each has a module of its scheme's name in `sources/`, and settings that users give it.
+STORES = {
+    "s3": "AWS_* variables",
+}
+_URL_STARTS = tuple(f"{scheme}:{slash}".encode() for scheme in STORES for slash in {"/", os.sep})
 _UNLIMITED, _UNLIMITED_SHARE = b"\\\\?\\", b"\\\\?\\UNC\\"
 _FETCHED_ON_USE = 0x1000 | 0x40000 | 0x400000  # Windows: OFFLINE, RECALL_ON_OPEN and RECALL_ON_DATA_ACCESS.
 _DATALESS = 0x40000000  # macOS
@@ -30,14 +34,9 @@ class Stamp(NamedTuple):
     ctime_ns: int
     inode: int
 
-    @property
-    def is_relocated(self) -> bool:
-        """Its ctime is then stored inverted. That and the inode are of the old place, until a scan."""
-        return self.ctime_ns < 0
-
-    def describes(self, now: "Stamp") -> bool:
+    def describes(self, now: "Stamp", *, is_relocated: bool) -> bool:
         """The inode is left out, since FAT drives number their files anew."""
-        if self.is_relocated:
+        if is_relocated:  # Its ctime is then that of the old place.
             return self.size == now.size and times_agree(self.mtime_ns, now.mtime_ns)
         return self[:3] == now[:3]
 
@@ -51,14 +50,17 @@ def times_agree(one_ns: int, other_ns: int) -> bool:
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
-    # SQLite's integers are signed: network inodes and dates past 2262 would overflow them.
-    most = LARGEST_INTEGER
-    mtime_ns = max(-most, min(status.st_mtime_ns, most))
+    ctime_ns, inode = status.st_ctime_ns, status.st_ino
     if sys.platform == "win32":  # Of a listing, `stat` and `fstat`, no two agree on both ctime and inode.
-        return Stamp(
-            status.st_size, mtime_ns, getattr(status, "st_birthtime_ns", status.st_ctime_ns) & most, 0
-        )
-    return Stamp(status.st_size, mtime_ns, status.st_ctime_ns & most, status.st_ino & most)
+        ctime_ns, inode = getattr(status, "st_birthtime_ns", ctime_ns), 0
+    return storable((status.st_size, status.st_mtime_ns, ctime_ns, inode))
+
+
+def storable(fields: tuple[int, int, int, int]) -> Stamp:
+    """SQLite's integers are signed: network inodes and dates past 2262 would overflow them."""
+    size, mtime_ns, ctime_ns, inode = fields
+    most = LARGEST_INTEGER
+    return Stamp(size, max(-most, min(mtime_ns, most)), ctime_ns & most, inode & most)
 
 
 def is_in_cloud(status: os.stat_result) -> bool:
@@ -100,7 +102,11 @@ def _with_plain_drive(path: bytes) -> bytes:
 
 
 def is_url(path: bytes) -> bool:
-    return path.startswith((_SCHEME + b"/", _SCHEME + SEPARATOR))
+    return path.startswith(_URL_STARTS)
+
+
+def scheme_of(path: bytes) -> str | None:
+    return path.partition(b":")[0].decode() if is_url(path) else None
 
 
 def require_no_url(name: str, what: str) -> None:
@@ -113,7 +119,8 @@ def require_no_url(name: str, what: str) -> None:
 
 def url_key(url: bytes) -> bytes:
     """With the system's separator, as any path. `pathlib` drops one of the two that follow the scheme."""
-    return _SCHEME + 2 * SEPARATOR + url[len(_SCHEME) :].replace(b"/", SEPARATOR).lstrip(SEPARATOR)
+    scheme, _, rest = url.partition(b":")
+    return scheme + b":" + 2 * SEPARATOR + rest.replace(b"/", SEPARATOR).lstrip(SEPARATOR)
 
 
 def as_path(path: bytes) -> "Path":

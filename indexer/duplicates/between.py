@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.decode.client import Decoders
-from indexer.disk.paths import Stamp, as_path, shown
+from indexer.disk.paths import as_path, shown
 from indexer.duplicates import alignment, versions
 from indexer.models import find_own
 from indexer.report.errors import PathError, UsageError
@@ -182,9 +182,7 @@ class _Comparison:
         """From the first of a content's files that is still as it was indexed."""
         for file in files[:4]:
             if not file.offline:
-                reader = functools.partial(
-                    versions.fine_sketch, Stamp(file.size, file.mtime_ns, file.ctime_ns, 0)
-                )
+                reader = functools.partial(versions.fine_sketch, file.is_as_indexed)
                 with contextlib.suppress(PathError):
                     cells = self._decoders.read(os.fsdecode(file.path), reader).cells
                     return np.frombuffer(cells, np.float32).reshape(versions.FINE_SIDE, -1)

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from indexer.decode.metadata import Metadata
@@ -42,7 +42,7 @@ def colours_differ(one: bytes, other: bytes) -> bool:
     return any(abs(a - b) > _COLOUR_LEVELS for a, b in zip(one, other, strict=True))
 
 
-def inside(_stamp: Stamp, file: BinaryIO, _allowance: int) -> list[str]:
+def inside(_is_as_indexed: Callable[[Stamp], bool], file: BinaryIO, _allowance: int) -> list[str]:
     """What the file holds beside its first picture."""
     from PIL import Image
 

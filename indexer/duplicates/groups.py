@@ -13,6 +13,7 @@ from indexer.duplicates.near import Grouper, Reader
 from indexer.duplicates.sketches import Sketches
 from indexer.report.results import DuplicateFile, DuplicateGroup, Found
 from indexer.search import blas, notices, spelling
+from indexer.sources import may_be_packed
 from indexer.store import catalogue, copies, database, lookup, models, shots, unfinished
 from indexer.store.conditions import Filters
 from indexer.store.lookup import StoredFile
@@ -103,7 +104,7 @@ def _distinct_files(
     def rank(copy: StoredFile) -> tuple[object, ...]:
         return (
             copy.offline,
-            spare.is_packed(copy),
+            may_be_packed(copy.path),
             copy.id not in tied,
             copy.mtime_ns,
             len(copy.path),

@@ -90,13 +90,16 @@ class Reader:
         steps = np.round(np.frombuffer(sketch.cells, np.float32) * _FINE_STEPS).astype(np.int16)
         return _Fine(steps.tobytes(), sketch.is_grey, sketch.colours)
 
-    def _read(self, reader: Callable[[Stamp, BinaryIO, int], T | Needs], place: int) -> T | None:
+    def _read(
+        self, reader: Callable[[Callable[[Stamp], bool], BinaryIO, int], T | Needs], place: int
+    ) -> T | None:
         """From the first of a content's files that is still as it was indexed."""
         for file in () if place in self._unread else self._candidates[place]:
             if not file.offline:
-                stamp = Stamp(file.size, file.mtime_ns, file.ctime_ns, file.inode)
                 with contextlib.suppress(PathError):
-                    return self._decoders.read(os.fsdecode(file.path), functools.partial(reader, stamp))
+                    return self._decoders.read(
+                        os.fsdecode(file.path), functools.partial(reader, file.is_as_indexed)
+                    )
         self._unread.add(place)
         return None
 

@@ -12,9 +12,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from indexer.disk.paths import Stamp, folder_key, is_url, native, shown, split, stamp_of, times_agree
+from indexer.disk.paths import folder_key, is_url, native, shown, split, stamp_of, times_agree
 from indexer.facts.pairing import Pairing, may_be_sidecar
-from indexer.sources import archives_around
+from indexer.sources import container
 from indexer.store.lookup import StoredFile
 from indexer.workers import platform
 
@@ -23,11 +23,6 @@ _LABEL = re.compile("tags|rating|comment", re.IGNORECASE)  # In the name of an e
 
 class _HeldError(Exception):
     """Its text follows the file's path in a sentence."""
-
-
-def is_packed(file: StoredFile) -> bool:
-    """In an archive or a store, to judge by its path."""
-    return is_url(file.path) or bool(archives_around(file.path))
 
 
 def held_back(pairs: Iterable[tuple[StoredFile, StoredFile]], *, verify: bool) -> dict[int, str]:
@@ -95,7 +90,7 @@ def _require_same(file: StoredFile, kept: StoredFile, verify: bool) -> None:
     if _may_be_one(file, own, kept, other):
         raise _HeldError(f"may be the same file as {shown(kept.path)}, reached by another way")
     # Without a ctime, a stamp does not show an edit that kept the size and the mtime.
-    is_unsure = sys.platform == "win32" or file.ctime_ns < 0 or kept.ctime_ns < 0
+    is_unsure = sys.platform == "win32" or file.is_relocated or kept.is_relocated
     if (verify or is_unsure) and not filecmp.cmp(native(file.path), native(kept.path), shallow=False):
         raise _HeldError(f"no longer has the same bytes as {shown(kept.path)}")
     if _labels(file.path) - _labels(kept.path):
@@ -122,7 +117,7 @@ def _status(file: StoredFile, subject: str) -> os.stat_result:
         raise _HeldError(f"{subject}is offline")
     if is_url(file.path):
         raise _HeldError(f"{subject}is in a store")
-    if any(os.path.isfile(native(outer)) for outer in archives_around(file.path)):
+    if container(file.path) != file.path:
         raise _HeldError(f"{subject}is in an archive")
     if os.path.islink(native(file.path)):
         raise _HeldError(f"{subject}is a link")
@@ -130,7 +125,7 @@ def _status(file: StoredFile, subject: str) -> os.stat_result:
         status = os.stat(native(file.path))
     except FileNotFoundError:
         raise _HeldError(f"{subject}has gone since the last build") from None
-    if not Stamp(file.size, file.mtime_ns, file.ctime_ns, file.inode).describes(stamp_of(status)):
+    if not file.is_as_indexed(stamp_of(status)):
         raise _HeldError(f"{subject}has changed since the last build")
     return status
 

@@ -9,7 +9,7 @@ import functools
 import io
 import os
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from indexer import decode
@@ -141,10 +141,10 @@ def may_be_two_originals(one: Version, other: Version) -> bool:
     return bool(a.taken and b.taken) or ((a.offline or b.offline) and 0.8 < a.size / b.size < 1.25)
 
 
-def provenance(stamp: Stamp, file: BinaryIO, _allowance: int) -> Provenance:
+def provenance(is_as_indexed: Callable[[Stamp], bool], file: BinaryIO, _allowance: int) -> Provenance:
     from PIL import JpegImagePlugin
 
-    with _as_indexed(file, stamp) as picture:
+    with _as_indexed(file, is_as_indexed) as picture:
         file.seek(0)
         try:
             jpeg = JpegImagePlugin.JpegImageFile(file)
@@ -154,10 +154,10 @@ def provenance(stamp: Stamp, file: BinaryIO, _allowance: int) -> Provenance:
         return Provenance(picture.format, picture.metadata, quality, "jfif" in jpeg.info)
 
 
-def fine_sketch(stamp: Stamp, file: BinaryIO, allowance: int) -> FineSketch | Needs:
+def fine_sketch(is_as_indexed: Callable[[Stamp], bool], file: BinaryIO, allowance: int) -> FineSketch | Needs:
     from PIL import Image, ImageChops
 
-    with _as_indexed(file, stamp) as picture:
+    with _as_indexed(file, is_as_indexed) as picture:
         frame = _SMALL if min(picture.width, picture.height) < _LARGE.width else _LARGE
         if frame is _SMALL:
             picture = decode.inspect(file, frame)
@@ -173,11 +173,11 @@ def fine_sketch(stamp: Stamp, file: BinaryIO, allowance: int) -> FineSketch | Ne
 
 
 @contextlib.contextmanager
-def _as_indexed(file: BinaryIO, stamp: Stamp) -> Iterator[decode.Picture]:
+def _as_indexed(file: BinaryIO, is_as_indexed: Callable[[Stamp], bool]) -> Iterator[decode.Picture]:
     def check() -> None:
         # By name, as the scanner does.
         now = file.stamp if isinstance(file, HeldFile) else stamp_of(os.stat(file.name))
-        if not stamp.describes(now):
+        if not is_as_indexed(now):
             raise OSError(errno.ESTALE, "it has changed since the last build")
 
     check()

@@ -17,8 +17,8 @@ from indexer.export import destination
 from indexer.report.errors import PathError
 from indexer.report.results import Hit, Hits
 from indexer.report.units import count_of
-from indexer.sources import Member
-from indexer.sources.opener import open_regular
+from indexer.sources import Location
+from indexer.sources.disk import open_regular
 from indexer.store import members
 
 _LONGEST_NAME = 255  # In bytes.
@@ -90,8 +90,8 @@ class _Collector:
 
     def _stage(self, source: Path) -> str:
         """Returns the name that it should have."""
-        if packed := self._locate(os.fsencode(source)):
-            return self._stage_member(source, Member.unpacked(packed))
+        if location := self._locate(os.fsencode(source)):
+            return self._stage_member(source, location)
         with _reading():
             file = open_regular(os.fspath(source))
         with file:
@@ -114,13 +114,13 @@ class _Collector:
                 "none, and Windows wants its Developer Mode. Use --copy-to."
             ) from error
 
-    def _stage_member(self, source: Path, member: Member) -> str:
+    def _stage_member(self, source: Path, location: Location) -> str:
         try:
             data, extension = self._decoders.read(os.fspath(source), whole_member)
         except PathError as error:
             raise _UnreadableError("its archive or store has changed, or cannot be read") from error
         self._write(partial(next, iter([data]), b""), PRIVATE_FILE)
-        os.utime(self._staged, ns=(member.mtime_ns, member.mtime_ns))
+        os.utime(self._staged, ns=(location.stamp.mtime_ns, location.stamp.mtime_ns))
         self.fetched += 1
         if source.suffix:
             return source.name

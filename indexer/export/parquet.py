@@ -13,7 +13,6 @@ from indexer import __version__
 from indexer.disk.paths import shown
 from indexer.export import destination
 from indexer.export.rows import Rows
-from indexer.sources import Member
 
 _WRITTEN_BY = b"indexer"
 _PAGES_A_GROUP = 4
@@ -41,7 +40,7 @@ def write(path: Path, rows: Rows, index: Path) -> list[Path]:
     with destination.writing(path) as file, pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
         group = []
         for page, vectors in zip(rows.described(), rows.vectors(), strict=True):
-            paths, offline, digests, widths, heights, dates, members = zip(*page, strict=True)
+            paths, offline, digests, widths, heights, dates, keys = zip(*page, strict=True)
             values = [
                 [_text(os.fsencode(shown(name))) for name in paths],
                 [digest.hex() for digest in digests],
@@ -50,7 +49,7 @@ def write(path: Path, rows: Rows, index: Path) -> list[Path]:
                 list(map(_date, dates)),
                 list(map(bool, offline)),
                 pa.FixedSizeListArray.from_arrays(pa.array(vectors.ravel()), rows.dimensions),
-                [_text(Member.unpacked(member).key) or None if member else None for member in members],
+                [_text(key) if key else None for key in keys],
             ]
             values += [next(times)] if rows.moments else []
             group.append(pa.table(dict(zip(columns, values, strict=True)), schema))

@@ -16,6 +16,7 @@ from indexer.store.vector_search import Floats, mean_of
 T = TypeVar("T")
 
 PAGE_ROWS = 2000
+_KEY = "(SELECT key FROM members WHERE file_id = files.id)"
 _PATH = "CAST(path || name AS BLOB)"
 
 
@@ -39,8 +40,8 @@ class Rows:
         return _pages((shown(path), bool(offline)) for path, offline in self._select(f"{_PATH}, offline"))
 
     def described(self) -> Iterator[list[tuple[Any, ...]]]:
-        """Path, offline, digest, width, height, date and member."""
-        return _pages(self._select(f"{_PATH}, offline, digest, width, height, {TAKEN}, member"))
+        """Path, offline, digest, width, height, date and key."""
+        return _pages(self._select(f"{_PATH}, offline, digest, width, height, {TAKEN}, {_KEY}"))
 
     def _select(self, columns: str) -> Iterator[tuple[Any, ...]]:
         return lookup.exported(

@@ -104,7 +104,8 @@ class Sidecars(NamedTuple):
 
     names: bytes  # Parted by NUL.
     stamp: int  # Changes when any of them does.
-    members: bytes = b""  # Their places in an archive or a store, packed one after another.
+    portable_stamp: int = 0  # The same for a copy of them on another machine.
+    places: str | None = None  # In an archive or a store.
 
 
 class Place(NamedTuple):

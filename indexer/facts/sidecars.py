@@ -16,8 +16,8 @@ from indexer.decode.xmp import Xmp
 from indexer.disk.paths import is_in_cloud, native, shown, split
 from indexer.facts.record import Sidecars
 from indexer.report.units import MB, format_size
-from indexer.sources import BadDataError, Member, NeedsMemoryError
-from indexer.sources.opener import open_regular
+from indexer.sources import BadDataError, Location, NeedsMemoryError
+from indexer.sources.source import sidecar_locations
 
 LARGEST = 4 * MB  # Lightroom's masks make the largest real ones, of about one.
 
@@ -43,18 +43,23 @@ class Beside(NamedTuple):
 NONE = Beside()
 
 
+Open = Callable[[bytes, Location | None], BinaryIO]
+
+
 class _UnusableError(Exception):
     """Says why, as the end of a sentence about the sidecar."""
 
 
-def read(photo: bytes, sidecars: Sidecars, open_member: Callable[[bytes, bytes], BinaryIO]) -> Beside:
+def read(photo: bytes, location: Location | None, sidecars: Sidecars, open_file: Open) -> Beside:
     beside, folder = Beside(stamp=sidecars.stamp), split(photo)[0]
     names = sidecars.names.split(b"\0") if sidecars.names else []
-    length = len(sidecars.members) // max(1, len(names))
-    for place, name in enumerate(names):
-        member, cause = sidecars.members[place * length : (place + 1) * length], None
+    locations = sidecar_locations(location, sidecars.places) if location else [None] * len(names)
+    if len(locations) != len(names):  # They stay unread until a scan has found where they are now.
+        return Beside(stamp=None)
+    for name, its_location in zip(names, locations, strict=True):
+        cause = None
         try:
-            data = _contents(folder + name, member, open_member)
+            data = _contents(folder + name, its_location, open_file)
             if name.lower().endswith(b".xmp"):
                 beside = beside._replace(xmp=_xmp(data))
             else:
@@ -78,9 +83,9 @@ def read(photo: bytes, sidecars: Sidecars, open_member: Callable[[bytes, bytes],
     return beside
 
 
-def _contents(path: bytes, member: bytes, open_member: Callable[[bytes, bytes], BinaryIO]) -> bytes:
-    if member:
-        size = Member.unpacked(member).size
+def _contents(path: bytes, location: Location | None, open_file: Open) -> bytes:
+    if location:
+        size = location.stamp.size
     elif stat.S_ISREG((status := os.stat(native(path))).st_mode):
         size = status.st_size
         if is_in_cloud(status):  # Downloading it leaves its stamp as it is.
@@ -91,7 +96,7 @@ def _contents(path: bytes, member: bytes, open_member: Callable[[bytes, bytes], 
         raise _UnusableError("it is empty")
     if size > LARGEST:
         raise _UnusableError(f"it is larger than {format_size(LARGEST)}")
-    with open_member(path, member) if member else open_regular(path) as file:
+    with open_file(path, location) as file:
         return file.read(LARGEST)
 
 

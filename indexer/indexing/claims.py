@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from indexer.job_kinds import ENCODE, Kind
 from indexer.pipeline.executor import Executor, Job
-from indexer.store import facts, files, jobs
+from indexer.store import files, jobs, members, sidecars
 
 _CLAIM_SECONDS = 0.4  # Of work. Without a scoreboard, all that is claimed becomes suspect if the run dies.
 _LEAST_CLAIM, _LARGEST_CLAIM = 16, 8192
@@ -41,7 +41,7 @@ class Claims:
 
     def take_suspects(self, suspects: Iterable[jobs.Suspect]) -> None:
         mine = (job for job in suspects if job.root in self._root_ids and job.kind == self.kind.name)
-        new = [job[:4] for job in mine if job.id not in self.in_hand]
+        new = [job[:3] for job in mine if job.id not in self.in_hand]
         self._ready.extendleft(reversed(self._hold(new, suspect=True)))
 
     def take_back(self, job_ids: Iterable[int]) -> None:
@@ -82,11 +82,20 @@ class Claims:
     def _hold(self, found: list[jobs.Pending], *, suspect: bool) -> list[Job]:
         for root in {job[2] for job in found}.difference(self._good_files):
             self._good_files[root] = files.good_file(self._db, root)
-        beside = facts.sidecars_between(self._db, min(found)[0], max(found)[0]) if found else {}
-        reader = self.kind.reader
+        beside = sidecars.between(self._db, min(found)[0], max(found)[0]) if found else {}
+        at, reader = members.locations(self._db, {job[0]: job[1] for job in found}), self.kind.reader
         held = [
-            Job(job_id, path, root, self._good_files[root], suspect, member, reader, beside.get(job_id))
-            for job_id, path, root, member in found
+            Job(
+                job_id,
+                path,
+                root,
+                self._good_files[root],
+                suspect,
+                at.get(job_id),
+                reader,
+                beside.get(job_id),
+            )
+            for job_id, path, root in found
         ]
         self.in_hand.update((job.id, job) for job in held)
         return held

@@ -8,11 +8,21 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from indexer.disk.paths import SEPARATOR, folder_key, is_url, native, respelled, shown, upwards, url_key
+from indexer.disk.paths import (
+    SEPARATOR,
+    folder_key,
+    is_url,
+    native,
+    respelled,
+    scheme_of,
+    shown,
+    upwards,
+    url_key,
+)
 from indexer.indexing.scanner.rules import Rules
 from indexer.report.errors import PathError, UsageError
 from indexer.report.messages import Command, Message, Option
-from indexer.sources import archives_around, is_archive, lists
+from indexer.sources import container, is_archive, lists
 from indexer.store import database, roots
 
 Listed = str | bytes | os.PathLike[str] | Iterable[str | bytes | os.PathLike[str]]
@@ -58,7 +68,7 @@ def root_key(index: Path, name: bytes, prune: bool) -> bytes:
         raise PathError(f"The folder {shown(key)} is closed to this user. Check its permissions.") from None
     except OSError as error:
         problem = f"cannot be read ({error.strerror}). Check its name and its drive."
-        if any(map(os.path.isfile, archives_around(key))):
+        if container(key) != key:
             problem = "lies in an archive. Name the archive, and leave parts out with --exclude."
     if database.exists(index):
         with database.snapshot(index) as db:
@@ -94,7 +104,7 @@ def require_unscanned(index: Path, name: bytes) -> None:
 def _url(name: bytes) -> bytes:
     key = url_key(name)
     if not re.fullmatch(rb"[\w.-]{1,255}", key.split(SEPARATOR)[2]):
-        raise UsageError(f"{shown(name)} names no bucket. Write s3://BUCKET/PREFIX.")
+        raise UsageError(f"{shown(name)} names no bucket. Write {scheme_of(name)}://BUCKET/PREFIX.")
     return key
 
 
@@ -128,11 +138,11 @@ def listed(given: Listed) -> tuple[bytes, list[bytes]]:
         if is_archive(path):
             archives.append(path)
             continue
-        if any(is_url(outer) or os.path.isfile(outer) for outer in archives_around(path)):
+        if container(path) != path:
             raise UsageError(f"{shown(path)} lies in an archive. List the archive, and not its members.")
         if b"\0" not in path and (path := pack(path)):
             first, count = first or path, count + 1
-            is_found = is_found or is_url(path) or count > _LOOKED_FOR or os.path.lexists(path)
+            is_found = is_found or is_url(path) or count > _LOOKED_FOR or _is_a_file(path)
     if is_found:  # Among pictures, a compressed tar is one more file that is none, and stops nothing.
         for path in filter(_COMPRESSED.search, archives):
             pack(path)
@@ -145,6 +155,10 @@ def listed(given: Listed) -> tuple[bytes, list[bytes]]:
             "else; a relative one starts from the current folder."
         )
     return b"".join([*packed, packer.flush()]) if first else b"", archives
+
+
+def _is_a_file(path: bytes) -> bool:
+    return os.path.lexists(path) and not os.path.isdir(path)
 
 
 def _as_meant(line: bytes) -> bytes:

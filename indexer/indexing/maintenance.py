@@ -19,7 +19,7 @@ from indexer.store import (
     files,
     history,
     integrity,
-    members,
+    lists,
     quarantine,
     relocation,
     roots,
@@ -110,12 +110,12 @@ def forget(index: Path, path: bytes) -> int:
         db, removed = writer.db, 0
         if os.path.join(path, b"") == LIST_ROOT and (root_id := roots.id_around(db, LIST_ROOT)):
             history.forget_listed(db)
-            removed = members.forget_lists(db, root_id)
+            removed = lists.forget_all(db, root_id)
         elif folder := known_folder(db, path) or known_folder(db, path, wipe.has_a_trace):
             quarantine.forget_kept_out(db, folder)
             relocation.pass_excludes_out(db, folder)
             removed = roots.drop(db, folder)
-            members.forget_listed(db, folder)
+            lists.forget_below(db, folder)
             history.forget(db, folder)
         elif not wipe.is_owed(db):
             raise PathError(

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from indexer.decode import decoder
 from indexer.decode.client import Decoders
-from indexer.disk.paths import LIST_ROOT, SEPARATOR, is_url, native, shown, split, times_agree
+from indexer.disk.paths import LIST_ROOT, SEPARATOR, is_url, native, shown, split, stamp_of
 from indexer.indexing import inputs, maintenance
 from indexer.indexing.scanner.rules import Rules
 from indexer.report.errors import PathError, UsageError
 from indexer.report.messages import Command, Message
 from indexer.report.results import RelocateReport
 from indexer.report.units import count_of
-from indexer.sources import OBJECT, Member
-from indexer.store import files, relocation, roots
+from indexer.sources import Archive, Location, may_be_packed
+from indexer.store import files, members, relocation, roots
 from indexer.store.relocation import Sample
 from indexer.workers.threads import Threads
 
@@ -43,7 +43,7 @@ def relocate(index: Path, old_as_typed: bytes, old_name: bytes, new_name: bytes)
                 )
             )
         sample = relocation.sample(db, old, SAMPLE)
-        differing = _differing(sample, moved)
+        differing = _differing(db, sample, moved)
         if sample and 2 * len(differing) >= len(sample):
             raise _refusal(db, sample, differing, old, new)
         is_part = roots.is_in_a_root(db, old) and not roots.is_root(db, old)
@@ -79,11 +79,11 @@ class _NewPaths:
     """With this system's separator, and each accent as the new folder lists it: a Mac's share differs."""
 
     def __init__(self, old: bytes, new: bytes) -> None:
-        self._old, self._new = old, new
+        self._old, self._new, self.old_separator = old, new, old[-1:]
         self._accented = functools.lru_cache(256)(_accented_names)
 
     def __call__(self, path: bytes) -> bytes:
-        names = path[len(self._old) :].split(self._old[-1:])
+        names = path[len(self._old) :].split(self.old_separator)
         found = self._new[:-1]
         for name in names:
             found += SEPARATOR
@@ -107,16 +107,17 @@ def _composed(name: bytes) -> str:
     return unicodedata.normalize("NFC", name.decode(errors="surrogateescape"))
 
 
-def _differing(sample: list[Sample], moved: _NewPaths) -> list[bytes]:
+def _differing(db: sqlite3.Connection, sample: list[Sample], moved: _NewPaths) -> list[bytes]:
     """The new paths that do not hold what the old ones did."""
     wanted = {moved(file.path): file for file in sample}
-    decoders = Decoders(lambda path: _member_at(path, wanted[path].member))
+    stored = members.by_file(db, (file.id for file in sample))
+    decoders = Decoders(lambda path: _in_the_copy(stored.get(wanted[path].id), moved))
 
     def is_same(path: bytes) -> bool:
         file = wanted[path]
         try:
             if file.digest is None:  # It is pending or in quarantine, and so is not to be parsed here.
-                return is_url(path) or bool(file.member) or os.stat(native(path)).st_size == file.size
+                return may_be_packed(path) or os.stat(native(path)).st_size == file.size
             return decoders.read(os.fsdecode(path), decoder.digest) in (file.digest, b"")
         except (PathError, OSError):
             return False
@@ -125,15 +126,13 @@ def _differing(sample: list[Sample], moved: _NewPaths) -> list[bytes]:
     return [path for path, same in zip(wanted, verdicts, strict=True) if not same]
 
 
-def _member_at(path: bytes, packed: bytes | None) -> bytes | None:
+def _in_the_copy(member: Location | None, moved: _NewPaths) -> Location | None:
     """Its stored place, if that holds in the new archive. Without one, the archive is searched."""
-    if packed and (member := Member.unpacked(packed)).kind != OBJECT:
+    if member and member.archive:
         with contextlib.suppress(OSError):
-            status = os.stat(member.archive(path))
-            if status.st_size == member.archive_size and times_agree(
-                status.st_mtime_ns, member.archive_mtime_ns
-            ):
-                return packed
+            path = moved(member.archive.path + moved.old_separator)[:-1]
+            copy = member._replace(archive=Archive(path, member.archive.kind, *stamp_of(os.stat(path))[:3]))
+            return copy if copy.is_in_a_copy_as(member) else None
     return None
 
 

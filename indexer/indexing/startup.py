@@ -17,7 +17,7 @@ from indexer.report.errors import UsageError
 from indexer.report.messages import Command, Message, quoted
 from indexer.report.units import count_of
 from indexer.spec.model_names import BASIC_MODEL, FALLBACK_MODEL, is_on_hub
-from indexer.store import jobs, members, models, quarantine, roots, status, unfinished, vectors
+from indexer.store import jobs, lists, models, quarantine, roots, status, unfinished, vectors
 
 _DOWNLOAD_READ = "download read"
 
@@ -44,7 +44,7 @@ class Startup:
         self.options = request.options._replace(full_quality=self._choose_quality())
         # A listed file's job belongs to the root that it lies in, though that is not walked.
         lists_too = roots.id_around(db, LIST_ROOT) in self.scanned_ids
-        around = {roots.id_around(db, folder) for folder in members.listed_folders(db)} if lists_too else ()
+        around = {roots.id_around(db, folder) for folder in lists.folders(db)} if lists_too else ()
         self.root_ids = sorted({*self.scanned_ids, *filter(None, around)})
 
     def model(self) -> Model:
@@ -129,7 +129,7 @@ class Startup:
             roots.register(db, folder, request.include_hidden, request.archives, request.ocr, request.videos)
         if request.excludes:
             self._change_excludes(given, request.excludes)
-        members.add_listed(db, inputs.unpacked(request.listed))
+        lists.add(db, inputs.unpacked(request.listed))
         # A switch is of the whole index, but pruning must touch only what was named.
         everything = not named or (models.get(db, "target") and not request.prune)
         return [root.id for root in roots.listed(db)] if everything else roots.ids_within(db, named)

@@ -8,7 +8,7 @@ from indexer.facts import VERSION
 from indexer.facts.record import Facts, Reading
 from indexer.job_kinds.kind import Build, FollowUp
 from indexer.report.messages import Message
-from indexer.store import facts, jobs, places
+from indexer.store import facts, jobs, places, sidecars
 from indexer.store.unfinished import TO_FINISH
 
 if TYPE_CHECKING:
@@ -64,5 +64,5 @@ def store_readings(
         db, readings, [(job, reading.facts) for job, reading in found if reading.facts != _NO_FACTS]
     )
     with_sidecars = ((job, reading) for job, reading in readings.items() if in_hand[job].sidecars)
-    facts.note_read(db, [(job, reading and reading.sidecar_stamp) for job, reading in with_sidecars])
+    sidecars.note_read(db, [(job, reading and reading.sidecar_stamp) for job, reading in with_sidecars])
     return [problem for _, reading in found for problem in reading.problems]

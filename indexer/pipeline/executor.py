@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from indexer.disk.paths import Stamp
 from indexer.facts.record import Reading, Sidecars
+from indexer.sources import Location
 
 if TYPE_CHECKING:
     from indexer.decode import Picture
@@ -59,7 +60,7 @@ class Job(NamedTuple):
     root: int
     good_file: bytes | None = None  # Of the same root, for the control.
     suspect: bool = False  # A decoder, or a whole run, died while it may have been open.
-    member: bytes | None = None  # Its place in an archive or a store.
+    location: Location | None = None
     reader: Reader | None = None  # With none, it is to be encoded.
     sidecars: Sidecars | None = None
 

@@ -241,7 +241,7 @@ class FileReport:
     """All that the index knows of one file. What a `Hit` has too means the same here."""
 
     path: Path
-    id: int
+    id: int | None  # None for an archive with a verdict of its own, which has no facts either.
     state: str  # indexed, pending, quarantined or offline
     reason: str | None  # Of its quarantine.
     detail: str | None
@@ -251,9 +251,9 @@ class FileReport:
     width: int | None
     height: int | None
     duration: float | None
-    kind: Kind
+    kind: Kind | None
     taken: datetime | None
-    taken_from: str
+    taken_from: str | None
     place: str | None
     latitude: float | None
     longitude: float | None

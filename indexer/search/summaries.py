@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from indexer import job_kinds
 from indexer.decode import has_video_name
@@ -18,6 +19,10 @@ from indexer.store.conditions import Filters
 from indexer.store.quarantine import as_message
 from indexer.store.selection import Selection
 
+_NO_FACTS: dict[str, Any] = {"companions": ()} | {
+    name: () if fact.is_list else None for name, fact in FACTS.items() if name in FileReport.__annotations__
+}
+
 
 def _not_indexed(path: str) -> Message:
     if may_be_sidecar(name := os.fsencode(os.path.basename(path))):
@@ -27,20 +32,26 @@ def _not_indexed(path: str) -> Message:
 
 
 def show(db: sqlite3.Connection, path: str) -> FileReport:
-    # An archive's own verdict is kept under no name, within it.
-    if not (found := spelling.indexed_file(db, path) or spelling.indexed_file(db, os.path.join(path, ""))):
-        if os.path.isdir(path) or spelling.known_folder(db, path):
-            raise PathError(
-                Message(f"{path} is a folder or an archive. To sum it up: ", Command("facets", "--in", path))
-            )
-        if os.path.lexists(path):
-            raise PathError(_not_indexed(path))
-        raise PathError(f"{path} is neither in the index nor on disk. Check its name.")
-    return report(db, *found)
+    if found := spelling.indexed_file(db, path):
+        return report(db, *found)
+    if (folder := spelling.known_folder(db, path)) and (entry := catalogue.quarantined_archive(db, folder)):
+        return _report(db, None, folder, entry)
+    if folder or os.path.isdir(path):
+        raise PathError(
+            Message(f"{path} is a folder or an archive. To sum it up: ", Command("facets", "--in", path))
+        )
+    if os.path.lexists(path):
+        raise PathError(_not_indexed(path))
+    raise PathError(f"{path} is neither in the index nor on disk. Check its name.")
 
 
 def report(db: sqlite3.Connection, file_id: int, stored_path: bytes) -> FileReport:
-    entry = catalogue.entry(db, file_id)
+    return _report(db, file_id, stored_path, catalogue.entry(db, file_id))
+
+
+def _report(
+    db: sqlite3.Connection, file_id: int | None, stored_path: bytes, entry: catalogue.Entry
+) -> FileReport:
     same = lookup.files_of(db, [entry.content_id])[entry.content_id] if entry.content_id else []
     own = next((file for file in same if file.id == file_id), None)
     states = {"offline": entry.offline, "quarantined": entry.reason, "pending": entry.is_pending}
@@ -61,7 +72,7 @@ def report(db: sqlite3.Connection, file_id: int, stored_path: bytes) -> FileRepo
         copies=tuple(sorted(as_path(file.path) for file in same if file is not own)),
         sidecars=tuple(as_path(folder + name) for name in (entry.sidecars or b"").split(b"\0") if name),
         text=entry.text,
-        **hits.fields(db, [file_id], FileReport)[file_id],
+        **hits.fields(db, [file_id], FileReport)[file_id] if file_id else _NO_FACTS,
     )
 
 

@@ -1,39 +1,41 @@
-"""Listing and opening files that are not plainly on a disk: members of archives, and objects in a store.
+"""Where files lie, and how they are listed and opened. No other package needs to know the difference.
 
-    scanner → lister (a guarded child) → tar, zip, parquet → a `Member` in each file's row
-    decoder → opener ──────────────────→ tar, zip, parquet → the file's bytes
+A `Source` (`source.py`) is the disk, or a kind of store. An archive can lie in any source, and a list can
+name files in any, so both are built on that interface. All four give the scanner the same `Listing`.
 
-`s3` lies below both, and `lists` reads what users name. To add a kind of archive, write a module with
-`entries(file)` and a `Reader`, and give it a line in `KINDS`. Importing this package loads none of them.
+    scanner → disk, stores, archives → lister (a guarded child) → tar, zip, parquet
+    decoder → opener → disk, stores ────────────────────────────→ tar, zip, parquet
+
+Importing this package loads none of them.
 """
 
 import importlib
+import os
 import re
-import struct
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple, Protocol, cast
 
-from indexer.disk.paths import SEPARATOR, Stamp, times_agree
+from indexer.disk.paths import SEPARATOR, Stamp, is_url, native, times_agree
 
 
 class Kind(NamedTuple):
-    module: str
     signature: bytes  # A pattern for the file's start.
     library_memory: int = 0  # That loading it takes.
 
 
-OBJECT = 0  # In a store, and in no archive. The numbers are stored.
+# Of archives, by the name of the module and of the extension. The first whose signature matches is taken.
 KINDS = {
-    1: Kind("tar", rb".{257}ustar|.{148}[0-7 ]{6,7}[\0 ]|\0{1024}"),
-    2: Kind("zip", rb"PK(\x03\x04|\x05\x06)"),
-    3: Kind("parquet", rb"PAR[1E]", 48 << 20),
+    "parquet": Kind(rb"PAR[1E]", 48 << 20),
+    "zip": Kind(rb"PK(\x03\x04|\x05\x06)"),
+    "tar": Kind(rb".{257}ustar|.{148}[0-7 ]{6,7}[\0 ]|\0{1024}"),
 }
-_ARCHIVE = rb"\.(tar|zip|parquet|tgz|tar\.(gz|bz2|xz|zst))"
+_ARCHIVE = rb"\.(%s|tgz|tar\.(gz|bz2|xz|zst))" % "|".join(KINDS).encode()
 _IS_ARCHIVE = re.compile(_ARCHIVE + re.escape(SEPARATOR) + rb"?\Z", re.IGNORECASE)
-_IN_ARCHIVE = re.compile(_ARCHIVE + rb"(?=%s.)" % re.escape(SEPARATOR), re.IGNORECASE | re.DOTALL)
+_IN_ARCHIVE = re.compile(_ARCHIVE + rb"(?=%s)" % re.escape(SEPARATOR), re.IGNORECASE)
 # Numbers of an `OSError` that no system gives: the store failed, and it failed for several objects in a row.
 UNREACHABLE, STORE_IS_DOWN = -1001, -1002
-_FIELDS = struct.Struct("<BI8q")
+
+Place = dict[str, int]  # Of a member in its archive, in the terms of that kind of archive.
 
 
 def is_archive(path: bytes) -> bool:
@@ -41,61 +43,50 @@ def is_archive(path: bytes) -> bool:
     return bool(_IS_ARCHIVE.search(path))
 
 
-def archives_around(path: bytes) -> list[bytes]:
-    """Those starts of a path that are named like an archive."""
-    return [path[: match.end()] for match in _IN_ARCHIVE.finditer(path)]
+def may_be_packed(path: bytes) -> bool:
+    """Whether its name leaves open that this is a member or an object. It touches no disk."""
+    return is_url(path) or bool(_IN_ARCHIVE.search(path))
 
 
-class Member(NamedTuple):
-    """Where a file's bytes are, so that one read gets them. An object is the one member of itself."""
+def container(path: bytes) -> bytes:
+    """The file or object that holds this path's bytes: an archive around it, or else itself."""
+    archives = (path[: match.end()] for match in _IN_ARCHIVE.finditer(path))
+    return next((outer for outer in archives if is_url(outer) or os.path.isfile(native(outer))), path)
 
-    kind: int
-    name_length: int  # Of the part of its path that follows its archive's.
-    archive_size: int
-    archive_mtime_ns: int
-    archive_ctime_ns: int
+
+class Archive(NamedTuple):
+    """As it was when it was listed. Once it has changed, its members' places lead anywhere."""
+
+    path: bytes
+    kind: str | None  # None if it is of no known kind.
     size: int
     mtime_ns: int
-    offset: int  # For Parquet, the row's number in its group.
-    length: int  # As stored. For Parquet, the group's number.
-    detail: int  # Its kind's own.
-    key: bytes = b""  # What joins it to its labels.
+    ctime_ns: int
 
-    @property
-    def stamp(self) -> Stamp:
-        """Any change to an archive may be a change to each member. The last field stands for an inode."""
-        place = self.archive_mtime_ns + self.archive_size + self.offset + (self.length << 32)
-        return Stamp(self.size, self.mtime_ns, self.archive_ctime_ns, place % (1 << 62) if self.kind else 0)
 
-    def is_in_a_copy_as(self, other: "Member") -> bool:
-        """Whether it has the same place in an archive of the same size and mtime."""
-        one, two = ((m.archive_size, m.size, m.offset, m.length, m.detail) for m in (self, other))
-        return one == two and times_agree(self.archive_mtime_ns, other.archive_mtime_ns)
+class Location(NamedTuple):
+    """What it takes to get a member's or an object's bytes in one read. A file on a disk needs none."""
 
-    def archive(self, path: bytes) -> bytes:
-        return path[: len(path) - self.name_length]
+    stamp: Stamp  # A member has its archive's ctime, since any change to that may be a change to each member.
+    archive: Archive | None = None
+    place: Place = {}  # noqa: RUF012  It is never changed.
+    key: bytes = b""  # What joins a member to its labels.
 
-    def packed(self) -> bytes:
-        return _FIELDS.pack(*self[:-1]) + self.key
-
-    @classmethod
-    def unpacked(cls, data: bytes) -> "Member":
-        return cls._make((*_FIELDS.unpack_from(data), data[_FIELDS.size :]))
-
-    @classmethod
-    def of_object(cls, stamp: Stamp) -> "Member":
-        return cls(OBJECT, 0, *stamp[:3], *stamp[:2], 0, stamp.size, 0)
+    def is_in_a_copy_as(self, other: "Location") -> bool:
+        """Whether both have the same place, in archives of the same size and mtime."""
+        ours, theirs = self.archive, other.archive
+        if not (ours and theirs and self.place == other.place):
+            return False
+        return ours.size == theirs.size and times_agree(ours.mtime_ns, theirs.mtime_ns)
 
 
 class Entry(NamedTuple):
     """A member as its archive lists it. Nothing in it is trusted."""
 
     name: bytes
-    size: int
-    mtime: float | None = None
-    offset: int = 0
-    length: int = 0
-    detail: int = 0
+    size: int  # 0 for a row, whose size shows only when it is read.
+    mtime: float | None
+    place: Place
     key: bytes | None = None  # A row's. Others have the WebDataset key of their name.
     link: bytes | None = None  # The earlier member whose bytes it shares.
     skipped: str | None = None  # Why it is no file to read.
@@ -108,6 +99,15 @@ class Remark(NamedTuple):
     words: str
 
 
+class Problem(NamedTuple):
+    """The verdict on a whole archive."""
+
+    reason: str
+    detail: str
+    attempts: int = 1
+    timeout: float | None = None  # The deadline that it passed.
+
+
 class BadDataError(Exception):
     """An archive, or one member, cannot be read. `words` are the cause, and for an archive the remedy too."""
 
@@ -118,6 +118,10 @@ class BadDataError(Exception):
 
 class NoBucketError(OSError):
     """The store answers, and has no such bucket."""
+
+
+class NotAFileError(FileNotFoundError):
+    """A folder, a FIFO or the like has that name."""
 
 
 class NeedsMemoryError(Exception):
@@ -137,13 +141,13 @@ class Reader(Protocol):
 
     held: int  # The memory that it keeps between members.
 
-    def span(self, member: Member) -> range:
+    def span(self, member: Location) -> range:
         """The bytes that reading it is likely to take."""
 
-    def cost(self, member: Member) -> int:
+    def cost(self, member: Location) -> int:
         """The memory that reading it takes now."""
 
-    def read(self, member: Member) -> bytes: ...
+    def read(self, member: Location) -> bytes: ...
 
 
 class Format(Protocol):
@@ -153,5 +157,5 @@ class Format(Protocol):
     def Reader(self, file: BinaryIO) -> Reader: ...
 
 
-def format_of(kind: int) -> Format:
-    return cast(Format, importlib.import_module(f"{__name__}.{KINDS[kind].module}"))
+def format_of(kind: str | None) -> Format:
+    return cast(Format, importlib.import_module(f"{__name__}.{kind}"))

@@ -1,29 +1,26 @@
 """The process that lists archives. It parses untrusted bytes, so it is held to a limit and a deadline."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
+from typing import NamedTuple
 
-from indexer.disk.paths import Stamp, is_url
+from indexer.disk.paths import Stamp
 from indexer.report.units import MB
 from indexer.sources import DOWNLOAD_AGAIN, KINDS, BadDataError, Entry, Remark, format_of
-from indexer.sources.opener import loaded, new_store, open_regular, require_same, stamp_now
+from indexer.sources.registry import Sources
+from indexer.sources.source import PAGE_NAMES
 from indexer.workers import platform
 from indexer.workers.channel import Channel
 from indexer.workers.worker import serve
 
-if TYPE_CHECKING:
-    from indexer.sources.s3 import Store
-
 MODULE = "indexer.sources.lister"
 ALLOWANCE = 96 * MB
-_PAGE = 900
 _COMPRESSORS = {b"\x1f\x8b": "gunzip", b"BZh": "bunzip2", b"\xfd7zXZ": "unxz", b"\x28\xb5\x2f\xfd": "unzstd"}
 
 
 class Begin(NamedTuple):
-    """Answered with the first `Page`. Each None that follows is answered with the next."""
+    """Answered with the first `Batch`. Each None that follows is answered with the next."""
 
     path: bytes
     stamp: Stamp
@@ -33,20 +30,20 @@ class Begin(NamedTuple):
 class Look(NamedTuple):
     """Answered with an object's stamp, or with None."""
 
-    url: bytes
+    path: bytes
     patience: float
 
 
-class Page(NamedTuple):
-    kind: int
+class Batch(NamedTuple):
+    kind: str | None
     entries: list[Entry | Remark]
     is_last: bool
     error: BadDataError | OSError | MemoryError | None = None
 
 
-def kind_of(head: bytes) -> int:
+def kind_of(head: bytes) -> str:
     """By content, whatever the extension says."""
-    for kind in sorted(KINDS, reverse=True):
+    for kind in KINDS:
         if re.match(KINDS[kind].signature, head, re.DOTALL):
             return kind
     for signature, tool in _COMPRESSORS.items():
@@ -62,53 +59,45 @@ def kind_of(head: bytes) -> int:
     raise BadDataError("corrupt", f"The file {what}. {DOWNLOAD_AGAIN}.")
 
 
-def pages(begin: Begin, store: "Store | None", meanwhile: Callable[[], None]) -> Iterator[Page]:
-    kind = 0
+def batches(sources: Sources, path: bytes, stamp: Stamp) -> Iterator[Batch]:
+    kind = None
     entries: list[Entry | Remark] = []
     try:
-        with _open(begin, store) as file:
+        platform.limit_growth(None)
+        with sources.at(path).open(path, stamp.size, stamp.mtime_ns) as file:
             kind = kind_of(file.read(1024))
-            listing = loaded(partial(format_of, kind), meanwhile).entries
+            listing = sources.loaded(partial(format_of, kind)).entries
             platform.limit_growth(ALLOWANCE)
             for entry in listing(file):
                 entries.append(entry)
-                if len(entries) == _PAGE:
-                    yield Page(kind, entries, False)
+                if len(entries) == PAGE_NAMES:
+                    yield Batch(kind, entries, False)
                     entries = []
     except (BadDataError, OSError, MemoryError) as error:
         platform.limit_growth(None)
-        yield Page(kind, entries, True, MemoryError() if isinstance(error, MemoryError) else error)
+        yield Batch(kind, entries, True, MemoryError() if isinstance(error, MemoryError) else error)
     else:
-        yield Page(kind, entries, True)
-
-
-def _open(begin: Begin, store: "Store | None") -> BinaryIO:
-    platform.limit_growth(None)
-    check = partial(require_same, begin.stamp.size, begin.stamp.mtime_ns)
-    if not (store and is_url(begin.path)):
-        check(stamp_now(file := open_regular(begin.path)))
-        return file
-    from indexer.sources.s3 import ObjectFile
-
-    return cast(BinaryIO, ObjectFile(store, begin.path, begin.stamp.size, check))
+        yield Batch(kind, entries, True)
 
 
 def main(channel: Channel) -> None:
-    store, meanwhile = None, partial(channel.send, "waiting")
-    listing = iter([Page(0, [], True)])  # To say that it has started.
+    sources = None
+    listing = iter([Batch(None, [], True)])  # To say that it has started.
     while True:
-        question: Begin | Look | None = channel.receive()
-        if question and store is None and is_url(question[0]):
-            store = new_store(question.patience, meanwhile)
-        if store and isinstance(question, Look):
-            try:
-                channel.send(store.stamp(question.url))
-            except OSError:
-                channel.send(None)
-            continue
-        if isinstance(question, Begin):
-            listing = pages(question, store, meanwhile)
+        if question := channel.receive():
+            sources = sources or Sources(question.patience, partial(channel.send, "waiting"))
+            if isinstance(question, Look):
+                channel.send(_stamp(sources, question.path))
+                continue
+            listing = batches(sources, question.path, question.stamp)
         channel.send(next(listing))
+
+
+def _stamp(sources: Sources, path: bytes) -> Stamp | None:
+    try:
+        return sources.at(path).stamp(path)
+    except OSError:
+        return None
 
 
 if __name__ == "__main__":

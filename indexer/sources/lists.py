@@ -1,16 +1,16 @@
 """What users name: lists in files, and ranges of shards in braces."""
 
 import codecs
-import itertools
 import os
 import re
 import sys
 
+from indexer.disk.paths import SEPARATOR
 from indexer.report.errors import PathError, UsageError
 from indexer.report.messages import Message, Option
 
 MOST_SHARDS = 1_000_000
-_RANGE = re.compile(rb"\{(\d{1,18})\.\.(\d{1,18})\}")
+_RANGE = re.compile(rb"\{\d{1,18}\.\.\d{1,18}\}")
 
 
 def lines_of(name: "str | bytes | os.PathLike[str]", option: str) -> list[str]:
@@ -32,26 +32,20 @@ def lines_of(name: "str | bytes | os.PathLike[str]", option: str) -> list[str]:
             )
         ) from None
     if "\0" in text:
-        items = [item for item in text.split("\0") if item]
-        if len(items) > 3 and sum(len(item) == 1 for item in items) > 0.9 * len(items):
-            raise UsageError(f"{os.fsdecode(name)} looks like UTF-16 without its mark. Save it as UTF-8.")
-        return items
+        return [item for item in text.split("\0") if item]
     return [line for line in re.split(r"\r\n?|\n", text) if line.strip()]
 
 
 def expanded(name: bytes) -> list[bytes]:
     """`shard-{08..10}.tar` is three shards, unless something has that very name."""
-    parts = _RANGE.split(name)
-    if len(parts) == 1 or os.path.lexists(name):
+    if not _RANGE.search(name) or os.path.lexists(name):
         return [name]
-    choices, count = [[parts[0]]], 1
-    for first, last, rest in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        low, high = sorted((int(first), int(last)))
-        if (count := count * (high - low + 1)) > MOST_SHARDS:
-            raise UsageError(
-                f"{os.fsdecode(name)} stands for more than {MOST_SHARDS:,} shards. Name their folder, "
-                "with --archives."
-            )
-        width = max(len(end) if end.startswith(b"0") else 0 for end in (first, last))
-        choices.append([b"%0*d%s" % (width, number, rest) for number in range(low, high + 1)])
-    return [b"".join(chosen) for chosen in itertools.product(*choices)]
+    import bracex  # A build of folders does not wait for it.
+
+    try:  # On Windows, a backslash would escape the brace after it.
+        return list(bracex.iexpand(name.replace(SEPARATOR, b"/"), keep_escapes=True, limit=MOST_SHARDS))
+    except bracex.ExpansionLimitException:
+        raise UsageError(
+            f"{os.fsdecode(name)} stands for more than {MOST_SHARDS:,} shards. Name their folder, "
+            "with --archives."
+        ) from None

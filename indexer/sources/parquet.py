@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from indexer.report.units import MB
-from indexer.sources import DOWNLOAD_AGAIN, NO_PICTURES, BadDataError, Entry, Member, Remark
+from indexer.sources import DOWNLOAD_AGAIN, NO_PICTURES, BadDataError, Entry, Location, Remark
 
 _PICTURE_NAMES = ("image", "jpg", "jpeg", "png", "webp", "img", "image_bytes", "bytes")
 _KEY_NAMES = ("key", "__key__", "path", "{}.path", "file_name", "filename", "image_path")
@@ -66,7 +66,8 @@ def entries(file: BinaryIO) -> Iterator[Entry | Remark]:
             rows = range(table.metadata.row_group(group).num_rows)
             for row, key, state in zip(rows, keys, states, strict=False):
                 skipped = "not downloaded" if str(state).startswith("failed") else None
-                yield Entry(b"%d" % (number + row), 0, None, row, group, chosen, _key(key), skipped=skipped)
+                place = {"group": group, "row": row, "column": chosen}
+                yield Entry(b"%d" % (number + row), 0, None, place, _key(key), skipped=skipped)
             number += len(rows)
 
 
@@ -114,21 +115,21 @@ class Reader:
         self._rows: Iterator[Any] = iter(())
         self._group, self._next_row, self.held = -1, 0, self._footer
 
-    def _stored(self, member: Member) -> Any:
+    def _stored(self, member: Location) -> Any:
         with _explained("its table cannot be read ({})"):
-            return self._table.metadata.row_group(member.length).column(member.detail)
+            return self._table.metadata.row_group(member.place["group"]).column(member.place["column"])
 
-    def _is_ahead(self, member: Member) -> bool:
-        return member.length == self._group and member.offset >= self._next_row
+    def _is_ahead(self, member: Location) -> bool:
+        return member.place["group"] == self._group and member.place["row"] >= self._next_row
 
-    def span(self, member: Member) -> range:
+    def span(self, member: Location) -> range:
         if self._is_ahead(member):
             return range(0)
         stored = self._stored(member)
         start = stored.dictionary_page_offset or stored.data_page_offset
         return range(start, start + stored.total_compressed_size)
 
-    def cost(self, member: Member) -> int:
+    def cost(self, member: Location) -> int:
         if self._is_ahead(member):
             return 0
         stored = self._stored(member)
@@ -138,15 +139,16 @@ class Reader:
             share = first / max(1, stored.total_compressed_size)
         return int(_COPIES * share * stored.total_uncompressed_size) + 4 * MB
 
-    def read(self, member: Member) -> bytes:
+    def read(self, member: Location) -> bytes:
+        group, row = member.place["group"], member.place["row"]
         with _explained("its row group is damaged ({})"):
             if not self._is_ahead(member):
                 self.held, self._next_row = self._footer + self.cost(member), 0
-                column = self._table.schema.column(member.detail).path
-                self._rows = self._table.iter_batches(1, [member.length], [column], use_threads=False)
+                column = self._table.schema.column(member.place["column"]).path
+                self._rows = self._table.iter_batches(1, [group], [column], use_threads=False)
             self._group = -1  # After a failure, its place is unknown.
-            batch = next(itertools.islice(self._rows, member.offset - self._next_row, None))
-            self._group, self._next_row = member.length, member.offset + 1
+            batch = next(itertools.islice(self._rows, row - self._next_row, None))
+            self._group, self._next_row = group, row + 1
             value = batch.column(0)[0].as_py()
         if (data := value.get("bytes") if isinstance(value, dict) else value) is None:
             raise BadDataError("corrupt", "the row is null: it holds no picture")

@@ -1,19 +1,13 @@
-"""S3, and stores that speak it. botocore finds the keys, follows regions, and retries with back-off.
-
-A failure is an `OSError`, as on a disk. One with `UNREACHABLE` is the store's, and says nothing of a file.
-"""
+"""S3, and stores that speak it. botocore finds the keys, follows regions, and retries with back-off."""
 
 import contextlib
 import errno
-import io
 import os
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator
 from datetime import datetime
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import botocore.session
 from botocore import UNSIGNED
@@ -22,36 +16,24 @@ from botocore.config import Config
 from urllib3.exceptions import HTTPError
 
 from indexer.disk.paths import SEPARATOR, Stamp
-from indexer.report.units import MB
-from indexer.sources import UNREACHABLE, NoBucketError
+from indexer.sources import UNREACHABLE, NoBucketError, stores
 
-AT_ONCE = 8
 _ATTEMPTS = 4
-_BLOCK, _LEAST_BLOCK = 4 * MB, 1 << 16
 _BROKEN_BODY = (failures.ResponseStreamingError, failures.IncompleteReadError, failures.ReadTimeoutError)
 
-T = TypeVar("T")
 
-
-class Store:
-    """While it waits, it calls `meanwhile`: its own time-outs end a wait, and not a file's deadline."""
-
-    def __init__(self, patience: float, meanwhile: Callable[[], None] = lambda: None) -> None:
-        self._patience, self.meanwhile = patience, meanwhile
+class Store(stores.Store):
+    def __init__(self, patience: float, meanwhile: Callable[[], None]) -> None:
+        super().__init__(patience, meanwhile)
         self._client: Any = None
         self._is_anonymous = False
         self._lock = threading.Lock()
-        self._threads = ThreadPoolExecutor(AT_ONCE, "store")
-        # All are started now, since under a limit on memory there may be no room for their stacks.
-        started = threading.Barrier(AT_ONCE)
-        wait([self._threads.submit(started.wait, 5) for _ in range(AT_ONCE)])
 
-    def pages(self, folder: bytes) -> Iterator[list[tuple[bytes, Stamp]]]:
-        """Every object below `folder`, by URL."""
+    def batches(self, folder: bytes) -> Iterator[list[tuple[bytes, Stamp]]]:
         bucket, prefix = _split(folder)
         more: dict[str, str] = {}
         while True:
-            page = self.result(self._start("list_objects_v2", Bucket=bucket, Prefix=prefix, **more))
+            page = self._call("list_objects_v2", Bucket=bucket, Prefix=prefix, **more)
             yield [
                 (_joined(bucket, item["Key"]), _stamp(item["Size"], item))
                 for item in page.get("Contents", [])
@@ -62,26 +44,7 @@ class Store:
                 raise OSError(UNREACHABLE, "its listing breaks off")
             more = {"ContinuationToken": page["NextContinuationToken"]}
 
-    def stamp(self, url: bytes) -> Stamp:
-        return self.result(self.start_stamp(url))
-
-    def start_stamp(self, url: bytes) -> Future[Stamp]:
-        """By reading one byte: the answer to a HEAD has no body to tell an expired key from a refusal."""
-        return self._threads.submit(lambda: self._get(url, range(1))[1])
-
-    def start_read(self, url: bytes, span: range) -> Future[tuple[bytes, Stamp]]:
-        """Those bytes, and the whole object's stamp."""
-        return self._threads.submit(self._get, url, span)
-
-    def result(self, future: Future[T]) -> T:
-        while not wait([future], 0.2).done:
-            self.meanwhile()
-        return future.result()
-
-    def _start(self, operation: str, **arguments: object) -> Future[Any]:
-        return self._threads.submit(partial(self._call, operation, **arguments))
-
-    def _get(self, url: bytes, span: range) -> tuple[bytes, Stamp]:
+    def get(self, url: bytes, span: range) -> tuple[bytes, Stamp]:
         bucket, key = _split(url)
         wanted, cause = {"Range": f"bytes={span.start}-{max(span.start, span.stop - 1)}"}, None
         for _ in range(_ATTEMPTS):  # botocore retries a request, but not a body that breaks off.
@@ -137,8 +100,8 @@ class Store:
                 attempts = session.get_config_variable("max_attempts") or _ATTEMPTS
                 settings = Config(
                     signature_version=UNSIGNED if self._is_anonymous else None,
-                    connect_timeout=self._patience / _ATTEMPTS,
-                    read_timeout=self._patience / _ATTEMPTS,
+                    connect_timeout=self.patience / _ATTEMPTS,
+                    read_timeout=self.patience / _ATTEMPTS,
                     retries={"mode": "standard", "total_max_attempts": attempts},
                     response_checksum_validation="when_required",
                 )
@@ -161,49 +124,3 @@ def _stamp(size: int, facts: dict[str, Any]) -> Stamp:
     modified: datetime | None = facts.get("LastModified")
     etag = zlib.crc32(facts.get("ETag", "").strip('"').encode())
     return Stamp(size, int(modified.timestamp() if modified else 0) * 10**9, etag, 0)
-
-
-class ObjectFile(io.BufferedIOBase):
-    """An object as a file. Reading on through it asks for ever larger blocks."""
-
-    def __init__(self, store: Store, url: bytes, size: int, check: Callable[[Stamp], None]) -> None:
-        self._store, self._url, self._size, self._check = store, url, size, check
-        self._position, self._block_size = 0, _LEAST_BLOCK
-        self._blocks: list[tuple[int, bytes]] = []
-
-    def fetch(self, spans: Sequence[range]) -> None:
-        """All at once, in place of what it held."""
-        self._blocks = []
-        started = [self._store.start_read(self._url, span) for span in spans]
-        for span, future in zip(spans, started, strict=True):
-            data, stamp = self._store.result(future)
-            self._check(stamp)
-            self._blocks.append((span.start, data))
-
-    def forget(self) -> None:
-        self._blocks = []
-
-    def read(self, size: int | None = -1) -> bytes:
-        start = self._position
-        stop = self._size if size is None or size < 0 else min(start + size, self._size)
-        if stop <= start:
-            return b""
-        held = ((at, data) for at, data in self._blocks if at <= start and stop <= at + len(data))
-        if (block := next(held, None)) is None:
-            gaps = [start - at - len(data) for at, data in self._blocks if at <= start]
-            is_onward = bool(gaps) and min(gaps) < _BLOCK // 8
-            self._block_size = min(4 * self._block_size, _BLOCK) if is_onward else _LEAST_BLOCK
-            self.fetch([range(start, max(stop, start + self._block_size))])
-            [block] = self._blocks
-        self._position = stop
-        return block[1][start - block[0] : stop - block[0]]
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True

@@ -7,7 +7,7 @@ import tarfile
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from indexer.sources import DOWNLOAD_AGAIN, BadDataError, Entry, Member
+from indexer.sources import DOWNLOAD_AGAIN, BadDataError, Entry, Location
 
 _BLOCK, _MAGIC_AT, _PREFIX_AT = 512, 257, 345
 _GNU, _ATIME = b"ustar  \0", re.compile("([0-7]{11})/")
@@ -88,7 +88,7 @@ def _next_header(file: BinaryIO, start: int) -> tuple[int, bool]:
 
 
 def _entry(header: tarfile.TarInfo) -> Entry:
-    entry = Entry(_bytes(header.name), header.size, header.mtime, header.offset_data, header.size)
+    entry = Entry(_bytes(header.name), header.size, header.mtime, {"offset": header.offset_data})
     if header.islnk():
         return entry._replace(link=_bytes(header.linkname))
     if header.issparse():
@@ -106,12 +106,12 @@ class Reader:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
-    def span(self, member: Member) -> range:
-        return range(member.offset, member.offset + member.length)
+    def span(self, member: Location) -> range:
+        return range(member.place["offset"], member.place["offset"] + member.stamp.size)
 
-    def cost(self, member: Member) -> int:
-        return member.size
+    def cost(self, member: Location) -> int:
+        return member.stamp.size
 
-    def read(self, member: Member) -> bytes:
-        self._file.seek(member.offset)
-        return self._file.read(member.length)
+    def read(self, member: Location) -> bytes:
+        self._file.seek(member.place["offset"])
+        return self._file.read(member.stamp.size)

@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from indexer.sources import DOWNLOAD_AGAIN, BadDataError, Entry, Member
+from indexer.sources import DOWNLOAD_AGAIN, BadDataError, Entry, Location
 
 # The records of PKWARE's APPNOTE, sections 4.3.7 to 4.3.16, less the fields that are not needed.
 _LOCAL = struct.Struct("<4s2xHHHHIIIHH")
@@ -44,7 +44,7 @@ def entries(file: BinaryIO) -> Iterator[Entry]:
         entry = _entry(file.read(name_size), file.read(extra_size), offset, *fields)
         place += _CENTRAL.size + name_size + extra_size + comment_size
         left -= 1
-        if (stored := stored + entry.length) > size or entry.offset > size:
+        if (stored := stored + entry.place["length"]) > size or entry.place["offset"] > size:
             raise _damaged("has members that overlap, or lie outside it")
         if not entry.name.endswith(b"/"):
             yield entry._replace(skipped="special") if stat.S_ISLNK(mode >> 16) else entry
@@ -82,7 +82,7 @@ def _from_the_start(file: BinaryIO, size: int) -> Iterator[Entry]:
         _, *fields, name_size, extra_size = _LOCAL.unpack(record)
         entry = _entry(file.read(name_size), file.read(extra_size), offset, *fields)
         start = offset + _LOCAL.size + name_size + extra_size
-        offset = start + entry.length
+        offset = start + entry.place["length"]
         if fields[0] & _SIZES_FOLLOW:
             if not (found := _described(file, entry, start)):
                 return
@@ -110,7 +110,7 @@ def _described(file: BinaryIO, entry: Entry, start: int) -> tuple[Entry, int] | 
                     checksum, length, size = form.unpack(record)
                     if length == place + at - start:
                         whole = entry._replace(
-                            size=size, length=length, detail=entry.detail >> 32 << 32 | checksum
+                            size=size, place=entry.place | {"length": length, "crc": checksum}
                         )
                         return whole, place + at + form.size
         place += _SEARCHED
@@ -131,8 +131,8 @@ def _entry(name: bytes, extra: bytes, offset: int, *fields: int) -> Entry:
         refusal = "encrypted. Unpack the zip with its password, and build that folder"
     elif method not in _METHODS:
         refusal = f"packed by zip's method {method}, which indexer does not read. Unpack it, and build that"
-    mtime, detail = time.mktime((*when, 0, 0, -1)), method << 32 | checksum
-    return Entry(name.replace(b"\\", b"/"), size, mtime, offset, length, detail, refusal=refusal)
+    place = {"offset": offset, "length": length, "method": method, "crc": checksum}
+    return Entry(name.replace(b"\\", b"/"), size, time.mktime((*when, 0, 0, -1)), place, refusal=refusal)
 
 
 def _wide_numbers(extra: bytes) -> Iterator[int]:
@@ -149,24 +149,25 @@ class Reader:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
-    def span(self, member: Member) -> range:
-        return range(member.offset, member.offset + _USUAL_HEADER + member.length)
+    def span(self, member: Location) -> range:
+        offset = member.place["offset"]
+        return range(offset, offset + _USUAL_HEADER + member.place["length"])
 
-    def cost(self, member: Member) -> int:
-        return member.length + 2 * member.size
+    def cost(self, member: Location) -> int:
+        return member.place["length"] + 2 * member.stamp.size
 
-    def read(self, member: Member) -> bytes:
+    def read(self, member: Location) -> bytes:
         """No more is unpacked than the directory declares, which is what memory was granted for."""
-        self._file.seek(member.offset)
+        self._file.seek(member.place["offset"])
         record = self._file.read(_LOCAL.size)
         if len(record) < _LOCAL.size or not record.startswith(b"PK\3\4"):
             raise BadDataError("corrupt", "its header in the zip is damaged")
         self._file.seek(sum(_LOCAL.unpack(record)[-2:]), os.SEEK_CUR)
         info = zipfile.ZipInfo()
-        info.compress_type, info.CRC = divmod(member.detail, 1 << 32)
-        info.compress_size, info.file_size = member.length, member.size
+        info.compress_type, info.CRC = member.place["method"], member.place["crc"]
+        info.compress_size, info.file_size = member.place["length"], member.stamp.size
         try:
-            return zipfile.ZipExtFile(self._file, "r", info).read(member.size + 1)
+            return zipfile.ZipExtFile(self._file, "r", info).read(member.stamp.size + 1)
         except zipfile.BadZipFile:
             words = "what it unpacks to has not the size or the checksum that the zip gives"
         except (zlib.error, lzma.LZMAError, EOFError, OSError) as error:

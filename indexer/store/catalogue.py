@@ -128,6 +128,16 @@ def entry(db: sqlite3.Connection, file_id: int) -> Entry:
     return Entry._make(row.fetchone())
 
 
+def quarantined_archive(db: sqlite3.Connection, folder: bytes) -> Entry | None:
+    row = db.execute(
+        """SELECT NULL, NULL, size, mtime_ns, offline, 0, reason, detail, NULL, NULL
+           FROM folders CROSS JOIN archives ON folder_id = folders.id
+           WHERE path = ? AND reason NOTNULL ORDER BY offline""",
+        (folder,),
+    ).fetchone()
+    return Entry._make(row) if row else None
+
+
 def counted(selection: Selection, facts: Sequence[Fact]) -> tuple[int, list[Counter[str | None]]]:
     """How many photos pass, and for each fact how many have each value, or None.
 

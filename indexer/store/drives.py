@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from indexer.disk.paths import SEPARATOR, span, upwards
-from indexer.sources import Member
-from indexer.store import history
+from indexer.sources.source import Identity
+from indexer.store import files, history
 
 HERE = 0  # In place of a drive's id, on the folders that are not set aside.
 _AWAY_FILES = "folders CROSS JOIN files ON folder_id = folders.id WHERE away_on AND away_on = :drive"
@@ -15,28 +15,22 @@ _AWAY_FILES = "folders CROSS JOIN files ON folder_id = folders.id WHERE away_on 
 class Drive(NamedTuple):
     id: int
     anchor: bytes
-    identity: str | None
+    identity: Identity
 
 
-def differ(one: str | None, other: str | None) -> bool:
-    """Whether they are known to be two drives. An identity is a serial, if any, a space and a folder."""
-    parts = zip(one.split(" ", 1), other.split(" ", 1), strict=True) if one and other else ()
-    return any(first and second and first != second for first, second in parts)
-
-
-def identity_at(db: sqlite3.Connection, anchor: bytes) -> str | None:
+def identity_at(db: sqlite3.Connection, anchor: bytes) -> Identity:
     """Of the drive that a scan last saw there."""
-    row = db.execute("SELECT identity FROM drives WHERE anchor = ? AND NOT is_away", (anchor,)).fetchone()
-    return row[0] if row else None
+    row = db.execute("SELECT serial, shown FROM drives WHERE anchor = ? AND NOT is_away", (anchor,))
+    return Identity(*row.fetchone() or ())
 
 
-def record(db: sqlite3.Connection, anchor: bytes, identity: str | None) -> None:
-    db.execute("INSERT OR REPLACE INTO drives (anchor, identity) VALUES (?, ?)", (anchor, identity))
+def record(db: sqlite3.Connection, anchor: bytes, identity: Identity) -> None:
+    db.execute("INSERT OR REPLACE INTO drives (anchor, serial, shown) VALUES (?, ?, ?)", (anchor, *identity))
 
 
 def inherit(db: sqlite3.Connection, root: bytes) -> None:
     """A new root takes over folders that were seen on the drive around it."""
-    if identity := next(filter(None, (identity_at(db, outer) for outer in upwards(root))), None):
+    if identity := next(filter(any, (identity_at(db, outer) for outer in upwards(root))), None):
         record(db, root, identity)
 
 
@@ -48,8 +42,8 @@ def could_be_mistaken(db: sqlite3.Connection) -> bool:
 def away(db: sqlite3.Connection, anchor: bytes | None = None) -> list[Drive]:
     """From this anchor, or from any. The one that left last comes first."""
     where, values = ("1", ()) if anchor is None else ("anchor = ?", (anchor,))
-    query = f"SELECT id, anchor, identity FROM drives WHERE {where} AND is_away ORDER BY id DESC"
-    return list(map(Drive._make, db.execute(query, values)))
+    query = f"SELECT id, anchor, serial, shown FROM drives WHERE {where} AND is_away ORDER BY id DESC"
+    return [Drive(drive_id, at, Identity(*rest)) for drive_id, at, *rest in db.execute(query, values)]
 
 
 def folders_on(
@@ -67,13 +61,14 @@ def folders_on(
 def paths_in(db: sqlite3.Connection, folder_id: int, folder: bytes) -> Iterator[bytes]:
     """Of its files. For the members of an archive, the archive's."""
     start, limit = b"", 1
-    query = "SELECT name, member FROM files WHERE folder_id = ? AND name >= ? ORDER BY name LIMIT ?"
+    query = f"""SELECT name, {files.ARCHIVE_PATH} FROM files
+                WHERE folder_id = ? AND name >= ? ORDER BY name LIMIT ?"""
     while rows := db.execute(query, (folder_id, start, limit)).fetchall():
-        for name, member in rows:
-            if member:
-                yield Member.unpacked(member).archive(folder + name)
+        for name, archive in rows:
+            if archive:
+                yield archive[:-1]
                 return
-            yield (folder + name).rstrip(SEPARATOR)
+            yield folder + name
         start, limit = rows[-1][0] + b"\0", 1024
     if not start:  # An archive with no picture.
         yield folder.rstrip(SEPARATOR)
@@ -88,11 +83,11 @@ def has_path(db: sqlite3.Connection, drive_id: int, folder: bytes, name: bytes) 
 
 
 def swap(
-    db: sqlite3.Connection, anchor: bytes, identity: str | None, leaving: Sequence[int], returning: int | None
+    db: sqlite3.Connection, anchor: bytes, identity: Identity, leaving: Sequence[int], returning: int | None
 ) -> None:
     """Sets the `leaving` folders aside, and puts those of the `returning` drive back for a scan to find."""
-    insert = "INSERT INTO drives (anchor, identity, is_away) VALUES (?, ?, 1)"
-    drive_id = db.execute(insert, (anchor, identity_at(db, anchor))).lastrowid
+    insert = "INSERT INTO drives (anchor, serial, shown, is_away) VALUES (?, ?, ?, 1)"
+    drive_id = db.execute(insert, (anchor, *identity_at(db, anchor))).lastrowid
     db.executemany(
         "UPDATE folders SET offline = 1, away_on = ? WHERE id = ?", [(drive_id, folder) for folder in leaving]
     )
@@ -133,7 +128,7 @@ def settle(db: sqlite3.Connection, drive: Drive, *, prune: bool) -> int:
                          AND twin.size = files.size AND +twin.content_id IS files.content_id
                          AND (twin.content_id IS NOT NULL OR twin.mtime_ns = files.mtime_ns))"""
         )
-    may_be_here = not differ(drive.identity, identity_at(db, drive.anchor))
+    may_be_here = not drive.identity.differs_from(identity_at(db, drive.anchor))
     removed = 0
     if prune or (may_be_here and _was_sorted_anew(db, values)):
         removed = delete("1")
@@ -144,7 +139,9 @@ def settle(db: sqlite3.Connection, drive: Drive, *, prune: bool) -> int:
         )
     db.execute(
         """DELETE FROM folders WHERE away_on AND away_on = :drive
-           AND NOT EXISTS (SELECT 1 FROM files WHERE folder_id = folders.id)""",
+           AND NOT EXISTS (SELECT 1 FROM files WHERE folder_id = folders.id)
+           AND NOT EXISTS (SELECT 1 FROM archives CROSS JOIN members ON archive_id = archives.id
+                           WHERE folder_id = folders.id)""",
         values,
     )
     drop_unused(db, drive.anchor, only_away=True)
@@ -153,7 +150,10 @@ def settle(db: sqlite3.Connection, drive: Drive, *, prune: bool) -> int:
 
 def _was_sorted_anew(db: sqlite3.Connection, values: dict[str, object]) -> bool:
     """One of its very files is there under another name. A mere copy could be on any drive."""
+    stamp = """size, mtime_ns, coalesce(  -- A member has no inode.
+        (SELECT archives.mtime_ns FROM members CROSS JOIN archives ON archives.id = archive_id
+         WHERE file_id = files.id), inode)"""
     query = f"""SELECT 1 FROM folders CROSS JOIN files ON folder_id = folders.id
                 WHERE path >= :start AND path < :end AND NOT offline
-                  AND (size, mtime_ns, inode) IN (SELECT size, mtime_ns, inode FROM {_AWAY_FILES})"""
+                  AND ({stamp}) IN (SELECT {stamp} FROM {_AWAY_FILES})"""
     return bool(db.execute(query, values).fetchone())

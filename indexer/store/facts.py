@@ -1,12 +1,12 @@
-"""Writing facts: a file's record, its sidecars, and the words of its name."""
+"""Writing facts: a file's record, and the words of its name."""
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
-from indexer.disk.paths import Stamp, span
+from indexer.disk.paths import Stamp
 from indexer.facts import words
-from indexer.facts.record import OWN_DATES, Facts, Sidecars
+from indexer.facts.record import OWN_DATES, Facts
 from indexer.store import bulk, jobs
 
 FACTS_VERSION, NAMES_INDEXED = "facts_version", "names_indexed"  # Notes.
@@ -53,56 +53,6 @@ def correct_dates(db: sqlite3.Connection, read: Iterable[tuple[int, Stamp, Facts
 def content_if_unchanged(db: sqlite3.Connection, file_id: int, stamp: Stamp) -> int | None:
     row = db.execute(_CONTENT_OF_UNCHANGED, (file_id, stamp.size, stamp.mtime_ns)).fetchone()
     return row[0] if row else None
-
-
-# Sidecars
-
-
-def has_sidecars(db: sqlite3.Connection) -> bool:
-    return bool(db.execute("SELECT 1 FROM sidecars").fetchone())
-
-
-def sidecars_in(db: sqlite3.Connection, folder: bytes) -> dict[bytes, int]:
-    """The stamp of each file that has some, by its name."""
-    return dict(
-        db.execute(
-            """SELECT name, stamp FROM folders CROSS JOIN files ON folder_id = folders.id
-               CROSS JOIN sidecars ON file_id = files.id WHERE path = ? AND away_on = 0 AND names != x''""",
-            (folder,),
-        )
-    )
-
-
-def folders_with_sidecars(db: sqlite3.Connection, top: bytes) -> list[bytes]:
-    query = """SELECT path FROM folders WHERE path >= ? AND path < ? AND EXISTS (
-                   SELECT 1 FROM files CROSS JOIN sidecars ON file_id = id WHERE folder_id = folders.id)"""
-    return [path for (path,) in db.execute(query, span(top))]
-
-
-def note_sidecars(db: sqlite3.Connection, folder: bytes, changed: Iterable[tuple[bytes, Sidecars]]) -> None:
-    """Those that were read before a relocation stay read, if their sizes and mtimes are the same."""
-    db.executemany(
-        """INSERT INTO sidecars (file_id, names, stamp, members)
-           SELECT files.id, ?, ?, ? FROM folders CROSS JOIN files ON folder_id = folders.id
-           WHERE path = ? AND away_on = 0 AND name = ?
-           ON CONFLICT DO UPDATE SET names = excluded.names, stamp = excluded.stamp,
-               members = excluded.members, read_stamp = iif(
-                   read_stamp < 0 AND ~read_stamp >> 31 = excluded.stamp >> 31, excluded.stamp, read_stamp
-               )""",
-        [(*sidecars, folder, name) for name, sidecars in changed],
-    )
-
-
-def sidecars_between(db: sqlite3.Connection, first_id: int, last_id: int) -> dict[int, Sidecars]:
-    query = "SELECT file_id, names, stamp, members FROM sidecars WHERE file_id BETWEEN ? AND ?"
-    return {file_id: Sidecars(*rest) for file_id, *rest in db.execute(query, (first_id, last_id))}
-
-
-def note_read(db: sqlite3.Connection, stamps: Sequence[tuple[int, int | None]]) -> None:
-    """Takes the stamp of each file's sidecars as they were read: a scan may have seen newer ones since."""
-    if stamps:
-        db.executemany("UPDATE sidecars SET read_stamp = ?2 WHERE file_id = ?1", stamps)
-        db.executemany("DELETE FROM sidecars WHERE file_id = ? AND stamp = ? AND names = x''", stamps)
 
 
 # Names

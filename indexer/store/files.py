@@ -6,15 +6,16 @@ A scan sees no folder that is `away_on` another drive.
 import sqlite3
 from collections.abc import Iterator, Sequence
 
-from indexer.disk.paths import SEPARATOR, Stamp, span
-from indexer.sources import Member
+from indexer.disk.paths import LARGEST_INTEGER, SEPARATOR, Stamp, span
+from indexer.sources import Location
 from indexer.store import bulk
 
-MOST_NAMES = 900  # In one query: older SQLites allow 999 parameters.
-
-Row = tuple[bytes, int, *tuple[int, ...]]  # Name, id and stamp.
-_ROWS = "SELECT name, id, size, mtime_ns, ctime_ns, inode FROM files WHERE folder_id = ?"
-_NAMELESS = "SELECT id FROM files WHERE folder_id = ? AND name = X''"
+Row = tuple[bytes, int, *tuple[int | None, ...]]  # Name, id and stamp. A relocated file's matches none.
+_ROWS = """SELECT name, id, size, mtime_ns, iif(is_relocated, NULL, ctime_ns), inode FROM files
+           WHERE folder_id = ? AND +id <= ?"""
+# The folder that stands for a file's archive, or NULL.
+ARCHIVE_PATH = """(SELECT path FROM members CROSS JOIN archives ON archives.id = archive_id
+                   CROSS JOIN folders ON folders.id = archives.folder_id WHERE file_id = files.id)"""
 _UNLISTED = """NOT EXISTS (SELECT 1 FROM listed WHERE listed.name = files.name
                             AND folder = (SELECT path FROM folders WHERE id = folder_id))"""
 
@@ -24,43 +25,18 @@ def prepare_for_lookups(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA cache_size = -16384")
 
 
-def folder_at(db: sqlite3.Connection, path: bytes) -> tuple[int, bool, int]:
-    """Its id (0 if it is unknown), whether it is offline, and the number of its files."""
-    query = """SELECT id, offline, (SELECT count(*) FROM files WHERE folder_id = folders.id)
-               FROM folders WHERE path = ? AND away_on = 0"""
-    return db.execute(query, (path,)).fetchone() or (0, False, 0)
+def folder_at(db: sqlite3.Connection, path: bytes) -> tuple[int, bool]:
+    """Its id (0 if it is unknown), and whether it is offline."""
+    query = "SELECT id, offline FROM folders WHERE path = ? AND away_on = 0"
+    return db.execute(query, (path,)).fetchone() or (0, False)
 
 
-def folder_id_of(db: sqlite3.Connection, path: bytes) -> int:
-    """0 if it is unknown."""
-    row = db.execute("SELECT id FROM folders WHERE path = ? AND away_on = 0", (path,)).fetchone()
-    return int(row[0]) if row else 0
+def count_in(db: sqlite3.Connection, folder_id: int) -> int:
+    return int(db.execute("SELECT count(*) FROM files WHERE folder_id = ?", (folder_id,)).fetchone()[0])
 
 
-def holds_more_than(db: sqlite3.Connection, folder_id: int, count: int) -> bool:
-    query = "SELECT 1 FROM files WHERE folder_id = ? LIMIT 1 OFFSET ?"
-    return bool(db.execute(query, (folder_id, count)).fetchone())
-
-
-def folder_ids_below(db: sqlite3.Connection, root_id: int, folder: bytes, up_to: int) -> list[int]:
-    query = """SELECT id FROM folders
-               WHERE path >= ? AND path < ? AND +root_id = ? AND +id <= ? AND NOT away_on"""
-    return [folder_id for (folder_id,) in db.execute(query, (*span(folder), root_id, up_to))]
-
-
-def folder_path(db: sqlite3.Connection, folder_id: int) -> bytes | None:
-    row = db.execute("SELECT path FROM folders WHERE id = ?", (folder_id,)).fetchone()
-    return bytes(row[0]) if row else None
-
-
-def folder_ids(db: sqlite3.Connection, root_id: int, up_to: int) -> Iterator[int]:
-    """Page by page, so that a slow caller holds no snapshot."""
-    after = 0
-    query = """SELECT id FROM folders WHERE root_id = ? AND id > ? AND id <= ? AND NOT away_on
-               ORDER BY id LIMIT 4096"""
-    while rows := db.execute(query, (root_id, after, up_to)).fetchall():
-        yield from (folder_id for (folder_id,) in rows)
-        (after,) = rows[-1]
+def has_folders(db: sqlite3.Connection, top: bytes) -> bool:
+    return bool(db.execute("SELECT 1 FROM folders WHERE path >= ? AND path < ?", span(top)).fetchone())
 
 
 def offline_folders(db: sqlite3.Connection, root_id: int) -> list[tuple[int, bytes]]:
@@ -71,14 +47,14 @@ def highest_folder_id(db: sqlite3.Connection) -> int:
     return int(db.execute("SELECT coalesce(max(id), 0) FROM folders").fetchone()[0])
 
 
-def rows_in(db: sqlite3.Connection, folder_id: int) -> dict[bytes, Row]:
-    return {row[0]: row for row in db.execute(_ROWS, (folder_id,))}
+def rows_in(db: sqlite3.Connection, folder_id: int, up_to: int = LARGEST_INTEGER) -> dict[bytes, Row]:
+    return {row[0]: row for row in db.execute(_ROWS, (folder_id, up_to))}
 
 
 def rows_named(
     db: sqlite3.Connection, folder_id: int, names: Sequence[bytes], up_to: int
 ) -> dict[bytes, Row]:
-    query = f"{_ROWS} AND +id <= ? AND name IN ({','.join('?' * len(names))})"
+    query = f"{_ROWS} AND name IN ({','.join('?' * len(names))})"
     return {row[0]: row for row in db.execute(query, (folder_id, up_to, *names))}
 
 
@@ -97,56 +73,76 @@ def ids_in(db: sqlite3.Connection, folder_id: int, up_to: int) -> Iterator[list[
 def some_below(db: sqlite3.Connection, root_id: int, folder: bytes) -> list[bytes]:
     """A few paths of this root's files at and below `folder`. A member's is its archive's."""
     rows = db.execute(
-        """SELECT CAST(path || name AS BLOB), member FROM folders CROSS JOIN files ON folder_id = folders.id
-           WHERE path >= ? AND path < ? AND +root_id = ? AND NOT away_on LIMIT 20""",
+        f"""SELECT coalesce({ARCHIVE_PATH}, CAST(path || name AS BLOB))
+            FROM folders CROSS JOIN files ON folder_id = folders.id
+            WHERE path >= ? AND path < ? AND +root_id = ? AND NOT away_on LIMIT 20""",
         (*span(folder), root_id),
     )
-    return [
-        Member.unpacked(member).archive(path) if member else path.rstrip(SEPARATOR) for path, member in rows
-    ]
+    return [path.rstrip(SEPARATOR) for (path,) in rows]
+
+
+def add_folder(db: sqlite3.Connection, root_id: int, path: bytes) -> int:
+    """It is online from now on. Returns its id."""
+    if not db.execute("UPDATE folders SET offline = 0 WHERE path = ? AND away_on = 0", (path,)).rowcount:
+        db.execute("INSERT INTO folders (root_id, path) VALUES (?, ?)", (root_id, path))
+    return folder_at(db, path)[0]
+
+
+def set_online(db: sqlite3.Connection, top: bytes) -> None:
+    query = "UPDATE folders SET offline = 0 WHERE path >= ? AND path < ? AND offline AND NOT away_on"
+    db.execute(query, span(top))
 
 
 def add(db: sqlite3.Connection, root_id: int, path: bytes, found: Sequence[Sequence[object]]) -> int:
-    """Adds files, as name, stamp and perhaps member, to a folder that is online. Returns how many jobs."""
-    if not db.execute("UPDATE folders SET offline = 0 WHERE path = ? AND away_on = 0", (path,)).rowcount:
-        db.execute("INSERT INTO folders (root_id, path) VALUES (?, ?)", (root_id, path))
-    folder_id, before = folder_id_of(db, path), highest_id(db)
-    columns = "name, size, mtime_ns, ctime_ns, inode" + ", member" * bool(found and len(found[0]) > 5)
+    """Adds files, as name and stamp, to a folder that is online. Returns how many jobs."""
+    folder_id, before = add_folder(db, root_id, path), highest_id(db)
     bulk.execute(
         db,
-        f"INSERT OR IGNORE INTO files (folder_id, {columns}) VALUES {{rows}}",
+        "INSERT OR IGNORE INTO files (folder_id, name, size, mtime_ns, ctime_ns, inode) VALUES {rows}",
         [(folder_id, *file) for file in found],
     )
     return db.execute("INSERT INTO jobs (file_id) SELECT id FROM files WHERE id > ?", (before,)).rowcount
 
 
-def restamp(db: sqlite3.Connection, file_id: int, stamp: Stamp, member: bytes | None = None) -> bool:
-    """True if the file may have changed."""
-    row = db.execute("SELECT size, mtime_ns, ctime_ns, inode, member FROM files WHERE id = ?", (file_id,))
-    if not (found := row.fetchone()) or (before := Stamp._make(found[:4])) == stamp:
+def restamp(
+    db: sqlite3.Connection, file_id: int, now: Stamp, was_at: Location | None, is_at: Location | None
+) -> bool:
+    """True if the file may have changed. It has a location, before or now, if it is a member."""
+    query = "SELECT is_relocated, size, mtime_ns, ctime_ns, inode FROM files WHERE id = ?"
+    if not (row := db.execute(query, (file_id,)).fetchone()):
         return False
-    is_same = before.is_relocated and before.describes(stamp)
-    if before.is_relocated and found[4] and member:  # The listing of a table does not have a row's size.
-        is_same = Member.unpacked(found[4]).is_in_a_copy_as(Member.unpacked(member))
-    db.execute(
-        "UPDATE files SET size = ?, mtime_ns = ?, ctime_ns = ?, inode = ?, member = ? WHERE id = ?",
-        (before.size if is_same else stamp.size, *stamp[1:], member, file_id),
+    is_relocated, before = row[0], Stamp._make(row[1:])
+    is_same = before.describes(now, is_relocated=True) if is_relocated else before == now
+    if was_at and is_at:
+        is_same = is_relocated and was_at.is_in_a_copy_as(is_at)
+    elif was_at:  # Its archive has been unpacked.
+        db.execute(
+            "DELETE FROM archives WHERE id = (SELECT archive_id FROM members WHERE file_id = ?)", (file_id,)
+        )
+    db.execute(  # The listing of a table does not have a row's size.
+        "UPDATE files SET size = ?, mtime_ns = ?, ctime_ns = ?, inode = ?, is_relocated = 0 WHERE id = ?",
+        (before.size if is_same else now.size, *now[1:], file_id),
     )
     return not is_same
 
 
-def remove(db: sqlite3.Connection, file_ids: Sequence[int]) -> int:
-    """A listed file stays: it need not be what a walk looks for."""
-    query = f"DELETE FROM files WHERE id = ? AND {_UNLISTED}"
+def remove(db: sqlite3.Connection, file_ids: Sequence[int], *, even_listed: bool = False) -> int:
+    """A name stays listed in any case, since its file may come back."""
+    query = f"DELETE FROM files WHERE id = ? AND {1 if even_listed else _UNLISTED}"
     return db.executemany(query, [(file_id,) for file_id in file_ids]).rowcount
 
 
 def remove_folder(db: sqlite3.Connection, folder_id: int) -> int:
-    remove(db, [file_id for (file_id,) in db.execute(_NAMELESS, (folder_id,))])  # An archive's own verdict.
     removed = db.execute(f"DELETE FROM files WHERE folder_id = ? AND {_UNLISTED}", (folder_id,)).rowcount
-    if not holds_more_than(db, folder_id, 0):
-        db.execute("DELETE FROM folders WHERE id = ?", (folder_id,))
+    db.execute("DELETE FROM archives WHERE folder_id = ?", (folder_id,))
+    remove_if_empty(db, folder_id)
     return removed
+
+
+def remove_if_empty(db: sqlite3.Connection, folder_id: int) -> None:
+    query = """DELETE FROM folders WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM files WHERE folder_id = ?1)
+               AND NOT EXISTS (SELECT 1 FROM archives WHERE folder_id = ?1)"""
+    db.execute(query, (folder_id,))
 
 
 def ids_of(db: sqlite3.Connection, path: bytes, name: bytes) -> list[int]:
@@ -158,12 +154,6 @@ def ids_of(db: sqlite3.Connection, path: bytes, name: bytes) -> list[int]:
 
 def id_of(db: sqlite3.Connection, path: bytes, name: bytes) -> int | None:
     return next(iter(ids_of(db, path, name)), None)
-
-
-def nameless_in(db: sqlite3.Connection, archive: bytes) -> int | None:
-    """The file that has an archive's own verdict."""
-    row = db.execute(_NAMELESS, (folder_id_of(db, archive),)).fetchone()
-    return int(row[0]) if row else None
 
 
 def good_file(db: sqlite3.Connection, root_id: int) -> bytes | None:

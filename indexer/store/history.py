@@ -36,7 +36,7 @@ def begin(db: sqlite3.Connection, roots: Sequence[bytes]) -> int:
     )
     _stop_noting(db)
     db.execute(
-        f"""CREATE TEMP TRIGGER note_removed BEFORE DELETE ON main.files WHEN old.name != X'' BEGIN
+        f"""CREATE TEMP TRIGGER note_removed BEFORE DELETE ON main.files BEGIN
                 INSERT INTO build_files (build_id, path)
                 SELECT {build_id}, CAST(path || old.name AS BLOB) FROM folders WHERE id = old.folder_id;
             END"""
@@ -47,11 +47,18 @@ def begin(db: sqlite3.Connection, roots: Sequence[bytes]) -> int:
                 FROM files CROSS JOIN folders ON folders.id = folder_id WHERE files.id = new.file_id;
             END"""
     )
+    db.execute(
+        f"""CREATE TEMP TRIGGER note_archive AFTER UPDATE OF reason ON main.archives
+            WHEN new.reason NOTNULL BEGIN
+                INSERT INTO build_files SELECT {build_id}, path, new.reason, new.detail, new.attempts
+                FROM folders WHERE id = new.folder_id;
+            END"""
+    )
     return build_id
 
 
 def _stop_noting(db: sqlite3.Connection) -> None:
-    for name in ("note_removed", "note_quarantined"):
+    for name in ("note_removed", "note_quarantined", "note_archive"):
         db.execute(f"DROP TRIGGER IF EXISTS temp.{name}")
 
 

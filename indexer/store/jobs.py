@@ -18,14 +18,13 @@ from indexer.workers import scoreboard
 ENCODE = "encode"  # The one kind that keeps a file from counting as indexed.
 _WITH_PATHS = "CROSS JOIN files ON files.id = file_id CROSS JOIN folders ON folders.id = folder_id"
 
-Pending = tuple[int, bytes, int, bytes | None]  # Id, path, root and member.
+Pending = tuple[int, bytes, int]  # Id, path and root.
 
 
 class Suspect(NamedTuple):
     id: int
     path: bytes
     root: int
-    member: bytes | None
     deaths: int
     kind: str
     strikes: int
@@ -121,7 +120,7 @@ def pending(
     db: sqlite3.Connection, root_ids: Collection[int], after_id: int, limit: int, kind: str = ENCODE
 ) -> list[Pending]:
     rows = db.execute(
-        f"""SELECT file_id, CAST(path || name AS BLOB), root_id, member
+        f"""SELECT file_id, CAST(path || name AS BLOB), root_id
             FROM jobs INDEXED BY jobs_pending {_WITH_PATHS}
             WHERE state = 'pending' AND kind = ? AND file_id > ? AND {_within(root_ids)}
             ORDER BY file_id LIMIT ?""",
@@ -143,7 +142,7 @@ def claim(db: sqlite3.Connection, kind: str, found: list[Pending]) -> None:
 def suspects(db: sqlite3.Connection) -> list[Suspect]:
     """The likeliest first. Offline ones wait."""
     rows = db.execute(
-        f"""SELECT file_id, CAST(path || name AS BLOB), root_id, member, deaths, kind, strikes
+        f"""SELECT file_id, CAST(path || name AS BLOB), root_id, deaths, kind, strikes
             FROM jobs INDEXED BY jobs_in_hand {_WITH_PATHS}
             WHERE state != 'pending' AND state = 'suspect' AND NOT offline
             ORDER BY deaths DESC, strikes DESC, file_id"""

@@ -3,11 +3,12 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
-from indexer.disk.paths import LARGEST_INTEGER, SEPARATOR, span, split
+from indexer.disk.paths import LARGEST_INTEGER, SEPARATOR, Stamp, span, split
 from indexer.store import segments, videos
 from indexer.store.conditions import Conditions
 from indexer.store.models import StoredModel
@@ -28,9 +29,16 @@ class StoredFile(NamedTuple):
     mtime_ns: int
     ctime_ns: int
     inode: int
+    is_relocated: bool
     width: int
     height: int
     taken: str | None
+
+    @property
+    def is_as_indexed(self) -> Callable[[Stamp], bool]:
+        """A test of the file's present stamp, which can be sent to a decoder."""
+        stamp = Stamp(self.size, self.mtime_ns, self.ctime_ns, self.inode)
+        return partial(stamp.describes, is_relocated=self.is_relocated)
 
 
 def files_of(
@@ -38,7 +46,7 @@ def files_of(
 ) -> dict[int, list[StoredFile]]:
     rows = db.execute(
         f"""SELECT content_id, files.id, folders.path, name, offline,
-                   size, mtime_ns, ctime_ns, inode, width, height, taken
+                   size, mtime_ns, ctime_ns, inode, is_relocated, width, height, taken
             FROM json_each(?) CROSS JOIN contents ON contents.id = value
             CROSS JOIN files ON content_id = contents.id CROSS JOIN folders ON folders.id = folder_id
             WHERE {SETTLED if only_settled else 1}""",

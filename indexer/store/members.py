@@ -1,116 +1,144 @@
-"""Archives and their members, and the files that lists have named."""
+"""Archives, and where their members lie. An archive is also a folder, and a member is also a file."""
 
+import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from indexer.disk.paths import Stamp, is_url, span, split
-from indexer.sources import archives_around
-from indexer.store import bulk, database, drives, files
+from indexer.disk.paths import SEPARATOR, Stamp, is_url, span, split
+from indexer.sources import Archive, Location, Problem, is_archive, may_be_packed
+from indexer.store import database, files
 
-_PRIME = 65_521
+# The members that are as their archive's listing left them.
+_MEMBERS = """SELECT count(*) FROM members CROSS JOIN files ON files.id = file_id
+              WHERE archive_id = archives.id AND files.ctime_ns = archives.ctime_ns AND NOT is_relocated"""
+_NEVER_LISTED = "listed_with = NULL, reason = NULL, detail = NULL, attempts = NULL, timeout = NULL"
 
 
-class Archive(NamedTuple):
-    """As the index has it."""
+class Listed(NamedTuple):
+    """The last whole listing of an archive."""
 
-    listing: str | None
-    checksum: int  # Of its members' stamps.
-    is_released: bool  # Its own verdict has lapsed.
+    stamp: tuple[int, int, int]
+    settings: dict[str, object]
+    skipped: dict[str, dict[str, int]]
+    has_all_members: bool
+    has_a_verdict: bool
+    timeout: float | None  # That it passed.
     is_offline: bool
 
+    def is_current(self, stamp: Stamp, settings: dict[str, object], patience: float) -> bool:
+        is_outgrown = self.timeout is not None and self.timeout < patience
+        return (
+            (self.stamp, self.settings) == (stamp[:3], settings) and self.has_all_members and not is_outgrown
+        )
 
-def checksum(stamp: Stamp) -> int:
-    return 1 + (stamp.inode % _PRIME + stamp.ctime_ns % _PRIME) % _PRIME
+    def was_sound(self, stamp: Stamp) -> bool:
+        return self.stamp[:2] == stamp[:2] and not self.has_a_verdict
 
 
-def archive_at(db: sqlite3.Connection, folder: bytes) -> Archive | None:
-    query = "SELECT listing FROM folders WHERE path = ? AND away_on = 0"
-    if not (row := db.execute(query, (folder,)).fetchone()):
-        return None
-    below = "path >= ? AND path < ? AND NOT away_on"
-    (total,) = db.execute(
-        f"""SELECT coalesce(sum(1 + (inode % {_PRIME} + ctime_ns % {_PRIME}) % {_PRIME}), 0)
-            FROM folders CROSS JOIN files ON folder_id = folders.id WHERE {below} AND member IS NOT NULL""",
+def last_listed(db: sqlite3.Connection, folder: bytes) -> Listed | None:
+    row = db.execute(
+        f"""SELECT size, mtime_ns, ctime_ns, listed_with, skipped, member_count IS ({_MEMBERS}),
+                reason NOTNULL, timeout,
+                EXISTS (SELECT 1 FROM folders WHERE path >= ?1 AND path < ?2 AND offline AND NOT away_on)
+            FROM folders CROSS JOIN archives ON folder_id = folders.id
+            WHERE path = ?1 AND away_on = 0 AND listed_with NOTNULL""",
         span(folder),
     ).fetchone()
-    job = db.execute("SELECT 1 FROM jobs WHERE file_id = ?", (files.nameless_in(db, folder),)).fetchone()
-    offline = db.execute(f"SELECT 1 FROM folders WHERE {below} AND offline", span(folder)).fetchone()
-    return Archive(row[0], total, bool(job), bool(offline))
+    return Listed(row[:3], json.loads(row[3]), json.loads(row[4]), *row[5:]) if row else None
 
 
-def has_anything(db: sqlite3.Connection, folder: bytes) -> bool:
-    return bool(db.execute("SELECT 1 FROM folders WHERE path >= ? AND path < ?", span(folder)).fetchone())
+def _begin_listing(db: sqlite3.Connection, root_id: int, archive: Archive) -> tuple[int, int]:
+    """Returns the id of its folder, and of this version of it."""
+    folder_id = files.add_folder(db, root_id, archive.path + SEPARATOR)
+    db.execute("UPDATE archives SET member_count = NULL WHERE folder_id = ?", (folder_id,))
+    [(archive_id,)] = db.execute(
+        """INSERT INTO archives (folder_id, kind, size, mtime_ns, ctime_ns) VALUES (?, ?, ?, ?, ?)
+           ON CONFLICT DO UPDATE SET kind = excluded.kind RETURNING id""",
+        (folder_id, *archive[1:]),
+    ).fetchall()
+    return folder_id, archive_id
 
 
-def set_online(db: sqlite3.Connection, folder: bytes) -> None:
-    query = "UPDATE folders SET offline = 0 WHERE path >= ? AND path < ? AND offline AND NOT away_on"
-    db.execute(query, span(folder))
+def note(
+    db: sqlite3.Connection,
+    root_id: int,
+    folder: bytes,
+    archive: Archive | None,
+    found: Mapping[bytes, Location],
+) -> None:
+    """For files of this folder that the index has. Without an archive, they are no members."""
+    if archive:
+        ids = _begin_listing(db, root_id, archive)[1], files.folder_at(db, folder)[0]
+        db.executemany(
+            """INSERT OR REPLACE INTO members
+               SELECT id, ?1, ?3, ?4 FROM files WHERE folder_id = ?2 AND name = ?5""",
+            [(*ids, json.dumps(one.place), one.key, name) for name, one in found.items()],
+        )
+    elif is_archive(folder):  # It has been unpacked to a folder of the same name.
+        db.execute("DELETE FROM archives WHERE folder_id = ?", files.folder_at(db, folder)[:1])
 
 
-def set_listing(db: sqlite3.Connection, folder: bytes, listing: str) -> None:
-    db.execute("UPDATE folders SET listing = ? WHERE path = ? AND away_on = 0", (listing, folder))
+def end_listing(
+    db: sqlite3.Connection,
+    root_id: int,
+    archive: Archive,
+    listed_with: str,
+    skipped: Mapping[str, Mapping[str, int]],
+    problem: Problem | None,
+) -> None:
+    """By now, no member is left of another version."""
+    folder_id, archive_id = _begin_listing(db, root_id, archive)
+    db.execute("DELETE FROM archives WHERE folder_id = ? AND id != ?", (folder_id, archive_id))
+    if problem:  # It may quote a name that is not UTF-8.
+        problem = problem._replace(detail=problem.detail.encode(errors="backslashreplace").decode())
+    db.execute(
+        f"""UPDATE archives SET listed_with = ?, skipped = ?, member_count = ({_MEMBERS}),
+                reason = ?, detail = ?, attempts = ?, timeout = ? WHERE id = ?""",
+        (listed_with, json.dumps(skipped), *(problem or [None] * 4), archive_id),
+    )
 
 
-def folder_state(db: sqlite3.Connection, path: bytes) -> tuple[int, bool]:
-    """Its id (0 if it is unknown), and whether it is offline."""
-    query = "SELECT id, offline FROM folders WHERE path = ? AND away_on = 0"
-    return db.execute(query, (path,)).fetchone() or (0, False)
+def release(db: sqlite3.Connection, reason: str | None, folder: bytes | None = None) -> int:
+    """Those with a verdict, at and below `folder` or anywhere. The next build lists them as new ones."""
+    below = "AND folder_id IN (SELECT id FROM folders WHERE path >= ? AND path < ?)" if folder else ""
+    query = f"UPDATE archives SET {_NEVER_LISTED} WHERE reason = coalesce(?, reason) {below}"
+    return db.execute(query, (reason, *(span(folder) if folder else ()))).rowcount
 
 
-def located(index: Path, path: bytes) -> bytes | None:
-    """The packed member at this path. An ordinary path costs no query."""
-    if not (is_url(path) or archives_around(path)):
+def by_file(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, Location]:
+    """Of those that are members."""
+    rows = db.execute(
+        """SELECT file_id, place, members.key, files.size, files.mtime_ns, files.ctime_ns,
+               folders.path, kind, archives.size, archives.mtime_ns, archives.ctime_ns
+           FROM json_each(?) CROSS JOIN members ON file_id = value CROSS JOIN files ON files.id = file_id
+           CROSS JOIN archives ON archives.id = archive_id
+           CROSS JOIN folders ON folders.id = archives.folder_id""",
+        (json.dumps(list(file_ids)),),
+    )
+    return {
+        file_id: Location(
+            Stamp(size, mtime_ns, ctime_ns, 0), Archive(folder[:-1], *version), json.loads(place), key
+        )
+        for file_id, place, key, size, mtime_ns, ctime_ns, folder, *version in rows
+    }
+
+
+def locations(db: sqlite3.Connection, paths: Mapping[int, bytes]) -> dict[int, Location]:
+    """By file id, of those that need one. Ordinary paths cost no query."""
+    if not (wanted := [file_id for file_id, path in paths.items() if may_be_packed(path)]):
+        return {}
+    objects = db.execute(
+        "SELECT files.id, size, mtime_ns, ctime_ns FROM json_each(?) CROSS JOIN files ON files.id = value",
+        (json.dumps([file_id for file_id in wanted if is_url(paths[file_id])]),),
+    )
+    return {row[0]: Location(Stamp(row[1], row[2], row[3], 0)) for row in objects} | by_file(db, wanted)
+
+
+def located(index: Path, path: bytes) -> Location | None:
+    if not may_be_packed(path):
         return None
     with database.snapshot(index) as db:
-        row = db.execute(
-            """SELECT member FROM folders CROSS JOIN files ON folder_id = folders.id
-                WHERE path = ? AND name = ? ORDER BY offline""",
-            split(path),
-        ).fetchone()
-    return row[0] if row else None
-
-
-# Lists
-
-
-def add_listed(db: sqlite3.Connection, paths: Iterable[bytes]) -> None:
-    db.executemany("INSERT OR IGNORE INTO listed VALUES (?, ?)", map(split, paths))
-
-
-def listed_folders(db: sqlite3.Connection) -> Iterator[bytes]:
-    after, query = b"", "SELECT min(folder) FROM listed WHERE folder > ?"
-    while after := db.execute(query, (after,)).fetchone()[0]:
-        yield after
-
-
-def listed_names(db: sqlite3.Connection, folder: bytes) -> Iterator[list[bytes]]:
-    after, query = b"", "SELECT name FROM listed WHERE folder = ? AND name > ? ORDER BY name LIMIT ?"
-    while names := [name for (name,) in db.execute(query, (folder, after, files.MOST_NAMES))]:
-        yield names
-        after = names[-1]
-
-
-def remove_listed(db: sqlite3.Connection, file_ids: Sequence[int]) -> int:
-    """Their names stay listed, in case they come back."""
-    ids = bulk.for_keys(db, "SELECT id FROM files WHERE id IN ({rows})", file_ids)
-    bulk.execute(db, "DELETE FROM files WHERE id IN ({rows})", ids)
-    return len(ids)
-
-
-def forget_listed(db: sqlite3.Connection, folder: bytes) -> None:
-    db.execute("DELETE FROM listed WHERE folder >= ? AND folder < ?", span(folder))
-
-
-def forget_lists(db: sqlite3.Connection, root_id: int) -> int:
-    """Returns the number of files dropped. Those that lie in another root are left to its next build."""
-    folders = list(listed_folders(db))
-    db.execute("DELETE FROM listed")
-    ours = "FROM folders WHERE root_id = ?"
-    removed = db.execute(f"DELETE FROM files WHERE folder_id IN (SELECT id {ours})", (root_id,)).rowcount
-    db.execute(f"DELETE {ours}", (root_id,))
-    db.execute("DELETE FROM roots WHERE id = ?", (root_id,))
-    for folder in folders:
-        drives.drop_unused(db, folder)
-    return removed
+        file_id = files.id_of(db, *split(path))
+        return locations(db, {file_id: path}).get(file_id) if file_id else None

@@ -12,12 +12,17 @@ from indexer.report.errors import UsageError
 from indexer.report.messages import Command, Message
 from indexer.report.results import QuarantinedFile, Reason
 from indexer.report.units import count_of
-from indexer.store import files, jobs, roots
+from indexer.sources import may_be_packed
+from indexer.store import files, jobs, members, roots
 
 _RELEASE = Command("quarantine", "release", "PATH")
 _BY_HAND = f"Kept out by hand. To index it again: {_RELEASE}"
 _MANUAL = ("manual", _BY_HAND, 0, None, None)
 _WITH_PATHS = "verdicts CROSS JOIN files ON files.id = file_id CROSS JOIN folders ON folders.id = folder_id"
+# Every verdict with its folder. That of a whole archive has the archive for its folder, and no name.
+ALL = f"""(SELECT root_id, offline, path, name, reason, detail, attempts FROM {_WITH_PATHS}
+           UNION ALL SELECT root_id, offline, path, X'', reason, detail, attempts
+           FROM archives CROSS JOIN folders ON folders.id = folder_id WHERE reason NOTNULL)"""
 _INODE = "iif(files.inode, files.inode, ctime_ns)"  # Windows gives none, and its ctime is the file's birth.
 
 
@@ -49,12 +54,12 @@ def reason_of(db: sqlite3.Connection, file_id: int) -> str | None:
 
 
 def count(db: sqlite3.Connection) -> int:
-    return int(db.execute(f"SELECT count(*) FROM {_WITH_PATHS} WHERE NOT offline").fetchone()[0])
+    return int(db.execute(f"SELECT count(*) FROM {ALL} WHERE NOT offline").fetchone()[0])
 
 
 def left_out(db: sqlite3.Connection, folders: Collection[bytes]) -> list[str]:
     """A notice for an answer that should cover all of these folders, or with none, all of the index."""
-    rows = db.execute(f"SELECT path FROM {_WITH_PATHS} WHERE NOT offline AND reason != 'manual'")
+    rows = db.execute(f"SELECT path FROM {ALL} WHERE NOT offline AND reason != 'manual'")
     inside = tuple(folders) or b""
     if not (number := sum(path.startswith(inside) for (path,) in rows)):
         return []
@@ -65,7 +70,7 @@ def left_out(db: sqlite3.Connection, folders: Collection[bytes]) -> list[str]:
 def listed(db: sqlite3.Connection, reason: str | None) -> list[QuarantinedFile]:
     rows = db.execute(
         f"""SELECT * FROM (
-                SELECT path, name, reason, detail, attempts FROM {_WITH_PATHS}
+                SELECT path, name, reason, detail, attempts FROM {ALL}
                 WHERE NOT offline AND reason != 'manual'
                 UNION ALL SELECT folder, name, 'manual', ?, 0 FROM kept_out
             ) WHERE reason = coalesce(?, reason) ORDER BY 1, 2""",
@@ -106,12 +111,14 @@ def _follow(db: sqlite3.Connection, condition: str, file_id: int) -> None:
 
     A renamed file has its inode still. One that was moved to another drive has its name, and left its path.
     """
-    query = f"""SELECT path, name, member IS NULL AND stamps.inode = {_INODE}
+    query = f"""SELECT path, name, stamps.inode = {_INODE}
                 FROM files CROSS JOIN kept_out_stamps AS stamps USING (size, mtime_ns)
                 CROSS JOIN folders ON folders.id = folder_id WHERE files.id {condition} ?"""
-    for folder, name, is_renamed in db.execute(query, (file_id,)).fetchall():
+    for folder, name, has_its_inode in db.execute(query, (file_id,)).fetchall():
         earlier = db.execute("SELECT folder FROM kept_out WHERE name = ?", (name,))
-        if is_renamed or any(not os.path.lexists(native(old + name)) for (old,) in earlier):
+        if (has_its_inode and not may_be_packed(folder + name)) or any(
+            not os.path.lexists(native(old + name)) for (old,) in earlier
+        ):
             db.execute("INSERT OR IGNORE INTO kept_out VALUES (?, ?)", (folder, name))
 
 
@@ -151,18 +158,19 @@ def _release(db: sqlite3.Connection, condition: str, values: Sequence[object]) -
 
 
 def release_all(db: sqlite3.Connection, reason: str | None) -> int:
-    return len(_release(db, "reason != 'manual' AND reason = coalesce(?, reason)", (reason,)))
+    released = _release(db, "reason != 'manual' AND reason = coalesce(?, reason)", (reason,))
+    return len(released) + members.release(db, reason)
 
 
 def release_path(db: sqlite3.Connection, folder: bytes, name: bytes, reason: str | None) -> int:
     """Releases the file at this path, or all below it if it is a folder."""
     where = "({0} = ? AND name = ? OR {0} >= ? AND {0} < ?)"
     values = (folder, name, *span(os.path.join(folder + name, b"")))
-    released = 0
+    released = members.release(db, reason, values[2])
     if reason in (None, "manual"):
         _drop_stamps(db, where.format("folder"), values)
         _release(db, f"reason = 'manual' AND {where.format('path')}", values)
-        released = db.execute(f"DELETE FROM kept_out WHERE {where.format('folder')}", values).rowcount
+        released += db.execute(f"DELETE FROM kept_out WHERE {where.format('folder')}", values).rowcount
     return released + len(
         _release(db, f"reason = coalesce(?, reason) AND {where.format('path')}", (reason, *values))
     )

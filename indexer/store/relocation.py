@@ -23,15 +23,15 @@ _ASIDE = b"\0"  # Starts no path, so rows can wait behind it while old and new p
 
 
 class Sample(NamedTuple):
+    id: int
     path: bytes
     size: int
     digest: bytes | None
-    member: bytes | None
 
 
 def sample(db: sqlite3.Connection, folder: bytes, count: int) -> list[Sample]:
     """Evenly spread over the files. Indexed and online ones are the best witnesses, if there are any."""
-    for fit in ("NOT offline AND +content_id", "+content_id", "name != X''"):
+    for fit in ("NOT offline AND +content_id", "+content_id", "1"):
         chosen = f"folders CROSS JOIN files ON folder_id = folders.id WHERE {_BELOW} AND {fit}"
         (total,) = db.execute(f"SELECT count(*) FROM {chosen}", span(folder)).fetchone()
         if total:
@@ -39,7 +39,7 @@ def sample(db: sqlite3.Connection, folder: bytes, count: int) -> list[Sample]:
     places = {step * total // count for step in range(count)}
     ids = db.execute(f"SELECT files.id FROM {chosen}", span(folder))
     rows = db.execute(
-        """SELECT CAST(folders.path || name AS BLOB), size, digest, member FROM json_each(?)
+        """SELECT files.id, CAST(folders.path || name AS BLOB), size, digest FROM json_each(?)
            CROSS JOIN files ON files.id = value CROSS JOIN folders ON folders.id = folder_id
            LEFT JOIN contents ON contents.id = content_id""",
         (json.dumps([file_id for place, (file_id,) in enumerate(ids) if place in places]),),
@@ -120,21 +120,13 @@ def dissolve_root(db: sqlite3.Connection, folder: bytes) -> None:
 
 
 def move(db: sqlite3.Connection, old: bytes, new: bytes, moved: Callable[[bytes], bytes]) -> int:
-    """Returns the number of files. Their stamps are marked: see `Stamp.is_relocated`."""
-    ours = f"folder_id IN (SELECT id FROM folders WHERE {_BELOW})"
+    """Returns the number of files. The next scan trusts the size and mtime of each, once."""
+    ours = f"FROM files WHERE folder_id IN (SELECT id FROM folders WHERE {_BELOW})"
     _respell_names(db, old, moved)
     count = db.execute(
-        # An object has its own stamp as its member, which a scan sets again if it is still one.
-        f"""UPDATE files SET ctime_ns = min(ctime_ns, ~ctime_ns),
-                member = iif(substr(member, 1, 1) = X'00', NULL, member) WHERE {ours}""",
-        span(old),
+        f"UPDATE files SET is_relocated = 1 WHERE id IN (SELECT id {ours})", span(old)
     ).rowcount
-    (nameless,) = db.execute(f"SELECT count(*) FROM files WHERE {ours} AND name = X''", span(old)).fetchone()
-    db.execute(
-        f"""UPDATE sidecars SET stamp = ~stamp, read_stamp = ~read_stamp
-            WHERE stamp > 0 AND file_id IN (SELECT id FROM files WHERE {ours})""",
-        span(old),
-    )
+    db.execute(f"UPDATE sidecars SET is_relocated = 1 WHERE file_id IN (SELECT id {ours})", span(old))
     db.execute("PRAGMA defer_foreign_keys = ON")
     db.execute(f"UPDATE roots SET offline = 0 WHERE {_BELOW}", span(old))
     db.execute(f"UPDATE folders SET offline = 0 WHERE {_BELOW} AND NOT away_on", span(old))
@@ -152,13 +144,13 @@ def move(db: sqlite3.Connection, old: bytes, new: bytes, moved: Callable[[bytes]
     _assign_roots(db, new)
     _move_excludes(db, old, new)
     history.move(db, old, new)
-    return int(count - nameless)
+    return count
 
 
 def distrust(db: sqlite3.Connection, paths: list[bytes]) -> None:
     """The next build hashes these again, whatever their size and mtime."""
     ids = [(files.id_of(db, *split(path)),) for path in paths]
-    db.executemany("UPDATE files SET ctime_ns = 0 WHERE id = ?", ids)
+    db.executemany("UPDATE files SET is_relocated = 0, ctime_ns = 0 WHERE id = ?", ids)
 
 
 def _respell_names(db: sqlite3.Connection, old: bytes, moved: Callable[[bytes], bytes]) -> None:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from sqlite_utils import Database, Migrations
 
+from indexer.store import format_3
+
 
 def scripts() -> list[Path]:
     package = Path(__file__).parents[1]
@@ -14,6 +16,8 @@ def scripts() -> list[Path]:
 
 def migrate(connection: sqlite3.Connection) -> None:
     """Each script is one transaction, and its number becomes the format version."""
+    for function in format_3.FUNCTIONS:
+        connection.create_function(function.__name__, 1, function)
     migrations = Migrations("indexer")
     for version, script in enumerate(scripts(), start=1):
 

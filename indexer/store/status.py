@@ -8,7 +8,7 @@ from indexer.disk.paths import as_path
 from indexer.report.messages import Command, Message
 from indexer.report.results import Root, Status
 from indexer.spec.model_names import BASIC_MODEL, DEFAULT_NAME, FALLBACK_NAME
-from indexer.store import jobs, models, roots, unfinished, vectors
+from indexer.store import jobs, models, quarantine, roots, unfinished, vectors
 from indexer.workers import scoreboard
 
 FALLBACK_NOTICE = Message(
@@ -90,11 +90,15 @@ def _counts(db: sqlite3.Connection) -> Counter[tuple[int, str]]:
            FROM folders GROUP BY 1, 2"""
     ):
         counts[root_id, "offline" if offline else "indexed"] = count
-    for table, state in (("encode_jobs", "pending"), ("verdicts", "quarantined")):
-        for root_id, count in db.execute(
-            f"""SELECT root_id, count(*) FROM {table} CROSS JOIN files ON files.id = file_id
-                JOIN folders ON folders.id = folder_id WHERE NOT offline GROUP BY 1"""
-        ):
-            counts[root_id, state] = count
-            counts[root_id, "indexed"] -= count
+    for root_id, count in db.execute(
+        """SELECT root_id, count(*) FROM encode_jobs CROSS JOIN files ON files.id = file_id
+           JOIN folders ON folders.id = folder_id WHERE NOT offline GROUP BY 1"""
+    ):
+        counts[root_id, "pending"] = count
+        counts[root_id, "indexed"] -= count
+    for root_id, count, of_files in db.execute(
+        f"SELECT root_id, count(*), sum(name != X'') FROM {quarantine.ALL} WHERE NOT offline GROUP BY 1"
+    ):
+        counts[root_id, "quarantined"] = count
+        counts[root_id, "indexed"] -= of_files
     return counts

@@ -15,12 +15,12 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Send
 
 from indexer.decode.client import Decoders
-from indexer.disk.paths import Stamp, shown, split, stamp_of
+from indexer.disk.paths import shown, split, stamp_of
 from indexer.export.collect import whole_member
 from indexer.report.errors import IndexerError, PathError, UsageError
 from indexer.report.messages import Command, Message
 from indexer.report.units import MB
-from indexer.sources.opener import open_regular
+from indexer.sources.disk import open_regular
 from indexer.store import database, members
 from indexer.store.lookup import StoredFile
 from indexer.web import photos
@@ -73,8 +73,7 @@ class Originals:
         except OSError as error:
             raise PathError(f"Cannot read {shown(file.path)} ({error.strerror}). Check the file.") from error
         # Checked once it is open, so that no other file can be put in its place.
-        indexed = Stamp(file.size, file.mtime_ns, file.ctime_ns, file.inode)
-        if not indexed.describes(stamp_of(os.fstat(opened.fileno()))):
+        if not file.is_as_indexed(stamp_of(os.fstat(opened.fileno()))):
             opened.close()
             raise _changed(file)
         return opened, name

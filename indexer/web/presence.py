@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from indexer.disk.paths import LIST_ROOT, SEPARATOR, Stamp, is_url, native, stamp_of
-from indexer.sources import archives_around, is_archive
+from indexer.sources import container, is_archive
 from indexer.store.browsing import Anchor
 
 _FRESH_SECONDS = 1
@@ -38,10 +38,9 @@ class Presence:
 
 def stamp_on_disk(path: bytes) -> Stamp | None:
     """Of the file, or of the archive that holds it."""
-    for candidate in (path, *archives_around(path)):
-        with contextlib.suppress(OSError):
-            if stat.S_ISREG((status := os.stat(native(candidate))).st_mode):
-                return stamp_of(status)
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG((status := os.stat(native(container(path)))).st_mode):
+            return stamp_of(status)
     return None
 
 

@@ -14,6 +14,7 @@ from PIL import Image
 from indexer import decode
 from indexer.facts import reader, sidecars
 from indexer.facts.record import Facts, Sidecars
+from indexer.sources.disk import open_regular
 from tests.decode.pictures import FRAME, sample
 from tests.support.facts import exiftool, needs_exiftool, position, takeout, xmp
 from tests.support.pictures import picture, write_photo
@@ -29,7 +30,7 @@ def facts(path, *beside):
     names = b"\0".join(os.fsencode(each.name) for each in beside)
     with path.open("rb") as file:
         opened = decode.inspect(file, FRAME)
-        said = sidecars.read(bytes(path), Sidecars(names, 1), None)
+        said = sidecars.read(bytes(path), None, Sidecars(names, 1), lambda at, _: open_regular(at))
         assert said.problems == ()
         return reader.read(bytes(path), opened.format, opened.metadata, said).facts
 

@@ -1,6 +1,7 @@
 """Each kind of archive gives back the bytes that went in, and whatever is whole of a damaged one."""
 
 import io
+import json
 import os
 import random
 import struct
@@ -13,12 +14,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from indexer import PathError, UsageError
-from indexer.disk.paths import as_path, stamp_of
-from indexer.sources import BadDataError, Entry, Member, format_of, lists
+from indexer.disk.paths import Stamp, as_path
+from indexer.sources import BadDataError, Entry, Location, format_of, lists
 from indexer.sources.lister import kind_of
 from tests.support import shards
 
 MEMBERS = [(f"folder/{number}.jpg", random.Random(number).randbytes(300 * number)) for number in range(8)]
+
+
+def located(entry):
+    """With its place as the index gives it back."""
+    return Location(Stamp(entry.size, 0, 0, 0), place=json.loads(json.dumps(entry.place)))
 
 
 def read_all(path):
@@ -31,8 +37,7 @@ def read_all(path):
             reader = None
             for entry in entries:
                 reader = reader or format_of(kind).Reader(again)
-                member = Member(kind, 0, *stamp_of(path.stat())[:3], entry.size, 0, *entry[3:6])
-                assert Member.unpacked(member.packed()) == member
+                member = located(entry)
                 found.append((entry.name.decode(errors="replace"), entry.refusal or reader.read(member)))
         except BadDataError as error:
             return found, error.words
@@ -157,9 +162,9 @@ def test_parquet_rows_are_read_in_any_order_from_groups_of_any_size(tmp_path):
     for rows in (1, 3, 100):
         path = shards.write_table(tmp_path / "a", shards.as_img2dataset(MEMBERS[1:]), row_group_size=rows)
         with path.open("rb") as file:
-            entries, reader = list(format_of(3).entries(file)), format_of(3).Reader(file)
+            entries, reader = list(format_of("parquet").entries(file)), format_of("parquet").Reader(file)
             for number in [0, 1, 1, 5, 2, 6, 0]:
-                member = Member(3, 0, 0, 0, 0, 0, 0, *entries[number][3:6])
+                member = located(entries[number])
                 assert (entries[number].name, reader.read(member)) == (b"%d" % number, MEMBERS[1 + number][1])
 
 
@@ -168,7 +173,7 @@ def test_listing_keeps_no_header(tmp_path):
 
     path = shards.write_tar(tmp_path / "a.tar", [(f"{number}.jpg", b"") for number in range(300)])
     with path.open("rb") as file:
-        entries = format_of(1).entries(file)
+        entries = format_of("tar").entries(file)
         for _ in range(299):
             next(entries)
         assert sum(type(thing) is tarfile.TarInfo for thing in gc.get_objects()) < 10

@@ -18,6 +18,7 @@ from tests.support.library import searchable
 from tests.support.pictures import write_photo, write_photos
 
 SCRIPTS = sorted((Path(__file__).parents[2] / "migrations").glob("*.sql"))
+SINCE_CHANGED = {"recipe": "decoder_version", "member": "NULL", "listing": "NULL", "members": "x''"}
 
 
 def in_earlier_format(index, version):
@@ -30,8 +31,8 @@ def in_earlier_format(index, version):
         query = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
         query += " AND rootpage"  # A virtual table's rows lie in ordinary ones.
         for (table,) in db.execute(query).fetchall():
-            columns = ", ".join(row[1] for row in db.execute(f"PRAGMA main.table_info({table})"))
-            columns = columns.replace("recipe", "decoder_version")
+            names = [row[1] for row in db.execute(f"PRAGMA main.table_info({table})")]
+            columns = ", ".join(SINCE_CHANGED.get(name, name) for name in names)
             db.execute(f"REPLACE INTO main.{table} SELECT {columns} FROM newest.{table}")
         if version < 3:  # No facts had been read.
             db.execute("DELETE FROM main.notes")

@@ -2,18 +2,18 @@
 
 import functools
 import os
-import sqlite3
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Iterator
 
 from indexer.disk.paths import folder_key, native, span, upwards
 from indexer.indexing.scanner import messages
 from indexer.indexing.scanner.drives import Drives
-from indexer.indexing.scanner.listing import sign_of_life
 from indexer.indexing.scanner.rules import Rules
+from indexer.indexing.scanner.scan import Scan
+from indexer.sources.source import Identity
 from indexer.store import files, roots
-from indexer.store.drives import HERE, differ
+from indexer.store.drives import HERE
 
 _GLANCE_SECONDS = 2
 
@@ -21,22 +21,13 @@ _GLANCE_SECONDS = 2
 class Anchors:
     """Those of one root. They tell offline from deleted."""
 
-    def __init__(
-        self,
-        db: sqlite3.Connection,
-        send: Callable[[object], None],
-        root: roots.StoredRoot,
-        order: messages.ScanOrder,
-        drives: Drives,
-    ) -> None:
-        self._db, self._send, self._root, self._order, self._drives = db, send, root, order, drives
-        self._pinned: dict[bytes, tuple[bytes, str | None]] = {}  # Each one's real path, and its drive.
-        # An excluded photo is a sign too.
-        self._photo_rules = Rules(
-            include_hidden=root.include_hidden, archives=root.archives, videos=root.videos
-        )
+    def __init__(self, scan: Scan, drives: Drives, root: roots.StoredRoot) -> None:
+        self._scan, self._db, self._order, self._disk = scan, scan.db, scan.order, scan.sources.disk
+        self._drives, self._root = drives, root
+        self._pinned: dict[bytes, tuple[bytes, Identity]] = {}  # Each one's real path, and its drive.
+        self._photo_rules = scan.root_rules[root.path].without_excludes()  # An excluded photo is a sign too.
         self._signs_of_life: dict[bytes, bytes | None] = {}  # For each that was entered.
-        self.unmet = roots.mounts_below(db, root.path)  # Whether each recorded one is a link.
+        self.unmet = roots.mounts_below(scan.db, root.path)  # Whether each recorded one is a link.
         self.offline: set[bytes] = set()
 
     def enter(self, anchor: bytes, *, is_link: bool, is_mount_point: bool) -> bool:
@@ -48,24 +39,24 @@ class Anchors:
             if known and not any(map(_exists, known)):
                 self.go_offline(anchor)
                 return False
-            self._send(messages.NoLongerMount(anchor))
+            self._scan.write(roots.drop_mount, anchor)
         self._signs_of_life[anchor] = None
         if not self.is_alive(anchor):
             return False
         if (is_link or is_mount_point) and was_link != is_link:
-            self._send(messages.Mount(anchor, is_link))
+            self._scan.write(roots.record_mount, anchor, is_link)
         return True
 
     def pin(self, anchor: bytes, real: bytes) -> None:
         """From now on, it is offline if another drive takes its place."""
-        self._pinned[anchor] = real, self._drives.identity(real)
+        self._pinned[anchor] = real, self._disk.identity(real)
 
     def is_alive(self, anchor: bytes) -> bool:
         """Asked again before anything is called gone, because a drive can go at any moment."""
         if anchor in self.offline:
             return False
-        real, identity = self._pinned.get(anchor, (anchor, None))
-        if identity and differ(identity, self._drives.identity(real)):
+        real, identity = self._pinned.get(anchor, (anchor, Identity()))
+        if any(identity) and identity.differs_from(self._disk.identity(real)):
             self.go_offline(anchor)
             return False
         if (sign := self._signs_of_life[anchor]) and os.path.lexists(sign):
@@ -75,7 +66,7 @@ class Anchors:
         if not sign and anchor in self._pinned and self._drives.own(self._root.id, anchor):
             sign = self._drives.file_left(HERE, self._root.id, anchor)  # Other photos may be another drive's.
         elif not sign:
-            sign = sign_of_life(anchor, self._photo_rules)
+            sign = self._disk.sign_of_life(anchor, self._photo_rules)
         self._signs_of_life[anchor] = sign
         if sign or ((self._order.prune or not known) and os.path.isdir(native(anchor))):
             return True
@@ -89,13 +80,13 @@ class Anchors:
     def go_offline(self, anchor: bytes) -> None:
         self.offline.add(anchor)
         if anchor == self._root.path or self._known(anchor):
-            self._send(messages.Offline(self._root.id, anchor))
+            self._scan.send(messages.Offline(self._root.id, anchor))
         else:
-            self._send(messages.NoLongerMount(anchor))
+            self._scan.write(roots.drop_mount, anchor)
 
     def leave_out(self, path: bytes) -> None:
         if self.unmet.pop(path, None) is not None:
-            self._send(messages.NoLongerMount(path))
+            self._scan.write(roots.drop_mount, path)
 
     def _known(self, anchor: bytes) -> list[bytes]:
         return files.some_below(self._db, self._root.id, anchor)
@@ -104,22 +95,21 @@ class Anchors:
 class Aliases:
     """Gives each folder one name, however many lead to it: a root's, or else the first link's."""
 
-    def __init__(self, db: sqlite3.Connection, root_ids: Container[int]) -> None:
-        self._db, self._root_ids = db, root_ids
-        self._roots = {root.path: root for root in roots.listed(db)}
-        self.root_rules = {path: Rules.for_root(root) for path, root in self._roots.items()}
+    def __init__(self, scan: Scan) -> None:
+        self._db, self._root_ids, self._roots = scan.db, scan.order.root_ids, scan.roots
+        self._root_rules = scan.root_rules
         self._followed: dict[bytes, Rules] = {}
 
     def is_a_start(self, real: bytes) -> bool:
-        return real in self.root_rules or real in self._followed
+        return real in self._root_rules or real in self._followed
 
     def is_below_a_root(self, real: bytes) -> bool:
-        return _is_reached(real, self.root_rules)
+        return _is_reached(real, self._root_rules)
 
     def follow(self, target: bytes, rules: Rules) -> bool:
         """False if that folder is scanned under another name."""
         if any(
-            _is_reached(target, starts) for starts in (self.root_rules, self._followed, self._their_links)
+            _is_reached(target, starts) for starts in (self._root_rules, self._followed, self._their_links)
         ):
             return False
         self._followed[target] = rules
@@ -127,7 +117,7 @@ class Aliases:
 
     def news_of_other_roots(self) -> Iterator[messages.Offline | messages.Alias]:
         """New files may be those of a root that was moved, or that reaches them through a link."""
-        scanned = {path: rules for path, rules in self.root_rules.items() if self._is_scanned(path)}
+        scanned = {path: rules for path, rules in self._root_rules.items() if self._is_scanned(path)}
         tops = sorted(scanned)
         for path, real in self._other_anchors.items():
             root = self._roots[self._root_of(path)]
@@ -149,7 +139,9 @@ class Aliases:
     @functools.cached_property
     def _their_links(self) -> dict[bytes, Rules]:
         anchors = self._other_anchors.items()
-        return {real: self.root_rules[self._root_of(path)] for path, real in anchors if real and real != path}
+        return {
+            real: self._root_rules[self._root_of(path)] for path, real in anchors if real and real != path
+        }
 
     @functools.cached_property
     def _other_anchors(self) -> dict[bytes, bytes | None]:

@@ -1,120 +1,102 @@
 """Which files of a listing are new, changed or gone, against the index's rows."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from indexer.disk.paths import stamp_of
+from indexer.disk.paths import storable
 from indexer.indexing.scanner import messages
-from indexer.indexing.scanner.listing import Page
-from indexer.indexing.scanner.scope import Scope
-from indexer.store import facts, files, roots
+from indexer.sources.source import Listing, Page
+from indexer.store import files, members
 
 _READ_WHOLE = 8192  # The rows of a larger folder are looked up page by page.
 
 
-def fields_compared(file_system: str) -> int:
-    """Of a stamp. These number their files anew at each mount, which is no cause to read a drive again."""
-    return 3 if file_system.startswith(("vfat", "exfat", "msdos", "fuse", "macfuse")) else 4
+class Seen:
+    """What a whole scan has met so far. It holds a byte for each known file.
+
+    Rows that the supervisor adds meanwhile are what this scan has found, and are left out.
+    """
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        files.prepare_for_lookups(db)
+        self.last_file, self.last_folder = files.highest_id(db), files.highest_folder_id(db)
+        self.files, self.folders = bytearray(self.last_file + 1), bytearray(self.last_folder + 1)
+        self.new_files = False
 
 
 class Comparison:
-    """Of listings with the index. It holds a byte for each known file.
+    """Of one listing."""
 
-    Rows that the supervisor adds meanwhile are this scan's own findings, and are left out.
-    """
+    def __init__(self, db: sqlite3.Connection, seen: Seen, root_id: int, listing: Listing) -> None:
+        self._db, self._seen, self._root_id, self._listing = db, seen, root_id, listing
+        self._compared = 4 if listing.has_lasting_inodes else 3  # Of a stamp's fields.
+        self._rows: dict[bytes, files.Row] | None = None  # Those still to match, if all were read at once.
+        self._unmatched: dict[int, int] = {}  # How many rows, for each folder that was met.
+        if listing.keeps_folder or listing.names is not None:
+            self._meet(listing.folder)
 
-    def __init__(self, db: sqlite3.Connection, send: Callable[[object], None]) -> None:
-        self.db, self.send = db, send
-        files.prepare_for_lookups(db)
-        self.highest_id, self._highest_folder_id = files.highest_id(db), files.highest_folder_id(db)
-        self.files_seen = bytearray(self.highest_id + 1)
-        self.folders_seen = bytearray(self._highest_folder_id + 1)
-        self.found_new, self.has_sidecars = False, facts.has_sidecars(db)
+    def _meet(self, folder: bytes) -> tuple[int, bool]:
+        """Its id (0 if the index lacked it when the scan began), and whether it was offline."""
+        db, seen, listing = self._db, self._seen, self._listing
+        folder_id, was_offline = files.folder_at(db, folder)
+        if not 0 < folder_id <= seen.last_folder:
+            return 0, was_offline
+        if folder_id not in self._unmatched:
+            seen.folders[folder_id] = True
+            if listing.names is not None:
+                self._rows = files.rows_named(db, folder_id, listing.names, seen.last_file)
+            count = files.count_in(db, folder_id) if self._rows is None else len(self._rows)
+            if self._rows is None and count <= _READ_WHOLE and not listing.is_recursive:
+                self._rows = files.rows_in(db, folder_id, seen.last_file)
+            self._unmatched[folder_id] = count
+        return folder_id, was_offline
 
-    def see_folder(self, folder_id: int) -> bool:
-        """False if the index did not have it when the scan began."""
-        if is_known := 0 < folder_id <= self._highest_folder_id:
-            self.folders_seen[folder_id] = True
-        return is_known
-
-    def folders_not_seen(self, root: roots.StoredRoot, scope: Scope | None) -> Iterator[tuple[int, bytes]]:
-        db, highest = self.db, self._highest_folder_id
-        ids = files.folder_ids(db, root.id, highest)
-        if scope and not scope.covers(root.path):
-            ids = (found for top in scope.tops for found in files.folder_ids_below(db, root.id, top, highest))
-        for folder_id in ids:
-            if not self.folders_seen[folder_id] and (path := files.folder_path(self.db, folder_id)):
-                yield folder_id, path
-
-
-class FolderComparison:
-    def __init__(self, whole: Comparison, root_id: int, path: bytes, file_system: str) -> None:
-        self._compared = fields_compared(file_system)
-        self._whole, self._root_id, self._path = whole, root_id, path
-        self._read_rows()
-
-    def _read_rows(self) -> None:
-        db = self._whole.db
-        self._id, self._was_offline, self._unmatched = files.folder_at(db, self._path)
-        self._is_small = self._unmatched <= _READ_WHOLE
-        self._rows = files.rows_in(db, self._id) if self._unmatched and self._is_small else {}
-
-    def add(self, page: Page) -> None:
-        if not (page.photos or page.unexamined):
-            return
-        whole, rows, seen = self._whole, self._rows, self._whole.files_seen
-        whole.folders_seen[self._id] = True
-        if not self._is_small:
-            rows = files.rows_named(whole.db, self._id, [*page.photos, *page.unexamined], whole.highest_id)
-        new, changed, before, compared = [], [], len(rows), self._compared
-        for name, status in page.photos.items():
+    def add(self, page: Page) -> messages.Found | None:
+        if not (page.files or page.unexamined):
+            return None  # A folder that has lost all its files is dropped as a whole, when its root is done.
+        folder_id, was_offline = self._meet(page.folder)
+        rows, seen, compared = self._rows_for(folder_id, page), self._seen.files, self._compared
+        new, changed, before = [], [], len(rows)
+        for name, fields in page.files.items():
             if (row := rows.pop(name, None)) is None:
-                new.append((name, *stamp_of(status)))
+                new.append((name, *storable(fields)))
                 continue
             seen[row[1]] = True
-            # Nearly all are unchanged, and making a stamp costs more than this comparison.
-            is_same = row[2:] == (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-            if not is_same and (stamp := stamp_of(status))[:compared] != row[2:][:compared]:
-                changed.append((row[1], stamp))
+            if row[2:] != fields and (stamp := storable(fields))[:compared] != row[2:][:compared]:
+                changed.append((row[1], name, stamp))
         for name in page.unexamined.keys() & rows.keys() if page.unexamined else ():
             seen[rows.pop(name)[1]] = True
-        self._unmatched -= before - len(rows)
-        if new or changed or self._was_offline:
-            whole.found_new |= bool(new)
-            whole.send(messages.Found(self._root_id, self._path, sorted(new), changed))
+        if folder_id:
+            self._unmatched[folder_id] -= before - len(rows)
+        if not (new or changed or was_offline):
+            return None
+        self._seen.new_files |= bool(new)
+        names = [*(file[0] for file in new), *(file[1] for file in changed)] if page.archive else []
+        members = {name: page.locations[name] for name in names}
+        in_order = new if page.archive else sorted(new)  # Members are read in the order in which they lie.
+        return messages.Found(self._root_id, page.folder, in_order, changed, page.archive, members)
+
+    def _rows_for(self, folder_id: int, page: Page) -> dict[bytes, files.Row]:
+        if self._rows is not None or not folder_id:
+            return self._rows or {}
+        rows = files.rows_named(self._db, folder_id, [*page.files, *page.unexamined], self._seen.last_file)
+        if page.archive:  # A member that has moved has changed, whatever its stamp says.
+            stored = members.by_file(self._db, [row[1] for row in rows.values()])
+            for name, row in rows.items():
+                if stored.get(row[1]) != page.locations[name]:
+                    rows[name] = (name, row[1])
+        return rows
 
     def has_lost_files(self) -> bool:
-        """A folder that has lost them all is dropped as a whole, when the walk is over."""
-        return bool(self._unmatched and self._whole.folders_seen[self._id])
+        return any(self._unmatched.values())
 
-    def report_lost_files(self) -> None:
-        whole = self._whole
-        for file_ids in files.ids_in(whole.db, self._id, whole.highest_id):
-            if gone := [file_id for file_id in file_ids if not whole.files_seen[file_id]]:
-                whole.send(messages.FilesGone(gone))
-
-
-class NamesComparison(FolderComparison):
-    """Of only some names in a folder."""
-
-    def __init__(
-        self, whole: Comparison, root_id: int, path: bytes, file_system: str, names: list[bytes]
-    ) -> None:
-        self._names = names
-        super().__init__(whole, root_id, path, file_system)
-
-    def _read_rows(self) -> None:
-        whole = self._whole
-        self._id = files.folder_id_of(whole.db, self._path)
-        self._rows = files.rows_named(whole.db, self._id, self._names, whole.highest_id)
-        self._was_offline, self._unmatched, self._is_small = False, len(self._rows), True
-
-    def has_lost_files(self) -> bool:
-        return bool(self._rows)
-
-    def report_lost_files(self) -> None:
-        whole, gone = self._whole, [row[1] for row in self._rows.values()]
-        if whole.folders_seen[self._id] or files.holds_more_than(whole.db, self._id, len(gone)):
-            whole.send(messages.FilesGone(gone))
-        else:
-            whole.send(messages.FolderGone(self._id))
+    def lost_files(self) -> Iterator[tuple[int, list[int]]]:
+        """A folder's id, and those of some of its files."""
+        seen = self._seen
+        for folder_id in filter(self._unmatched.get, self._unmatched):
+            if self._rows is not None:
+                yield folder_id, [row[1] for row in self._rows.values()]
+                continue
+            for some in files.ids_in(self._db, folder_id, seen.last_file):
+                if gone := [file_id for file_id in some if not seen.files[file_id]]:
+                    yield folder_id, gone

@@ -2,60 +2,51 @@
 
 import os
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from indexer.disk.paths import native, upwards
 from indexer.indexing.scanner import messages
+from indexer.indexing.scanner.scan import Scan
+from indexer.sources.source import Identity
 from indexer.store import drives, roots
 from indexer.store.drives import HERE
-from indexer.workers import platform, volumes
-
-if TYPE_CHECKING:
-    from indexer.indexing.scanner.scanner import Scanner
 
 
 class Drives:
     """A drive is known by its identity, and in any case by having one of its files left."""
 
-    def __init__(self, scanner: "Scanner") -> None:
-        self._scanner, self._db = scanner, scanner.db
-        self._shown = {os.path.join(point, b""): top for point, (*_, top) in platform.mounts().items()}
+    def __init__(self, scan: Scan) -> None:
+        self._scan, self._db = scan, scan.db
         self.has_swapped = False
 
-    def identity(self, real: bytes) -> str | None:
-        """A container's bind mount shows one folder of a drive, and that folder is part of the identity."""
-        point = next((outer for outer in upwards(real) if outer in self._shown), real)
-        serial, top = volumes.serial(real, point), self._shown.get(point, b"/")
-        return f"{serial or ''} {top.decode(errors='backslashreplace')}" if serial or top != b"/" else None
-
     def is_in_place(self, root_id: int, anchor: bytes, real: bytes) -> bool:
-        """Of a root, mount point or link on a disk. If not, it is left for the scan that follows."""
+        """Of a root, mount point or link on a disk."""
 
         def has_a_file_left(drive_id: int) -> bool:
             return self.file_left(drive_id, root_id, anchor) is not None
 
-        return self.check(anchor, self.identity(real), has_a_file_left, lambda: self.own(root_id, anchor))
+        identity = self._scan.sources.disk.identity(real)
+        return self.is_the_same(anchor, identity, lambda: self.own(root_id, anchor), has_a_file_left)
 
-    def check(
+    def is_the_same(
         self,
         anchor: bytes,
-        identity: str | None,
-        has_a_file_left: Callable[[int], bool],
+        identity: Identity,
         folders: Callable[[], list[int]],
+        has_a_file_left: Callable[[int], bool] = lambda _drive_id: True,
     ) -> bool:
-        """`has_a_file_left` is asked about a drive's id. `folders` are those that go with the drive."""
-        order, last_seen = self._scanner.order, drives.identity_at(self._db, anchor)
-        is_another = drives.differ(last_seen, identity)
+        """If not, it is left for the scan that follows. `folders` are those that go with the drive."""
+        order, last_seen = self._scan.order, drives.identity_at(self._db, anchor)
+        is_another = identity.differs_from(last_seen)
         if is_another or not (anchor in order.swapped or has_a_file_left(HERE)):
-            away = [one for one in drives.away(self._db, anchor) if not drives.differ(one.identity, identity)]
+            away = [one for one in drives.away(self._db, anchor) if not identity.differs_from(one.identity)]
             away.sort(key=lambda drive: drive.identity != identity)
             returning = next((drive.id for drive in away if has_a_file_left(drive.id)), None)
             if (leaving := folders()) or returning:
-                self._scanner.send(messages.Swap(anchor, identity, leaving, returning))
+                self._scan.send(messages.Swap(anchor, identity, leaving, returning))
                 self.has_swapped = True
                 return False
-        if identity and identity != last_seen:
-            self._scanner.send(messages.Drive(anchor, identity))
+        if any(identity) and identity != last_seen:
+            self._scan.write(drives.record, anchor, identity)
         return True
 
     def file_left(self, drive_id: int, root_id: int, anchor: bytes) -> bytes | None:
@@ -64,7 +55,7 @@ class Drives:
             try:
                 os.lstat(native(path))
             except (FileNotFoundError, NotADirectoryError):
-                self._scanner.still_at(anchor)
+                self._scan.now_at(anchor)
                 continue
             except OSError:
                 pass

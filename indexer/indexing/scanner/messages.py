@@ -1,11 +1,12 @@
 """What the scanner is told, and what it reports: only differences from the index."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from indexer.disk.paths import Stamp
 from indexer.facts.record import Sidecars
-from indexer.pipeline.executor import Verdict
+from indexer.sources import Archive, Location, Problem
+from indexer.sources.source import Identity
 
 
 class ScanOrder(NamedTuple):
@@ -25,11 +26,20 @@ class Scanning(NamedTuple):
     anchor: bytes
 
 
+class Write(NamedTuple):
+    """A call to the store that needs no count and no notice. The database is its first argument."""
+
+    function: Callable[..., None]
+    arguments: tuple[object, ...]
+
+
 class Found(NamedTuple):
     root_id: int
     folder: bytes
-    new: Sequence[Sequence[object]]  # Name, stamp, and for what is not plainly on a disk its member.
-    changed: Sequence[tuple[int, Stamp] | tuple[int, Stamp, bytes | None]]
+    new: list[tuple[bytes, int, int, int, int]]  # Name and stamp.
+    changed: list[tuple[int, bytes, Stamp]]  # Id, name and stamp.
+    archive: Archive | None  # That the folder lies in.
+    members: dict[bytes, Location]  # Of those names, if it does.
 
 
 class SidecarsChanged(NamedTuple):
@@ -41,34 +51,24 @@ class ArchiveListed(NamedTuple):
     """All of its members have been reported."""
 
     root_id: int
-    folder: bytes
-    stamp: Stamp
-    listing: str
-    verdict: Verdict | None
-
-
-class ArchiveOnline(NamedTuple):
-    folder: bytes
+    archive: Archive
+    listed_with: str
+    skipped: dict[str, dict[str, int]]
+    problem: Problem | None
 
 
 class Remark(NamedTuple):
     text: str
 
 
-class ListedGone(NamedTuple):
-    file_ids: list[int]
-
-
 class FilesGone(NamedTuple):
+    folder_id: int
     file_ids: list[int]
+    even_listed: bool  # Else a listed file stays: it need not be what a walk looks for.
 
 
 class FolderGone(NamedTuple):
     folder_id: int
-
-
-class Online(NamedTuple):
-    root_id: int
 
 
 class Offline(NamedTuple):
@@ -77,29 +77,13 @@ class Offline(NamedTuple):
     cause: str = ""  # In a store's own words.
 
 
-class Drive(NamedTuple):
-    """The one that is at an anchor."""
-
-    anchor: bytes
-    identity: str
-
-
 class Swap(NamedTuple):
     """Another drive is at an anchor. The scan starts again once the index knows."""
 
     anchor: bytes
-    identity: str | None
+    identity: Identity
     leaving: list[int]  # Folders.
     returning: int | None  # A drive that was away.
-
-
-class Mount(NamedTuple):
-    path: bytes
-    is_link: bool
-
-
-class NoLongerMount(NamedTuple):
-    path: bytes
 
 
 class Alias(NamedTuple):

@@ -1,233 +1,138 @@
-"""The roots that are no folder on a disk: an archive, a prefix in a store, and the files that lists named."""
+"""The roots that need no walk: an archive, a prefix in a store, and the files that lists have named."""
 
 import errno
-import functools
-import os
-import stat
-from collections import defaultdict
+from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from indexer.disk.paths import LIST_ROOT, SEPARATOR, Stamp, is_url, native, shown, split, stamp_of, upwards
-from indexer.facts.pairing import may_be_sidecar
+from indexer.disk.paths import LIST_ROOT, SEPARATOR, shown, split, upwards
 from indexer.indexing.scanner import messages
-from indexer.indexing.scanner.archives import Members
-from indexer.indexing.scanner.rules import EXCLUDED, MISSING, NOT_A_PHOTO, SPECIAL
-from indexer.indexing.scanner.sidecars import FolderSidecars, ScatteredSidecars
-from indexer.sources import UNREACHABLE, Member, NoBucketError, is_archive
-from indexer.store import drives, files, members
+from indexer.indexing.scanner.drives import Drives
+from indexer.indexing.scanner.scan import Origin, Scan
+from indexer.indexing.scanner.scope import Scope
+from indexer.sources import UNREACHABLE, NoBucketError, is_archive
+from indexer.sources.source import GONE, MISSING, Listing, Page
+from indexer.store import drives as stored_drives
+from indexer.store import files, lists, roots
 from indexer.store.roots import StoredRoot
 
 if TYPE_CHECKING:
-    from indexer.indexing.scanner.scanner import Scanner
-
-_GONE = (errno.ENOENT, errno.ENOTDIR)
+    from indexer.sources.stores import Store
 
 
-def scan(scanner: "Scanner", root: StoredRoot) -> None:
+def scan_whole(scan: Scan, drives: Drives, root: StoredRoot) -> None:
     """Nothing is removed unless the whole root was listed: one that cannot be reached is offline."""
-    scanner.still_at(root.path)
     try:
-        if root.path in scanner.order.unresponsive:
-            raise OSError(UNREACHABLE, "it does not answer")
-        left_alone = _scan_archive(scanner, root) if is_archive(root.path) else _scan_prefix(scanner, root)
-    except OSError as error:
-        is_gone = error.errno in _GONE or isinstance(error, NoBucketError)
-        if not is_url(root.path) and error.errno in (errno.EACCES, errno.EPERM):
-            scanner.send(messages.UnreadableFolder(root.path, str(error.strerror)))
-        elif is_gone and scanner.order.prune:
-            scanner.send(messages.Alias(root.id, root.path))
+        _require_answer(scan, root.path)
+        if (store := scan.sources.store_at(root.path)) and not is_archive(root.path):
+            _scan_prefix(scan, drives, root, store)
         else:
-            scanner.send(messages.Offline(root.id, root.path, str(error.strerror) * is_url(root.path)))
-        return
-    for folder_id, path in scanner.comparison.folders_not_seen(root, None):
-        if left_alone.isdisjoint(upwards(path)):
-            scanner.send(messages.FolderGone(folder_id))
-
-
-def _scan_archive(scanner: "Scanner", root: StoredRoot) -> set[bytes]:
-    """Returns its own path, if it could not be read, or is on another drive."""
-    path, rules = root.path[:-1], scanner.aliases.root_rules[root.path]
-    stamp = scanner.stamp_of(path)
-    if not (is_url(path) or scanner.drives.is_in_place(root.id, root.path, split(path)[0])):
-        return {root.path}
-    scanner.send(messages.Online(root.id))
-    try:
-        scanner.archives.scan(root.id, rules, path, stamp, root.path)
+            _scan_archive(scan, drives, root)
     except OSError as error:
-        if is_url(path) and error.errno not in _GONE:
+        if isinstance(error, PermissionError) and not scan.sources.at(root.path).is_remote:
+            scan.send(messages.UnreadableFolder(root.path, str(error.strerror)))
+        elif scan.order.prune and (error.errno in GONE or isinstance(error, NoBucketError)):
+            scan.send(messages.Alias(root.id, root.path))
+        else:
+            _go_offline(scan, root.id, root.path, error)
+
+
+def _require_answer(scan: Scan, anchor: bytes) -> None:
+    scan.now_at(anchor)
+    if anchor in scan.order.unresponsive:
+        raise OSError(UNREACHABLE, "it does not answer")
+
+
+def _go_offline(scan: Scan, root_id: int, folder: bytes, error: OSError) -> None:
+    scan.send(messages.Offline(root_id, folder, str(error.strerror) * scan.sources.at(folder).is_remote))
+
+
+def _scan_archive(scan: Scan, drives: Drives, root: StoredRoot) -> None:
+    source, path = scan.sources.at(root.path), root.path[:-1]
+    stamp = source.stamp(path)
+    if not drives.is_the_same(
+        root.path, source.identity(split(path)[0]), lambda: drives.own(root.id, root.path)
+    ):
+        return
+    scan.write(roots.set_online, root.id)
+    try:
+        scan.compare_archive(path, stamp, root.id, scan.root_rules[root.path])
+    except OSError as error:
+        if source.is_remote and error.errno not in GONE:
             raise
-        scanner.stamp_of(path)  # Raises if it is gone, and not merely being written.
-        scanner.send(messages.UnreadableFolder(root.path, str(error.strerror)))
-        return {root.path}
-    return set()
+        source.stamp(path)  # Raises if it is gone, and not merely being written.
+        scan.send(messages.UnreadableFolder(root.path, str(error.strerror)))
 
 
-def _scan_prefix(scanner: "Scanner", root: StoredRoot) -> set[bytes]:
-    """Returns the archives that could not be read."""
-    all_rules, objects = scanner.aliases.root_rules, Members(scanner.comparison, root.id)
-    rules, unread, is_alive = all_rules[root.path], set(), False
-    is_there = (
-        root.path.count(SEPARATOR) == 3
-    )  # A bucket may be empty. A prefix is only there by its objects.
-    sidecars, is_checked = ScatteredSidecars(scanner, root.path), False
-
-    @functools.lru_cache(64)
-    def against(folder: bytes) -> str | None:
-        is_ours = next(outer for outer in upwards(folder) if outer in all_rules) == root.path
-        return rules.against_way(root.path, folder) if is_ours else ""
-
-    for page in scanner.store.pages(root.path):
-        scanner.still_at(root.path)
-        found, archives, is_there = [], [], is_there or bool(page)
-        for url, stamp in page:
-            folder, name = split(url)
-            if not name or not url.startswith(root.path):  # Consoles write an empty object for a folder.
-                continue
-            if (reason := against(folder)) == "" or (is_archive(name) and url + SEPARATOR in all_rules):
-                is_alive = True  # It is another root's.
-            elif reason := reason or rules.against_file(folder, name):
-                scanner.skipped_files.add_file(name, reason)
-                is_alive |= is_archive(name) or reason == EXCLUDED
-                if reason == NOT_A_PHOTO and may_be_sidecar(name):
-                    sidecars.add(url, Member.of_object(stamp).packed())
-            elif is_archive(name):
-                archives.append((url, stamp))
-            else:
-                found.append((url, stamp, Member.of_object(stamp).packed()))
-        if (found or archives) and not is_checked:
-            if not _is_same_store(scanner, root, page):
-                return {root.path}
-            is_checked = True
-        if found or archives:
-            scanner.send(messages.Online(root.id))
-            is_alive = True
-        for start in range(0, len(found), files.MOST_NAMES):
-            objects.add(found[start : start + files.MOST_NAMES], compared=3)
-        sidecars.add_photos(url for url, _, _ in found)
-        for url, stamp in archives:
-            try:
-                scanner.archives.scan(root.id, rules, url, stamp, root.path)
-            except OSError as error:
-                next(scanner.store.pages(root.path))  # Raises if it is the store that fails.
-                unread.add(url + SEPARATOR)
-                scanner.send(messages.UnreadableFolder(url + SEPARATOR, str(error.strerror)))
-    if not (is_alive or scanner.order.prune) and files.some_below(scanner.db, root.id, root.path):
-        raise FileNotFoundError(errno.ENOENT, "it has no picture left in it")
-    if not (is_there or scanner.order.prune):
-        raise FileNotFoundError(
-            errno.ENOENT, "no object lies below it; single pictures go in a list for --files-from"
-        )
-    scanner.send(messages.Online(root.id))
-    objects.report_lost_files()
-    sidecars.finish(root.path)
-    return unread
-
-
-def _is_same_store(scanner: "Scanner", root: StoredRoot, page: list[tuple[bytes, Stamp]]) -> bool:
-    """Another endpoint can have a bucket of the same name."""
+def _scan_prefix(scan: Scan, drives: Drives, root: StoredRoot, store: "Store") -> None:
+    top, rules = root.path, scan.root_rules[root.path]
 
     def has_a_file_left(drive_id: int) -> bool:
-        if not any(drives.folders_on(scanner.db, drive_id, root.id, root.path)):
-            return False
-        for some in chain([page], scanner.store.pages(root.path)):  # Nearly always, no second listing starts.
-            scanner.still_at(root.path)
-            if any(drives.has_path(scanner.db, drive_id, *split(url)) for url, _ in some):
-                return True
-        return False
+        return any(stored_drives.folders_on(scan.db, drive_id, root.id, top)) and any(
+            stored_drives.has_path(scan.db, drive_id, *split(url)) for url, _ in store.objects(top)
+        )
 
-    return scanner.drives.check(
-        root.path, None, has_a_file_left, lambda: scanner.drives.own(root.id, root.path)
-    )
+    def is_online() -> bool:
+        """Another endpoint can have a bucket of the same name."""
+        if has_a_file_left(stored_drives.HERE):
+            return True
+        if store.sign_of_life(top, rules.without_excludes()):
+            return drives.is_the_same(
+                top, store.identity(top), lambda: drives.own(root.id, top), has_a_file_left
+            )
+        if scan.order.prune:
+            return True
+        if files.some_below(scan.db, root.id, top):
+            raise FileNotFoundError(errno.ENOENT, "it has no picture left in it")
+        # A bucket may be empty. A prefix is only there by its objects.
+        if top.count(SEPARATOR) > 3 and not store.holds_something(top):
+            raise FileNotFoundError(
+                errno.ENOENT, "no object lies below it; single pictures go in a list for --files-from"
+            )
+        return True
 
+    def pages() -> Iterator[Page]:
+        return (page for page in store.pages(top, rules) if scan.root_around(page.folder) == root)
 
-def scan_listed(scanner: "Scanner", roots: list[StoredRoot]) -> None:
-    """A listed file counts for the root that it lies in, if there is one."""
-    ids = {root.path: root.id for root in roots}
-    if LIST_ROOT not in ids:
-        return
-    for folder in members.listed_folders(scanner.db):
-        root_id = ids[next((outer for outer in upwards(folder) if outer in ids), LIST_ROOT)]
-        is_asked = not scanner.order.root_ids.isdisjoint((root_id, ids[LIST_ROOT]))
-        if is_asked and (not scanner.scope or any(map(scanner.scope.touches, (folder, LIST_ROOT)))):
-            _scan_listed_in(scanner, root_id, folder, is_in_a_root=root_id != ids[LIST_ROOT])
-
-
-def _scan_listed_in(scanner: "Scanner", root_id: int, folder: bytes, *, is_in_a_root: bool) -> None:
-    """A missing file is deleted if its folder still holds something, and otherwise offline."""
-    whole, kinds = scanner.comparison, scanner.file_systems
-    anchor = next((point for point in upwards(folder) if point in kinds), folder)
-    folder_id, found_files = members.folder_state(whole.db, folder)[0], Members(whole, root_id)
-    scanner.still_at(anchor)
-    try:
-        if anchor in scanner.order.unresponsive:
-            raise OSError(UNREACHABLE, "it does not answer")
-        if not (is_in_a_root or is_url(folder)):
-            identity, own = scanner.drives.identity(folder), [folder_id] * bool(folder_id)
-            if not scanner.drives.check(folder, identity, lambda _: True, lambda: own):
+    if is_online():
+        scan.write(roots.set_online, root.id)
+        scan.compare(Listing(top, pages(), is_recursive=True), Origin(root.id, rules, is_online))
+        for count, (folder_id, path) in enumerate(scan.folders_not_seen(root.id, top)):
+            if not (count or is_online()):
                 return
-        for names in members.listed_names(whole.db, folder):
-            found, lost = [], defaultdict[str, list[bytes]](list)
-            for name, stamp in zip(names, _stamps(scanner, folder, names), strict=True):
-                if isinstance(stamp, Stamp):
-                    found.append(
-                        (folder + name, stamp, Member.of_object(stamp).packed() if is_url(folder) else None)
-                    )
-                elif stamp is None or stamp.errno in _GONE:
-                    lost[SPECIAL if stamp is None else MISSING].append(name)
-                elif stamp.errno == UNREACHABLE:
-                    raise stamp
-                else:
-                    scanner.send(messages.UnreadableFolder(folder, str(stamp.strerror)))
-            found_files.add(found, compared=3 if is_url(folder) else scanner.fields_compared(anchor))
-            if lost and folder_id and not (scanner.order.prune or _holds_something(scanner, folder)):
-                raise FileNotFoundError(errno.ENOENT, "it has nothing left in it")
-            for reason, names in lost.items():
-                for name in names:
-                    scanner.skipped_files.add_file(name, reason)
-                if reason == MISSING and scanner.order.has_new_list:
-                    scanner.send(
-                        messages.Remark(f"Skipped {shown(folder + names[0])}: it is listed, and not there.")
-                    )
-                rows = files.rows_named(whole.db, folder_id, names, whole.highest_id)
-                scanner.send(messages.ListedGone([row[1] for row in rows.values()]))
-            scanner.still_at(anchor)
-        if not is_url(folder):
-            listed = chain.from_iterable(members.listed_names(whole.db, folder))
-            FolderSidecars(scanner, folder, []).report_for(listed, anchor)
-    except OSError as error:
-        scanner.send(messages.Offline(root_id, folder, str(error.strerror) * is_url(folder)))
+            if scan.left_alone.isdisjoint(upwards(path)):
+                scan.send(messages.FolderGone(folder_id))
 
 
-def _stamps(scanner: "Scanner", folder: bytes, names: list[bytes]) -> list[Stamp | OSError | None]:
-    """None for what is no regular file."""
-
-    def on_disk(name: bytes) -> Stamp | OSError | None:
-        try:
-            status = os.stat(native(folder + name))
-        except OSError as error:
-            return error
-        return stamp_of(status) if stat.S_ISREG(status.st_mode) else None
-
-    if not is_url(folder):
-        return scanner.latency.map(on_disk, names)
-    stamps: list[Stamp | OSError | None] = []
-    started = [scanner.store.start_stamp(folder + name) for name in names]
-    try:
-        for future in started:
-            scanner.still_at(folder)
+def scan_listed(scan: Scan, drives: Drives, scope: Scope | None) -> None:
+    """A listed file counts for the root that it lies in, if there is one."""
+    no_root = scan.roots[LIST_ROOT]
+    for folder in lists.folders(scan.db):
+        root = scan.root_around(folder) or no_root
+        is_asked = not scan.order.root_ids.isdisjoint((root.id, no_root.id))
+        if is_asked and (not scope or scope.touches(folder) or scope.touches(LIST_ROOT)):
             try:
-                stamps.append(scanner.store.result(future))
-            except (FileNotFoundError, PermissionError) as error:
-                stamps.append(error)
-    finally:
-        for future in started:
-            future.cancel()
-    return stamps
+                _scan_listed_in(scan, drives, root, folder)
+            except OSError as error:
+                _go_offline(scan, root.id, folder, error)
 
 
-def _holds_something(scanner: "Scanner", folder: bytes) -> bool:
-    if is_url(folder):
-        return any(scanner.store.pages(folder))
-    with os.scandir(folder) as entries:
-        return next(entries, None) is not None
+def _scan_listed_in(scan: Scan, drives: Drives, root: StoredRoot, folder: bytes) -> None:
+    """A missing file is deleted if its folder still holds something, and otherwise offline."""
+    source, disk = scan.sources.at(folder), scan.sources.disk
+    _require_answer(scan, disk.mount_point(folder))
+    folder_id, _ = files.folder_at(scan.db, folder)
+    own = [folder_id] * bool(folder_id)
+    if root.path == LIST_ROOT and not drives.is_the_same(folder, source.identity(folder), lambda: own):
+        return
+    for names in lists.names_in(scan.db, folder):
+        page = source.page_of(folder, names)
+        if page.skipped and folder_id and not (scan.order.prune or source.holds_something(folder)):
+            raise FileNotFoundError(errno.ENOENT, "it has nothing left in it")
+        listing = Listing(folder, [page], names, has_lasting_inodes=disk.has_lasting_inodes(folder))
+        scan.compare(listing, Origin(root.id, None))
+        missing = next((name for name, reason in page.skipped if reason == MISSING), None)
+        if missing and scan.order.has_new_list:
+            scan.send(messages.Remark(f"Skipped {shown(folder + missing)}: it is listed, and not there."))
+    if source is disk:
+        scan.sidecars.report_beside(folder, chain.from_iterable(lists.names_in(scan.db, folder)))

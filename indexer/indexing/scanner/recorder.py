@@ -4,16 +4,17 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
-from indexer import decode
 from indexer.decode import VIDEO_EXTENSIONS
-from indexer.disk.paths import LIST_ROOT, is_url, shown, upwards
+from indexer.disk.paths import LIST_ROOT, STORES, is_url, scheme_of, shown, upwards
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.indexing.scanner import messages
+from indexer.pipeline.executor import Verdict
 from indexer.report.errors import IndexerError, PathError
 from indexer.report.messages import Command, Message
 from indexer.report.units import count_of, describe_skipped
-from indexer.store import drives, facts, files, members, quarantine, relocation, roots, unfinished
+from indexer.sources import KINDS
+from indexer.store import drives, files, members, quarantine, relocation, roots, sidecars, unfinished
 from indexer.store.writer import Writer
 from indexer.workers.loop import Loop
 from indexer.workers.supervised import Failure, Supervised
@@ -90,31 +91,24 @@ class Recorder:
         match message:
             case messages.Scanning(anchor):
                 self._anchor = anchor
-            case messages.Found(root_id, folder, new, changed):
-                before = files.highest_id(db)
-                queued = files.add(db, root_id, folder, new)
-                count("total", queued - quarantine.apply_kept_out(db, folder, after_id=before))
-                for change in changed:
-                    if files.restamp(db, *change):
-                        self._queue_changed(change[0])
-                self._on_jobs()
-            case messages.SidecarsChanged(folder, changed_sidecars):
-                facts.note_sidecars(db, folder, changed_sidecars)
-            case messages.ArchiveListed():
-                self._archive_listed(message)
-            case messages.ArchiveOnline(folder):
-                members.set_online(db, folder)
-                self._on_jobs()
-            case messages.ListedGone(file_ids):
-                count("removed", members.remove_listed(db, file_ids))
+            case messages.Write(function, arguments):
+                function(db, *arguments)
+                self._on_jobs()  # A folder may have come online.
+            case messages.Found():
+                self._found(message)
+            case messages.SidecarsChanged(folder, changed):
+                sidecars.note(db, folder, changed)
+            case messages.ArchiveListed(root_id, archive, listed_with, skipped, problem):
+                members.end_listing(db, root_id, archive, listed_with, skipped, problem)
+                if problem:
+                    self._reporter.quarantined(0, archive.path, Verdict(*problem[:3]))
             case messages.Remark(text):
                 self._notice(message, text)
-            case messages.FilesGone(file_ids):
-                count("removed", files.remove(db, file_ids))
+            case messages.FilesGone(folder_id, file_ids, even_listed):
+                count("removed", files.remove(db, file_ids, even_listed=even_listed))
+                files.remove_if_empty(db, folder_id)
             case messages.FolderGone(folder_id):
                 count("removed", files.remove_folder(db, folder_id))
-            case messages.Online(root_id):
-                roots.set_online(db, root_id)
             case messages.Offline(root_id, folder, cause) if cause:
                 self._unreachable(root_id, folder, cause)
             case messages.Offline(root_id, folder):
@@ -130,15 +124,9 @@ class Recorder:
                             Command("forget", shown(folder)),
                         ),
                     )
-            case messages.Drive(anchor, identity):
-                drives.record(db, anchor, identity)
             case messages.Swap(anchor, identity, leaving, returning):
                 drives.swap(db, anchor, identity, leaving, returning)
                 self._swaps.add(anchor)
-            case messages.Mount(path, is_link):
-                roots.record_mount(db, path, is_link)
-            case messages.NoLongerMount(path):
-                roots.drop_mount(db, path)
             case messages.Alias(root_id, folder, real):
                 if real and roots.knows(db, folder) and relocation.keep_out_too(db, root_id, folder, real):
                     self._swaps.add(real)
@@ -164,23 +152,23 @@ class Recorder:
         self._order = order._replace(swapped=order.swapped | swaps, changed=changed)
         self._send_order()
 
-    def _archive_listed(self, listed: messages.ArchiveListed) -> None:
-        db, folder = self._db, listed.folder
-        file_id = files.nameless_in(db, folder)
-        if file_id and not listed.verdict:
-            files.remove(db, [file_id])
-        files.add(db, listed.root_id, folder, [(b"", *listed.stamp)] if listed.verdict else [])
-        members.set_listing(db, folder, listed.listing)
-        if listed.verdict and (file_id := files.nameless_in(db, folder)):
-            quarantine.record(db, file_id, listed.verdict, decode.VERSION)
-            self._reporter.quarantined(file_id, folder[:-1], listed.verdict)
+    def _found(self, found: messages.Found) -> None:
+        db, before = self._db, files.highest_id(self._db)
+        queued = files.add(db, found.root_id, found.folder, found.new)
+        self._reporter.count("total", queued - quarantine.apply_kept_out(db, found.folder, after_id=before))
+        earlier = members.by_file(db, (file_id for file_id, _, _ in found.changed))
+        for file_id, name, stamp in found.changed:
+            if files.restamp(db, file_id, stamp, earlier.get(file_id), found.members.get(name)):
+                self._queue_changed(file_id)
+        members.note(db, found.root_id, found.folder, found.archive, found.members)
+        self._on_jobs()
 
     def _unreachable(self, root_id: int, folder: bytes, cause: str) -> None:
         words = f"{shown(folder)} cannot be read ({cause})."
-        remedy = "Check its name, the AWS_* variables and the connection, and build again."
-        if folder in self._named and not members.has_anything(self._db, folder):  # Perhaps a typing error.
+        remedy = f"Check its name, the {STORES[str(scheme_of(folder))]} and the connection, and build again."
+        if folder in self._named and not files.has_folders(self._db, folder):  # Perhaps a typing error.
             for url in filter(is_url, self._named):  # A range of shards has it in each.
-                if not members.has_anything(self._db, url):
+                if not files.has_folders(self._db, url):
                     roots.drop(self._db, url)
             raise PathError(f"{words} {remedy}")
         roots.set_offline(self._db, root_id, folder)
@@ -203,7 +191,7 @@ class Recorder:
         self._reporter.scan_ended(message.skipped_files, message.skipped_folders, quarantine.count(self._db))
         self._reporter.spent("scan", message.seconds)
         others = message.skipped_files.get("other-type", {})
-        if passed := sum(others.get(extension, 0) for extension in (".tar", ".zip", ".parquet")):
+        if passed := sum(others.get(f".{kind}", 0) for kind in KINDS):
             self._notice(
                 message, f"Passed over {count_of(passed, 'archive')}. To look inside, add --archives."
             )
@@ -230,7 +218,7 @@ def _about_drive(db: sqlite3.Connection, drive: drives.Drive, count: int) -> Mes
     anchor, held = shown(drive.anchor), count_of(count, "file")
     root = next((outer for outer in upwards(drive.anchor) if roots.is_root(db, outer)), None)
     prune = Command("build", *([shown(root)] if root else ["--files-from", "LIST"]), "--prune")
-    if drives.differ(drive.identity, drives.identity_at(db, drive.anchor)):
+    if drive.identity.differs_from(drives.identity_at(db, drive.anchor)):
         cause = f"Another drive is at {anchor} now. The index keeps {held} of the earlier one as offline."
         return Message(f"{cause} If that drive is gone for good: ", prune)
     cause = f"None of what {anchor} held is left there, so the index keeps {held} as offline."

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from indexer.decode import EXTENSIONS, VIDEO_EXTENSIONS
 from indexer.disk.paths import SEPARATOR, split, upwards
 from indexer.sources import is_archive
+from indexer.sources.source import IN_CLOUD, NOT_A_PHOTO
 
 if TYPE_CHECKING:
     from indexer.store.roots import StoredRoot
@@ -46,10 +47,7 @@ _APP_CACHES = (
 # A pattern that starts with a dot may be the end of a name. Any other starts where a name does.
 _APP_CACHE = re.compile(rf"(?:^|(?<=/)|(?=\.))(?:{'|'.join(_APP_CACHES)})\Z".encode())
 _CACHE_DEPTH = 5  # The most names that a pattern spans.
-HIDDEN, SYSTEM, CACHE, EXCLUDED, NOT_A_PHOTO = "hidden", "system", "app-cache", "excluded", "other-type"
-DANGLING, SPECIAL, LINKED_TWICE = "dangling", "special", "linked twice"
-MISSING = "missing"  # Of a list.
-IN_CLOUD = "cloud-only"
+HIDDEN, SYSTEM, CACHE, EXCLUDED, LINKED_TWICE = "hidden", "system", "app-cache", "excluded", "linked twice"
 _MOST_LABELS = 200  # For one reason. Files named by number would otherwise each have their own.
 
 
@@ -93,8 +91,9 @@ class Rules:
         videos: bool = False,
     ) -> None:
         """`excludes` has the globs of each root that they were given for."""
-        every_glob = tuple(glob for _, globs in excludes for glob in globs)
-        self.archives, self.fingerprint = archives, f"{every_glob!a} {include_hidden}" + " videos" * videos
+        self.archives, every_glob = archives, [glob for _, globs in excludes for glob in globs]
+        # An archive that was listed with other settings is listed again.
+        self.settings = {"excludes": every_glob, "include_hidden": include_hidden, "videos": videos}
         self._extensions = EXTENSIONS | VIDEO_EXTENSIONS if videos else EXTENSIONS
         self._include_hidden = include_hidden
         self._globs = [_Globs(base, globs) for base, globs in excludes]
@@ -139,6 +138,11 @@ class Rules:
         """An archive in an archive is not opened."""
         rules = copy.copy(self)
         rules.archives = False
+        return rules
+
+    def without_excludes(self) -> "Rules":
+        rules = copy.copy(self)
+        rules._globs = []
         return rules
 
     def excludes_file(self, folder: bytes, name: bytes) -> bool:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from indexer.disk.paths import SEPARATOR, split, upwards
-from indexer.store.files import MOST_NAMES
+from indexer.sources.source import PAGE_NAMES
 
 
 class Scope:
@@ -35,4 +35,4 @@ class Scope:
 def _needs_listing(names: set[bytes]) -> bool:
     """After a rename from a.jpg to A.jpg, some file systems answer to both, and only a listing can tell."""
     spellings = {name.decode(errors="surrogateescape").casefold() for name in names}
-    return len(names) > MOST_NAMES or len(spellings) < len(names)
+    return len(names) > PAGE_NAMES or len(spellings) < len(names)

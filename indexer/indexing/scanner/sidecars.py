@@ -2,143 +2,114 @@
 
 import contextlib
 import os
+import pickle
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from itertools import filterfalse, islice
-from typing import TYPE_CHECKING
 
-from indexer.disk.paths import native, split
+from indexer.disk.paths import native
 from indexer.facts.pairing import Pairing, may_be_sidecar, usual_names
 from indexer.facts.record import Sidecars
 from indexer.indexing.scanner import messages
-from indexer.indexing.scanner.listing import Page
-from indexer.indexing.scanner.rules import NOT_A_PHOTO
-from indexer.sources import Member
-from indexer.store import facts, files
+from indexer.sources import Location
+from indexer.sources.registry import Sources
+from indexer.sources.source import NOT_A_PHOTO, PAGE_NAMES, Listing, Page, sidecar_places
+from indexer.store import sidecars as stored
 
-if TYPE_CHECKING:
-    from indexer.indexing.scanner.scanner import Scanner
-
-_MOST_KEPT = 8192  # Names of photos. A larger folder with sidecars is listed twice.
 _MOST_TRIED = 32
 _NONE = Sidecars(b"", 0)
 
+Found = dict[bytes, Location | None]  # A folder's sidecars by name. One on a disk has no location.
 
-class FolderSidecars:
-    """Of a folder on a disk. With `names`, only those have changed, and its pages have no others."""
 
-    def __init__(self, scanner: "Scanner", folder: bytes, names: list[bytes] | None = None) -> None:
-        self._scanner, self._folder, self._is_whole = scanner, folder, names is None
-        self._has_changed_one = any(map(may_be_sidecar, names or ()))
-        self._sidecars: list[bytes] = []
-        self._photos: list[bytes] = []
+class SidecarScan:
+    """A sidecar may come long before or after its photo, so a listing's names wait, and spill to the disk."""
+
+    def __init__(self, db: sqlite3.Connection, sources: Sources, send: Callable[[object], None]) -> None:
+        self._db, self._sources, self._send = db, sources, send
+        self._index_has_some, self._listing_has_some = stored.exist(db), False
+        self._pages = sqlite3.connect("")
+        self._pages.execute("CREATE TABLE pages (folder, photos, sidecars)")
+        self._pages.execute("CREATE INDEX by_folder ON pages (folder)")
+
+    def close(self) -> None:
+        self._pages.close()
+
+    def begin(self) -> None:
+        self._pages.execute("DELETE FROM pages")
+        self._listing_has_some = False
 
     def add(self, page: Page) -> None:
-        if page.skipped:
-            self._sidecars += [
-                name for name, why in page.skipped if why == NOT_A_PHOTO and may_be_sidecar(name)
-            ]
-        if len(self._photos) <= _MOST_KEPT:
-            self._photos += page.photos
+        names = (name for name, why in page.skipped if why == NOT_A_PHOTO and may_be_sidecar(name))
+        found = {
+            name: page.locations.get(name) for name in names if not page.archive or name in page.locations
+        }
+        self._listing_has_some |= bool(found)
+        row = page.folder, b"\0".join(page.files), pickle.dumps(found) if found else None
+        self._pages.execute("INSERT INTO pages VALUES (?, ?, ?)", row)
 
-    def report(self, anchor: bytes) -> None:
-        if self._is_whole and (self._sidecars or self._scanner.comparison.has_sidecars):
-            self.report_for(self._photos if len(self._photos) <= _MOST_KEPT else self._names(), anchor)
-        elif not self._is_whole and (self._has_changed_one or self._may_have_some()):
-            self.report_for(self._names() if self._has_changed_one else self._photos, anchor)
+    def report(self, listing: Listing) -> None:
+        """Once all of its pages have been added."""
+        if listing.names is not None:
+            self._report_for_changed(listing.folder, listing.names)
+        elif self._listing_has_some or self._index_has_some:
+            for (folder,) in self._pages.execute("SELECT DISTINCT folder FROM pages"):
+                query = "SELECT sidecars FROM pages WHERE folder = ? AND sidecars NOTNULL"
+                parts = (pickle.loads(part) for (part,) in self._pages.execute(query, (folder,)))
+                found = {name: location for part in parts for name, location in part.items()}
+                self._compare(folder, self._photos_in(folder), found)
 
-    def _may_have_some(self) -> bool:
+    def _photos_in(self, folder: bytes) -> Iterable[bytes]:
+        for (names,) in self._pages.execute("SELECT photos FROM pages WHERE folder = ?", (folder,)):
+            yield from filter(None, names.split(b"\0"))
+
+    def _report_for_changed(self, folder: bytes, names: Collection[bytes]) -> None:
         """A new photo must not cost a listing of a large folder. The next full scan finds odd spellings."""
-        if len(self._photos) > _MOST_TRIED:
-            return True
-        names = (name for photo in self._photos for name in usual_names(photo))
-        return any(os.path.lexists(native(self._folder + name)) for name in names)
+        photos = list(self._photos_in(folder))
+        usual = (native(folder + name) for photo in photos for name in usual_names(photo))
+        if any(map(may_be_sidecar, names)):
+            self.report_beside(folder, self._sources.disk.names_in(folder))
+        elif len(photos) > _MOST_TRIED or any(map(os.path.lexists, usual)):
+            self.report_beside(folder, photos)
 
-    def report_for(self, photos: Iterable[bytes], anchor: bytes) -> None:
+    def report_beside(self, folder: bytes, photos: Iterable[bytes]) -> None:
+        """For photos on a disk whose folder has not been listed."""
         with contextlib.suppress(OSError):  # The next scan will tell.
-            sidecars = self._sidecars if self._is_whole else filter(may_be_sidecar, self._names())
-            _report(self._scanner, self._folder, photos, list(sidecars), self._stamped, anchor)
+            names = filter(may_be_sidecar, self._sources.disk.names_in(folder))
+            self._compare(folder, photos, dict.fromkeys(names))
 
-    def _names(self) -> Iterator[bytes]:
-        with os.scandir(os.fsencode(native(self._folder))) as entries:
-            yield from (entry.name for entry in entries)
-
-    def _stamped(self, names: list[bytes]) -> Sidecars:
-        """With no inodes, since some file systems number their files anew at each mount."""
-        stamps = []
-        for name in names:
-            with contextlib.suppress(OSError):  # Whoever reads it will say why.
-                status = os.stat(native(self._folder + name))
-                stamps.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns, 0))
-        return _sidecars(names, stamps)
-
-
-class ScatteredSidecars:
-    """Of an archive or a store, whose files come in no order of folders. It spills to the disk."""
-
-    def __init__(self, scanner: "Scanner", top: bytes) -> None:
-        self._scanner, self._top = scanner, top
-        self._db = sqlite3.connect("")
-        self._db.execute("CREATE TABLE photos (folder, name)")
-        self._db.execute("CREATE TABLE sidecars (folder, name, member, PRIMARY KEY (folder, name))")
-
-    def add_photos(self, paths: Iterable[bytes]) -> None:
-        self._db.executemany("INSERT INTO photos VALUES (?, ?)", map(split, paths))
-
-    def add(self, path: bytes, member: bytes) -> None:
-        self._db.execute("INSERT OR REPLACE INTO sidecars VALUES (?, ?, ?)", (*split(path), member))
-
-    def finish(self, anchor: bytes) -> None:
-        with contextlib.closing(self._db) as db:
-            folders = {folder for (folder,) in db.execute("SELECT DISTINCT folder FROM sidecars")}
-            if self._scanner.comparison.has_sidecars:
-                folders.update(facts.folders_with_sidecars(self._scanner.db, self._top))
-            if folders:
-                db.execute("CREATE INDEX by_folder ON photos (folder)")
-            for folder in sorted(folders):
-                self._report_folder(folder, anchor)
-
-    def _report_folder(self, folder: bytes, anchor: bytes) -> None:
-        members = dict(self._db.execute("SELECT name, member FROM sidecars WHERE folder = ?", (folder,)))
-        photos = (name for (name,) in self._db.execute("SELECT name FROM photos WHERE folder = ?", (folder,)))
-
-        def stamped(names: list[bytes]) -> Sidecars:
-            packed = [members[name] for name in names]
-            stamps = [Member.unpacked(member).stamp for member in packed]
-            return _sidecars(names, stamps)._replace(members=b"".join(packed))
-
-        _report(self._scanner, folder, photos, list(members), stamped, anchor)
+    def _compare(self, folder: bytes, photos: Iterable[bytes], found: Found) -> None:
+        stamps = stored.stamps_in(self._db, folder) if self._index_has_some else {}
+        if not (found or stamps):
+            return
+        pairing, stamped = Pairing(found), partial(_stamped, folder, found)
+        others = filterfalse(may_be_sidecar, photos)
+        pairs = ((name, its) for name in others if (its := pairing.sidecars_of(name)) or name in stamps)
+        while some := dict(islice(pairs, PAGE_NAMES)):
+            now = zip(some, self._sources.disk.latency.map(stamped, list(some.values())), strict=True)
+            if changed := [(name, its) for name, its in now if its.stamp != stamps.get(name, 0)]:
+                self._send(messages.SidecarsChanged(folder, changed))
+            self._sources.meanwhile()
 
 
-def _report(
-    scanner: "Scanner",
-    folder: bytes,
-    photos: Iterable[bytes],
-    sidecars: list[bytes],
-    stamped: Callable[[list[bytes]], Sidecars],
-    anchor: bytes,
-) -> None:
-    stored = facts.sidecars_in(scanner.db, folder) if scanner.comparison.has_sidecars else {}
-    if not (sidecars or stored):
-        return
-    pairing = Pairing(sidecars)
-    others = filterfalse(may_be_sidecar, photos)
-    pairs = ((name, found) for name in others if (found := pairing.sidecars_of(name)) or name in stored)
-    while some := dict(islice(pairs, files.MOST_NAMES)):
-        now = zip(some, scanner.latency.map(stamped, list(some.values())), strict=True)
-        if changed := [(name, its) for name, its in now if its.stamp != stored.get(name, 0)]:
-            scanner.send(messages.SidecarsChanged(folder, changed))
-        scanner.still_at(anchor)
-
-
-def _sidecars(names: list[bytes], stamps: Iterable[tuple[int, int, int, int]]) -> Sidecars:
-    """The upper part of their stamp is the same on another machine. A rescan makes one for every photo."""
+def _stamped(folder: bytes, found: Found, names: list[bytes]) -> Sidecars:
+    """A rescan does this for every photo that has some."""
     if not names:
         return _NONE
-    joined = b"\0".join(names)
-    upper, lower = 0, zlib.crc32(joined)
-    for stamp in stamps:
-        upper = zlib.crc32(b"%d %d " % (stamp[0], stamp[1] // 10**9), upper)
-        lower = zlib.crc32(b"%d %d %d %d " % stamp, lower)
-    return Sidecars(joined, upper << 31 | lower >> 1 | 1)
+    joined, locations = b"\0".join(names), []
+    stamp, portable = zlib.crc32(joined), 0
+    for name in names:
+        if location := found[name]:
+            locations.append(location)
+            fields = (*location.stamp[:3], location.archive.mtime_ns if location.archive else 0)
+        else:
+            try:
+                status = os.stat(native(folder + name))
+            except OSError:  # Whoever reads it will say why.
+                continue
+            fields = status.st_size, status.st_mtime_ns, status.st_ctime_ns, 0  # Inodes may not last.
+        stamp = zlib.crc32(b"%d %d %d %d " % fields, stamp)
+        portable = zlib.crc32(b"%d %d " % (fields[0], fields[1] // 10**9), portable)
+    return Sidecars(joined, stamp >> 1 | 1, portable, sidecar_places(locations) if locations else None)

@@ -12,7 +12,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 from blake3 import blake3
 
@@ -36,8 +36,10 @@ from indexer.pipeline.decoders.replies import (
 from indexer.pipeline.executor import Decoded, Job, Learned, Reader
 from indexer.pipeline.known import KnownContents
 from indexer.report.units import MB
-from indexer.sources import BadDataError, Member, NeedsMemoryError, archives_around
-from indexer.sources.opener import Opener, open_regular, stamp_now
+from indexer.sources import BadDataError, Location, NeedsMemoryError, container
+from indexer.sources.disk import open_regular
+from indexer.sources.opener import Opener, stamp_now
+from indexer.sources.registry import Sources
 from indexer.spec.frame import Frame
 from indexer.workers import platform
 from indexer.workers.channel import Channel
@@ -65,8 +67,8 @@ class Start(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    # Job, path, slot, whether to decode even known content, and its place in an archive or a store.
-    files: list[tuple[int, bytes, int, bool, bytes | None]]
+    # Job, path, slot, whether to decode even known content, and its location.
+    files: list[tuple[int, bytes, int, bool, Location | None]]
     allowance: int
     is_alone: bool  # The file's header is then told at once, as evidence.
     unusual: dict[int, Job]  # The jobs that have sidecars, or are not to encode.
@@ -94,8 +96,9 @@ class _Decoder:
         self._outcomes: dict[int, Outcome] = {}
         self._lock = threading.Lock()
         self._job_id = 0
-        self._opener = Opener(start.patience, lambda: self._board.post(start.row, self._job_id, READING))
-        self._sidecar_opener = self._opener.twin()
+        sources = Sources(start.patience, lambda: self._board.post(start.row, self._job_id, READING))
+        # Sidecars must not disturb what the first expects.
+        self._opener, self._sidecar_opener = Opener(sources), Opener(sources)
         self._decode_probe()  # A broken installation fails here, before any file can be blamed for it.
         if start.reader:
             start.reader.load()
@@ -114,10 +117,10 @@ class _Decoder:
         self._waits: list[float] = []
         self._read_seconds = self._paused_seconds = 0.0
         began, opener = time.perf_counter(), self._opener
-        opener.expect([(file[1], file[4]) for file in chunk.files if file[4]])
-        for job_id, path, slot, is_wanted, member in chunk.files:
+        opener.expect((file[1], file[4]) for file in chunk.files)
+        for job_id, path, slot, is_wanted, location in chunk.files:
             self._board.post(self._start.row, job_id, READING)
-            outcome = guarded(functools.partial(self._open, chunk, job_id, path, slot, is_wanted, member))
+            outcome = guarded(functools.partial(self._open, chunk, job_id, path, slot, is_wanted, location))
             assert not isinstance(outcome, Rejected)
             with self._lock:
                 self._outcomes[job_id] = outcome
@@ -136,23 +139,20 @@ class _Decoder:
         return Answer(outcomes, self._waits, self._read_seconds, decode_seconds, memory, opener.held, *shared)
 
     def _open(
-        self, chunk: Chunk, job_id: int, path: bytes, slot: int, is_wanted: bool, member: bytes | None
+        self, chunk: Chunk, job_id: int, path: bytes, slot: int, is_wanted: bool, location: Location | None
     ) -> Outcome:
         if self._start.measure_costs:
             platform.reset_peak_memory()
         clock = _Clock()
-        if member is None:
-            file = open_regular(path)
-        else:
-            self._job_id = job_id
-            try:
-                file = self._opener.open(path, member, chunk.allowance)
-            except NeedsMemoryError as error:
-                return Opened(Member.unpacked(member).stamp, error.cost, error.description)
-            except BadDataError as error:
-                return Bad(Rejected.from_error(error), Member.unpacked(member).stamp)
-            finally:
-                self._read_seconds += clock.elapsed()
+        self._job_id = job_id
+        try:
+            file = self._opener.open(path, location, chunk.allowance)
+        except NeedsMemoryError as error:
+            return Opened(cast(Location, location).stamp, error.cost, error.description)
+        except BadDataError as error:
+            return Bad(Rejected.from_error(error), cast(Location, location).stamp)
+        if held := self._opener.memory_for(file):  # It has been read whole.
+            self._read_seconds += clock.elapsed()
             if self._opener.shared_wait:  # Which is not this file's alone.
                 clock = _Clock()
             clock.restart()
@@ -165,7 +165,7 @@ class _Decoder:
                 self._begin(file, chunk.allowance, may_be_video)
                 if may_be_video and not chunk.may_play:
                     picture = decode.inspect(file, self._start.frame, videos=True)
-                    return Opened(stamp, picture.cost + stamp.size * bool(member), _described(picture))
+                    return Opened(stamp, picture.cost + held, _described(picture))
                 renew = functools.partial(self._board.post, self._start.row, job_id, DECODING)
                 digest, data = self._hash(file, stamp, clock, renew if may_be_video else None)
                 if _changed(file, stamp):
@@ -178,8 +178,7 @@ class _Decoder:
                 reading = reader.read(path, picture.format, picture.metadata, self._beside(chunk, job))
                 if not (is_new or is_wanted):
                     return Seen(digest, stamp, reading)
-                cost = picture.cost + (stamp.size if member or data is not file else 0)
-                cost += self._opener.taken if member else 0
+                cost = picture.cost + (held or (0 if data is file else stamp.size))
                 if chunk.is_alone or cost > chunk.allowance:
                     opened = Opened(stamp, cost, _described(picture))
                     if cost > chunk.allowance:
@@ -193,7 +192,7 @@ class _Decoder:
             except decode.DecodeError as error:
                 # A file that is still being copied looks broken, so a fresh one gets time to settle.
                 age = min(abs(time.time_ns() - then) for then in (stamp.ctime_ns, stamp.mtime_ns))
-                is_fresh = not member and age < _SETTLE_NS
+                is_fresh = not location and age < _SETTLE_NS
                 return (
                     Changing()
                     if is_fresh or _changed(file, stamp)
@@ -231,7 +230,7 @@ class _Decoder:
         picture = decode.inspect(file, self._start.frame, videos=may_be_video)
         reading = reader.read(job.path, picture.format, picture.metadata, self._beside(chunk, job))
         if cost := job.reader.cost(picture):
-            cost += stamp.size + self._opener.taken if job.member else 0
+            cost += self._opener.memory_for(file)
             opened = Opened(stamp, cost, _described(picture))
             if cost > chunk.allowance:
                 return opened
@@ -247,9 +246,9 @@ class _Decoder:
             return sidecars.NONE
         opening = functools.partial(self._sidecar_opener.open, allowance=chunk.allowance)
         try:
-            return sidecars.read(job.path, job.sidecars, opening)
+            return sidecars.read(job.path, job.location, job.sidecars, opening)
         finally:
-            if job.sidecars.members:
+            if job.location:
                 self._sidecar_opener.expect([])
                 platform.limit_growth(chunk.allowance)
 
@@ -278,10 +277,7 @@ class _Decoder:
     def control(self, control: Control) -> Passed:
         clock, waited = _Clock(), None
         with contextlib.suppress(OSError):  # A file that has gone says nothing; one that hangs does.
-            if path := next(
-                filter(os.path.isfile, map(native, [control.path, *archives_around(control.path + b"/.")])),
-                None,
-            ):
+            if os.path.isfile(path := native(container(control.path))):
                 with open_regular(path) as file:
                     platform.drop_cached(file.fileno())  # The cache would answer for a disk that does not.
                     file.read(decode.HEAD_BYTES)

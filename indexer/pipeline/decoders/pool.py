@@ -157,7 +157,7 @@ class DecoderPool:
         decoder.may_play = may_play
         for task in tasks:
             task.slot = self._context.free_slots.pop()
-        files = [(task.job.id, task.job.path, task.slot, task.is_wanted, task.job.member) for task in tasks]
+        files = [(task.job.id, task.job.path, task.slot, task.is_wanted, task.job.location) for task in tasks]
         jobs = (task.job for task in tasks)
         unusual = {job.id: job for job in jobs if job.sidecars or job.reader}
         chunk = chunks.Chunk(files, allowance, tasks[0].runs_alone, unusual, may_play)

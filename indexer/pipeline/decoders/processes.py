@@ -195,7 +195,7 @@ class Processes:
         decoder.is_used, decoder.allowance = True, allowance
         # RSS is the only guard outside Linux, and there it catches what RLIMIT_DATA does not count.
         mapped = budget.DECODER_BASE + len(self._context.known.bits)
-        libraries = _SOURCE_LIBRARIES if tasks[0].job.member or tasks[-1].job.member else 0
+        libraries = _SOURCE_LIBRARIES if tasks[0].job.location or tasks[-1].job.location else 0
         decoder.child.memory_limit = self._base + allowance + mapped + decoder.held + libraries
         decoder.child.send(request, patience=self._context.options.deadline)
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 from indexer.disk.paths import folder_key, stamp_of
 from indexer.indexing import excludes
 from indexer.indexing.scanner import messages
-from indexer.indexing.scanner.scanner import Scanner
+from indexer.indexing.scanner.scanner import scan_roots
 from indexer.store import files, roots, status
 from indexer.store.writer import open_writer
 
@@ -37,7 +36,7 @@ def work_for(count, base):
             for path in paths:
                 roots.register(db, path, None, None)
             scanned = frozenset(root.id for root in roots.listed(db) if not root.id % 2)
-            Scanner(SimpleNamespace(send=sent.append), db, messages.ScanOrder("", scanned, [], False)).run()
+            scan_roots(sent.append, db, messages.ScanOrder("", scanned, [], False))
             assert len(status.read(db, writer.folder, building=False).roots) == count + 1
         finally:
             sys.setprofile(None)

@@ -1,59 +1,23 @@
 """A scan of only what the hints name leaves nothing for a scan of everything."""
 
-import contextlib
 import os
 import sys
-from types import SimpleNamespace
-from unittest.mock import Mock
 
 import pytest
 
 from indexer.disk.paths import folder_key
-from indexer.indexing.scanner import listing, messages
-from indexer.indexing.scanner.recorder import Recorder
+from indexer.indexing.scanner import messages
 from indexer.indexing.scanner.rules import Rules
-from indexer.indexing.scanner.scanner import Scanner
 from indexer.indexing.watch import areas
-from indexer.pipeline.executor import Options
-from indexer.store import database, roots
-from indexer.store.writer import open_writer
-from indexer.workers.loop import Loop
 from tests.support.churn import Churn, in_index, on_disk
 from tests.support.pictures import write_photo, write_photos
-
-
-class Scans:
-    """The real scanner and recorder, in this process."""
-
-    def __init__(self, writer, loop):
-        self._writer = writer
-        request = SimpleNamespace(prune=False, options=Options(), folders=[], listed=b"")
-        self._recorder = Recorder(writer, loop, Mock(), lambda: None, request)
-
-    def register(self, *folders):
-        for folder in folders:
-            roots.register(self._writer.db, folder_key(folder), None, None)
-        self._writer.db.commit()
-        self()
-
-    def __call__(self, changed=None):
-        """Returns the differences that it found."""
-        db, sent = self._writer.db, []
-        paths = None if changed is None else frozenset(map(os.fsencode, changed))
-        order = messages.ScanOrder("", frozenset(root.id for root in roots.listed(db)), [], False, paths)
-        with contextlib.closing(database.connect(self._writer.folder)) as reader:
-            Scanner(SimpleNamespace(send=sent.append), reader, order).run()
-        for finding in sent:
-            self._recorder._heard(finding)
-        db.commit()
-        return [found for found in sent if not isinstance(found, messages.Scanning | messages.Online)]
+from tests.support.scans import scanning
 
 
 @pytest.fixture
 def scan(tmp_path):
-    with open_writer(tmp_path / "index", create=True) as writer, contextlib.closing(Loop()) as loop:
-        writer.db.execute("PRAGMA synchronous = OFF")
-        yield Scans(writer, loop)
+    with scanning(tmp_path / "index") as scans:
+        yield scans
 
 
 def listen(kind, root, monkeypatch, excludes=()):
@@ -120,7 +84,7 @@ def test_one_changed_file_lists_no_folder_and_touches_no_other_file(scan, photos
     scan.register(photos)
     write_photo(first, 10)
     second.unlink()
-    monkeypatch.setattr(listing.os, "scandir", None)
+    monkeypatch.setattr(os, "scandir", None)
     (found,) = scan([first])
     assert len(found.changed) == 1 and not found.new
 

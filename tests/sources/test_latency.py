@@ -1,7 +1,7 @@
 import threading
 import time
 
-from indexer.indexing.scanner.listing import Latency, read_ahead
+from indexer.sources.latency import Latency, read_ahead
 
 
 def test_calls_overlap_only_once_storage_has_proved_slow_and_keep_their_order():
