@@ -1,8 +1,8 @@
 """indexer search and export: the commands that ask an index about its photos."""
 
 import os
+import re
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -85,41 +85,17 @@ def search(
                 f"{name} is taken as words. For the picture itself, give: --like {quoted(name + weight)}"
             )
     opened = indexer.Index(index)
+    options: Keywords = {"top": top, "add": add, "not_": not_, "matches": matches, "min_score": min_score}
+    options |= {"sort": sort, "stack": stack, **filters}
     if queries is not None:
-        from indexer.cli import queries as many
-
-        for_one = {"TEXT": words, "--like": like, "--paths": only_paths, "-0": null_separated}
-        many.refuse_beside(
-            for_one | {"--preview": preview, "--sheet": sheet, "--copy-to": copy_to, "--link-to": link_to}
-        )
-        answers = opened.search_many(
-            many.read(queries),
-            top=top,
-            add=add,
-            not_=not_,
-            **filters,
-            matches=matches,
-            min_score=min_score,
-            sort=sort,
-            stack=stack,
-        )
-        many.show(answers, partial(_hit_lines, dated=sort == "date", scored=True), as_json)
+        for_one: Keywords = {"TEXT": words, "--like": like, "--paths": only_paths, "-0": null_separated}
+        for_one |= {"--preview": preview, "--sheet": sheet, "--copy-to": copy_to, "--link-to": link_to}
+        if flag := next((flag for flag, value in for_one.items() if value), None):
+            raise indexer.UsageError(f"--queries cannot be combined with {flag}. Choose one.")
+        _show_answers(opened.search_many(_read_queries(queries), **options), sort == "date", as_json)
         return
-    hits = opened.search(
-        " ".join(words) if words else None,
-        top=top,
-        like=like,
-        add=add,
-        not_=not_,
-        **filters,
-        matches=matches,
-        min_score=min_score,
-        sort=sort,
-        sheet=sheet,
-        stack=stack,
-        copy_to=copy_to,
-        link_to=link_to,
-    )
+    text = " ".join(words) if words else None
+    hits = opened.search(text, like=like, sheet=sheet, copy_to=copy_to, link_to=link_to, **options)
     is_listing = not (words or like or add or not_)
     lines = _hit_lines(hits, dated=is_listing or sort == "date", scored=not is_listing)
     if as_json:
@@ -147,6 +123,31 @@ def search(
             output.notice(f"Collected only {len(places):,} of {count_of(len(hits), 'hit')}. {again}")
             raise typer.Exit(1)
         output.notice(f"Collected {count_of(len(places), 'hit')} in {places[0].parent}")
+
+
+def _read_queries(name: str) -> list[str]:
+    from indexer.sources import lists
+
+    lines = re.split("[\r\n]", "\n".join(lists.lines_of(name, "--queries")))  # Also beside a stray NUL.
+    queries = [line.strip() for line in lines if line.strip()]
+    if not queries:
+        raise indexer.UsageError("The file for --queries is empty. Give one query a line.")
+    if garbled := next(filter(re.compile("[\udc80-\udcff]").search, queries), None):
+        raise indexer.UsageError(f"The query {garbled[:80]} is not in UTF-8. Save the file as UTF-8.")
+    return queries
+
+
+def _show_answers(answers: list[indexer.Answer], dated: bool, as_json: bool) -> None:
+    import textwrap
+
+    if as_json:
+        output.show_json(answers)
+    else:
+        for answer in answers:
+            shown = textwrap.indent("".join(_hit_lines(answer.hits, dated=dated, scored=True)), "  ")
+            output.write(sys.stdout, f"{output.escape(answer.query)}\n{shown}")
+    for notice in dict.fromkeys(notice for answer in answers for notice in answer.notices):
+        output.notice(notice)
 
 
 def _is_a_pictures_name(term: str) -> bool:

@@ -6,7 +6,6 @@ looked at first, and only a picture in which that finds something is drawn large
 
 import functools
 import importlib.util
-import logging
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -51,6 +50,8 @@ def is_installed() -> bool:
 
 def engine(more: dict[str, object] | None = None) -> Any:
     """Given the paths of the models in its wheel, it downloads nothing."""
+    import logging
+
     import rapidocr
 
     settings: dict[str, object] = {"EngineConfig.openvino.inference_num_threads": 1}
