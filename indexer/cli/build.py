@@ -62,7 +62,7 @@ def build(
     strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if files are in quarantine.")] = False,
     fail_on: Annotated[
         list[str] | None,
-        typer.Option(metavar="LIST", help="Exit 3 for any of: offline,quarantine,empty,unreadable."),
+        typer.Option(metavar="LIST", help="Exit 3 for any of: offline, quarantine, empty, unreadable."),
     ] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Keep running, and index each change.")] = False,
     rescan_every: Annotated[
@@ -116,6 +116,8 @@ def build(
         files = count_of(report.status.quarantined, "file")
         is_strict = strict and report.status.quarantined
         output.notice(f"Not passed (--strict): {files} in quarantine." if is_strict else refusal.message)
+        if quiet and refusal.code == "quarantined":  # Otherwise the summary has said it.
+            output.notice("See what is in quarantine: ", Command("quarantine", "list"))
     if output.as_event:
         output.as_event("end", report=report)
     if refusal:

@@ -23,7 +23,7 @@ def duplicates(
         tuple[str, str] | None,
         typer.Option(metavar="A B", help="What B shares with A, also cropped, mirrored or brightened."),
     ] = None,
-    exact: Annotated[bool, typer.Option("--exact", help="Only identical files. No photo is read.")] = False,
+    exact: Annotated[bool, typer.Option("--exact", help="Only identical files, which is quicker.")] = False,
     sheet: Annotated[
         str | None, typer.Option(metavar="OUT.jpg", help="Also write the groups as a contact sheet.")
     ] = None,
@@ -51,7 +51,7 @@ def duplicates(
     elif only_paths:
         _show_spare(found, null_separated)
     else:
-        _show_groups(found)
+        _show_groups(found, is_narrowed=any(value not in (None, []) for value in filters.values()))
     if sheet is not None:
         output.notice(_about_the_sheet(sheet, found))
 
@@ -80,7 +80,7 @@ def _about_the_sheet(name: str, groups: list[indexer.DuplicateGroup]) -> str:
     return f"Wrote {Path(name).absolute()}"
 
 
-def _show_groups(groups: list[indexer.DuplicateGroup]) -> None:
+def _show_groups(groups: list[indexer.DuplicateGroup], *, is_narrowed: bool) -> None:
     for group in groups:
         heading = f"{len(group.paths):,} {'identical files' if group.exact else 'versions, best first'}"
         marks = _marks(group)
@@ -91,7 +91,12 @@ def _show_groups(groups: list[indexer.DuplicateGroup]) -> None:
     if spare:
         size = format_size(freed) if freed >= 10 * MB else _kilobytes(freed)
         summary = f"Deleting the {count_of(spare, 'spare file')} would free {size}."
-    output.notice(f"{count_of(len(groups), 'group')}. {summary}" if groups else "There are no duplicates.")
+    if groups:
+        output.notice(f"{count_of(len(groups), 'group')}. {summary}")
+    elif is_narrowed:
+        output.notice("No two of these files are copies. To find their copies elsewhere, give no filter.")
+    else:
+        output.notice("There are no duplicates.")
 
 
 def _marks(group: indexer.DuplicateGroup) -> dict[Path, str]:

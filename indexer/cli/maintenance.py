@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +10,7 @@ import indexer
 from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder
 from indexer.cli.progress import ProgressDisplay
-from indexer.disk.paths import folder_key, respelled
+from indexer.disk.paths import folder_key, respelled, shown
 from indexer.report.messages import Command, quoted
 from indexer.report.options import flag, not_default
 from indexer.report.units import count_of, format_size
@@ -128,16 +127,20 @@ def forget(
     if as_json:
         output.show_json(report)
     else:
+        from indexer.indexing.absence import root_that_scans
+        from indexer.store import database
+
+        removed = f"Removed {count_of(report.removed, 'file')} from the index, and wiped"
         output.line(
-            f"Removed {count_of(report.removed, 'file')} from the index. The photos were not touched."
+            removed if report.removed else "Wiped", " the folder's traces. The photos were not touched."
         )
-        path = Path(os.fsdecode(folder_key(respelled(os.fsencode(folder)))))
-        around = [root.path for root in opened.status().roots if root.path in path.parents]
-        if around and os.path.isdir(path):
+        key = folder_key(respelled(os.fsencode(folder)))
+        with database.snapshot(opened.folder) as db:
+            root = root_that_scans(db, key)
+        if root and os.path.isdir(key):
             output.notice(
-                f"It lies inside the root {around[-1]}. Unless it is excluded, builds find it again. "
-                "To keep it out: ",
-                Command("build", str(around[-1]), "--exclude", str(path)),
+                f"It lies inside the root {shown(root)}, so the next build finds it again. To keep it out: ",
+                Command("build", shown(root), "--exclude", shown(key)),
             )
 
 

@@ -66,14 +66,22 @@ class Decoders:
                 if isinstance(answer, OutOfMemory) or answer.cost <= allowance:
                     answer = self._ask(Read(file, reader, allowance, location), self._seconds * _SLOWER_ALONE)
         name = file if isinstance(file, str) else Option("--like", "the given bytes")
+        remedy = "Choose another file."
         match answer:
             case Needs():
-                cause = f"it needs more than {format_size(allowance)} of memory"
+                cause, remedy = (
+                    f"it needs more than {format_size(allowance)} of memory",
+                    "Use a smaller copy.",
+                )
             case OutOfMemory():
                 remedy = f"Free some memory, or raise the limit on it{platform.ulimit('-v')}, and try again."
                 raise ResourceError(Message("There was not enough memory to read ", name, f". {remedy}"))
             case Unreadable(errno.EMFILE | errno.ENFILE, words):
                 raise cannot_start("a decoder", words.lower())
+            case Unreadable(errno.EACCES | errno.EPERM, words):
+                cause, remedy = words.lower(), "Make it readable for this user."
+            case Unreadable(errno.ENOENT | errno.ENOTDIR, words):
+                cause, remedy = words.lower(), "Check its path."
             case Unreadable(_, words):
                 cause = words.lower()
             case Rejected(_, words):
@@ -85,9 +93,7 @@ class Decoders:
                 cause = f"its decoder {answer}"
             case _:
                 return cast(T, answer)
-        raise PathError(
-            Message("Cannot read ", name, f" as a picture: {cause}. Check the file, or choose another.")
-        )
+        raise PathError(Message("Cannot read ", name, f" as a picture: {cause}. {remedy}"))
 
     def _ask(self, request: Read, seconds: float) -> Any:
         """One death proves nothing against a file: the decoder may have been killed from outside."""

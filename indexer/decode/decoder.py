@@ -30,12 +30,14 @@ T = TypeVar("T")
 class Rejected(NamedTuple):
     reason: str  # corrupt or unsupported
     words: str
+    remedy: str | None = None
 
     @classmethod
     def from_error(cls, error: decode.DecodeError | BadDataError) -> "Rejected":
         if isinstance(error, BadDataError):
             return cls("corrupt", error.words)
-        return cls("unsupported" if isinstance(error, decode.UnsupportedError) else "corrupt", str(error))
+        reason = "unsupported" if isinstance(error, decode.UnsupportedError) else "corrupt"
+        return cls(reason, str(error), error.remedy)
 
 
 class Unreadable(NamedTuple):

@@ -19,6 +19,10 @@ _NO_DECODER = re.compile(
 class DecodeError(Exception):
     """The file's content cannot become pixels. The message is the cause."""
 
+    def __init__(self, cause: str, remedy: str | None = None) -> None:
+        super().__init__(cause)
+        self.remedy = remedy  # Only where the usual one, to replace or convert the file, would not help.
+
 
 class CorruptError(DecodeError):
     """The file is damaged, or is no picture at all."""

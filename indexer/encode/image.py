@@ -53,6 +53,7 @@ class ImageEncoder:
     def __init__(self, model: Model, runtime: Runtime, *, may_reduce: bool) -> None:
         self.streams = runtime.streams
         self.precision = FULL
+        self.before_check: Callable[[], None] = lambda: None
         self._model, self._runtime = model, runtime
         self._run: Run | None = None
         self._exact: Run | None = None
@@ -125,6 +126,7 @@ class ImageEncoder:
             self._next_attempt = time.monotonic() + _SECONDS_BETWEEN_ATTEMPTS
             # Another encoder may have reached the choice meanwhile.
             if not self._adopt(self._records.read()) and self._records.begin_attempt():
+                self.before_check()
                 self._check(samples)
         return_freed_memory()
 

@@ -59,6 +59,8 @@ def root_key(index: Path, name: bytes, prune: bool) -> bytes:
             )
     except FileNotFoundError:
         problem = "does not exist. Check its name, or mount its drive."
+        if b"*" in name:
+            problem = "does not exist, and indexer expands no *. Name the folder, with --archives for shards."
         if scheme := _SCHEME.match(name):
             raise UsageError(
                 f"indexer reads no {scheme[1].decode()}:// addresses. Download the files, mount them, or "

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from indexer.decode import has_video_name
+from indexer.decode.decoder import Rejected
 from indexer.pipeline.budget import limit_words
 from indexer.pipeline.executor import Deferred, Verdict
 from indexer.report.units import format_size
-from indexer.sources import STORE_IS_DOWN, UNREACHABLE
+from indexer.sources import LARGE_ROW_GROUP, STORE_IS_DOWN, UNREACHABLE
 from indexer.workers.platform import is_out_of_memory
 from indexer.workers.supervised import Failure
 
@@ -168,11 +169,13 @@ def took_nodes_down() -> Verdict:
 
 
 def too_large(description: str, cost: int, budget_needed: int, machine: int) -> Verdict:
-    remedy = f"To index it, build with --memory {format_size(budget_needed)}"
+    is_row = description == LARGE_ROW_GROUP
+    smaller = "write the table again with smaller row groups" if is_row else "index a smaller copy"
+    remedy = f"To index it, build with --memory {format_size(budget_needed)}" + f", or {smaller}" * is_row
     if budget_needed > machine:
         remedy = (
             f"It takes a budget of {format_size(budget_needed)}, more than {limit_words(machine)}: "
-            "raise that limit, or index a smaller copy"
+            f"raise that limit, or {smaller}"
         )
     detail = (
         f"{description}: decoding needs about {format_size(cost)}, more than the budget has free. {remedy}."
@@ -180,10 +183,14 @@ def too_large(description: str, cost: int, budget_needed: int, machine: int) -> 
     return Verdict("too-large", detail, memory=budget_needed)
 
 
-def bad_content(reason: str, words: str, attempts: int) -> Verdict:
-    remedy = "Restore it from a backup" if reason == "corrupt" else "Convert it to JPEG, PNG or TIFF"
+def bad_content(path: bytes, rejected: Rejected, attempts: int) -> Verdict:
+    reason, words, remedy = rejected
+    if remedy is None:
+        readable = "an MP4 with H.264" if has_video_name(path) else "JPEG, PNG or TIFF"
+        replace = "Replace it with a good copy or delete it"
+        remedy = replace if reason == "corrupt" else f"Convert it to {readable}"
     cause = (words[:1].upper() + words[1:]).rstrip(".")
-    return Verdict(reason, f"{cause}. {remedy}; a changed file is tried again.", attempts)
+    return Verdict(reason, f"{cause}. {remedy}, and build again.", attempts)
 
 
 def unreadable(words: str, remedy: str = "Check its disk") -> Verdict:

@@ -34,6 +34,7 @@ _IS_ARCHIVE = re.compile(_ARCHIVE + re.escape(SEPARATOR) + rb"?\Z", re.IGNORECAS
 _IN_ARCHIVE = re.compile(_ARCHIVE + rb"(?=%s)" % re.escape(SEPARATOR), re.IGNORECASE)
 # Numbers of an `OSError` that no system gives: the store failed, and it failed for several objects in a row.
 UNREACHABLE, STORE_IS_DOWN = -1001, -1002
+LARGE_ROW_GROUP = "Its Parquet row group"  # Describes a row whose own picture may be small.
 
 Place = dict[str, int]  # Of a member in its archive, in the terms of that kind of archive.
 

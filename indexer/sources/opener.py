@@ -12,6 +12,7 @@ from indexer.disk.paths import SEPARATOR, Stamp, is_url, stamp_of
 from indexer.report.units import MB, format_size
 from indexer.sources import (
     KINDS,
+    LARGE_ROW_GROUP,
     STORE_IS_DOWN,
     UNREACHABLE,
     Archive,
@@ -229,5 +230,5 @@ class Opener:
 
 def _require_room(size: int, cost: int, allowance: int) -> None:
     if cost > allowance:
-        what = f"A file of {format_size(size)}, which is read whole" if size else "A large Parquet row group"
+        what = f"A file of {format_size(size)}, which is read whole" if size else LARGE_ROW_GROUP
         raise NeedsMemoryError(cost + 16 * MB, what)

@@ -71,7 +71,9 @@ class Originals:
         try:
             opened = open_regular(file.path)
         except OSError as error:
-            raise PathError(f"Cannot read {shown(file.path)} ({error.strerror}). Check the file.") from error
+            is_closed = isinstance(error, PermissionError)
+            remedy = "Make it readable for the user who runs the server" if is_closed else "Check its disk"
+            raise PathError(f"Cannot read {shown(file.path)} ({error.strerror}). {remedy}.") from error
         # Checked once it is open, so that no other file can be put in its place.
         if not file.is_as_indexed(stamp_of(os.fstat(opened.fileno()))):
             opened.close()

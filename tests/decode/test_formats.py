@@ -375,7 +375,7 @@ def test_a_scanners_tiff_is_not_its_thumbnail():
 
 def test_a_psd_with_no_flattened_picture_is_refused_and_not_blank():
     version = b"8BIM\x04\x21\0\0\0\0\0\6" + b"\0\0\0\1\0\0"
-    with pytest.raises(decode.UnsupportedError, match="Maximize Compatibility"):
+    with pytest.raises(decode.UnsupportedError, match="only layers"):
         opened(psd(np.full((3, 8, 8), 255, np.uint8), resources=version))
 
 

@@ -90,6 +90,14 @@ def test_the_default_path_reaches_a_faithful_choice(vit, pixels, expected):
     assert cosines(warm.encode(pixels), expected).mean() >= 0.996
 
 
+def test_the_pause_for_the_check_is_announced_once_and_before_it(vit, pixels):
+    encoder, announced = ImageEncoder(vit, Int8Runtime(vit), may_reduce=True), []
+    encoder.before_check = lambda: announced.append(encoder.precision)
+    for _ in range(2):
+        encoder.encode(pixels)
+    assert (announced, encoder.precision) == (["fp32"], "int8")
+
+
 def test_small_builds_add_up_to_a_choice_which_deletes_the_samples(vit, pixels):
     first = reducing_encoder(vit)
     first.encode(pixels[:16])

@@ -40,7 +40,7 @@ def test_a_bug_in_one_format_is_called_ours_and_a_damaged_file_is_still_corrupt(
     assert "a bug in indexer" in gif and "AttributeError" in gif
     assert "backup" not in webp + gif
     said = run("search", "--like", photos / "b.webp", env=env, expect=1).stderr
-    assert "a bug in indexer" in said and "Check the file" not in said
+    assert "a bug in indexer" in said and "Choose another" not in said
 
 
 def test_a_bug_that_hits_every_photo_stops_the_build_and_blames_none(run, photos, bugged):

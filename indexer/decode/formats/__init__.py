@@ -90,13 +90,15 @@ EXTENSIONS, VIDEO_EXTENSIONS = (
     for formats in (FORMATS, VIDEO_FORMATS)
 )
 
-_OTHER_FORMATS = (
-    (rb"FLV\x01|\.RMF", "a Flash or RealMedia video"),
-    (rb"ID3|OggS|fLaC|RIFF....WAVE", "a sound recording"),
+_OTHER_FILES = (
+    (rb"FLV\x01|\.RMF", "a Flash or RealMedia video", "Convert it to an .mp4 file with H.264"),
+    (rb"ID3|OggS|fLaC|RIFF....WAVE", "a sound recording", "Give it its true extension"),
+    (rb"PK\x03\x04|\x1f\x8b\x08|Rar!|7z\xbc\xaf", "an archive", "Unpack it"),
+)
+_OTHER_PICTURES = (
     (rb"%PDF", "a PDF document"),
     (rb"%!PS|\xc5\xd0\xd3\xc6", "a PostScript drawing"),
     (rb"(?i)(?!.*<html)(\xef\xbb\xbf)?\s*(<[?!].*)?<svg", "an SVG drawing"),
-    (rb"PK\x03\x04|\x1f\x8b\x08|Rar!|7z\xbc\xaf", "an archive"),
     (rb"\0\0[\x01\x02]\0[^\0]\0|icns", "an icon"),
     (rb"v/1\x01", "an OpenEXR picture"),
     (rb"#\?(RADIANCE|RGBE)", "a Radiance picture"),
@@ -131,13 +133,19 @@ def sniff(head: bytes, *, videos: bool = False) -> Format:
         if re.match(format.signature, head, re.DOTALL):
             if videos:
                 return format
-            raise UnsupportedError("the file is a video, which is indexed only under a video's extension")
-    for signature, kind in _OTHER_FORMATS:
+            remedy = f"Rename it to end in .{format.extensions.split()[0]}, add --videos"
+            raise UnsupportedError("the file is a video, under a picture's name", remedy)
+    for signature, kind, remedy in _OTHER_FILES:
         if re.match(signature, head, re.DOTALL):
-            raise UnsupportedError(f"the file is {kind}, which indexer does not read")
+            raise UnsupportedError(f"the file is {kind}, which indexer does not read", remedy)
+    for signature, kind in _OTHER_PICTURES:
+        if re.match(signature, head, re.DOTALL):
+            remedy = "Convert it to a .jpg, .png or .tif file"
+            raise UnsupportedError(f"the file is {kind}, which indexer does not read", remedy)
     for signature, kind in _NOT_PICTURES:
         if re.match(signature, head, re.DOTALL):
-            raise CorruptError(f"the file is {kind}, not a picture")
+            fetch = "Fetch its content with `git lfs pull`" if "LFS" in kind else None
+            raise CorruptError(f"the file is {kind}, not a picture", fetch)
     raise CorruptError(f"the file starts like no known picture format ({head[:8].hex(' ')})")
 
 

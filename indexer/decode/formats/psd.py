@@ -46,7 +46,7 @@ class _Layout(NamedTuple):
 def read_header(file: FileView, name: str) -> Header:
     layout, resources = _parse(file)
     if resources.get(_VERSION, b"")[4:5] == b"\0":
-        raise UnsupportedError('the file holds only layers; save it with "Maximize Compatibility"')
+        raise UnsupportedError("the file holds only layers", 'Save it with "Maximize Compatibility"')
     about = describe(resources.get(_EXIF), resources.get(_XMP), resources.get(_IPTC, b""))
 
     def routes(target: Target) -> Iterator[Route]:

@@ -59,7 +59,8 @@ class Video:
         streams = [stream for stream in container.streams.video if not stream.disposition & covers]
         if not streams:
             raise UnsupportedError(
-                f"the {name} file holds {'only sound' if container.streams.audio else 'no picture'}"
+                f"the {name} file holds {'only sound' if container.streams.audio else 'no picture'}",
+                "Leave it out with --exclude",
             )
         if not (streams := [stream for stream in streams if stream.codec_context]):
             raise UnsupportedError(f"the {name} video has a codec that FFmpeg does not decode")

@@ -43,8 +43,8 @@ class Outcomes:
                 events.append(outcome)
             case replies.Opened():
                 self._needs_memory(task, outcome)
-            case replies.Bad((reason, words), stamp):
-                events.append(Failed(job.id, blame.bad_content(reason, words, task.attempts + 1), stamp))
+            case replies.Bad(rejected, stamp):
+                events.append(Failed(job.id, blame.bad_content(job.path, rejected, task.attempts + 1), stamp))
             case Unreadable(number, words):
                 after = blame.after_read_error(job.id, number, words)
                 events.append(Failed(job.id, after, None) if isinstance(after, Verdict) else after)
@@ -149,7 +149,10 @@ class Outcomes:
                     "No file is blamed. Please report this."
                 )
             if failure and failure.failure.kind == "deadline":
-                remedy = f"Check that the storage of {shown(split(job.path)[0])} answers"
+                remedy = (
+                    f"Check that {shown(split(job.path)[0])} answers, "
+                    f"or give a --file-timeout above {context.options.deadline:g}"
+                )
             else:
                 limit = budget.limit_words(context.resources.limit)
                 remedy = f"Check that the memory budget is really free, within {limit}"

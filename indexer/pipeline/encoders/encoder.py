@@ -18,6 +18,8 @@ from indexer.workers import platform
 from indexer.workers.channel import Channel
 from indexer.workers.worker import serve
 
+_CHECKING = "Pausing to find the quickest faithful precision for {}. This is done once, and may take minutes."
+
 
 def main(channel: Channel) -> None:
     model, device, full_quality, threads = channel.receive()
@@ -30,6 +32,12 @@ def main(channel: Channel) -> None:
     pictures = slots.reshape(-1, model.frame.height, model.frame.width, 3)
     batches: queue.SimpleQueue[Batch] = queue.SimpleQueue()
     sending = threading.Lock()
+
+    def announce_check() -> None:
+        with sending:
+            channel.send(_CHECKING.format(device))
+
+    encoder.before_check = announce_check
 
     def stream() -> None:
         try:

@@ -195,6 +195,8 @@ class EncoderPool:
         match reply:
             case Loaded(streams):
                 encoder.streams = streams
+            case str():
+                self._context.notify(reply)
             case Vectors():
                 self._take_vectors(encoder, reply)
             case BatchFailed(batch_id) if len(encoder.batches[batch_id]) > 1:
