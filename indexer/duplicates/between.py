@@ -4,9 +4,7 @@ For each picture of B, the nearest of A by vector and by outline are candidates.
 most out, and the files of the rest decide. Memory holds a batch of B and a page of A, whatever their sizes.
 """
 
-import contextlib
 import functools
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -15,9 +13,9 @@ import numpy as np
 
 from indexer.decode.client import Decoders
 from indexer.disk.paths import as_path, shown
-from indexer.duplicates import alignment, versions
+from indexer.duplicates import alignment, near, versions
 from indexer.models import find_own
-from indexer.report.errors import PathError, UsageError
+from indexer.report.errors import UsageError
 from indexer.report.results import Found, SharedPair
 from indexer.search import batches, blas, spelling
 from indexer.spec.frame import Frame
@@ -179,14 +177,8 @@ class _Comparison:
         )
 
     def _fine(self, files: tuple[StoredFile, ...]) -> Floats | None:
-        """From the first of a content's files that is still as it was indexed."""
-        for file in files[:4]:
-            if not file.offline:
-                reader = functools.partial(versions.fine_sketch, file.is_as_indexed)
-                with contextlib.suppress(PathError):
-                    cells = self._decoders.read(os.fsdecode(file.path), reader).cells
-                    return np.frombuffer(cells, np.float32).reshape(versions.FINE_SIDE, -1)
-        return None
+        sketch = near.read_first(self._decoders, versions.fine_sketch, files[:4])
+        return np.frombuffer(sketch.cells, np.float32).reshape(versions.FINE_SIDE, -1) if sketch else None
 
     def pairs(self, matches: list[_Match]) -> Iterator[SharedPair]:
         """Each file of a match stands in a pair, but a thousand copies on each side do not make a million."""

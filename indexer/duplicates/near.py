@@ -41,6 +41,16 @@ _RIVAL_TIMES, _RIVAL_LEVELS = 2.0, 0.5
 
 T = TypeVar("T")
 U = TypeVar("U")
+_FileReader = Callable[[Callable[[Stamp], bool], BinaryIO, int], T | Needs]
+
+
+def read_first(decoders: Decoders, reader: _FileReader[T], files: Sequence[StoredFile]) -> T | None:
+    """From the first of a content's files that is still as it was indexed."""
+    for file in files:
+        if not file.offline:
+            with contextlib.suppress(PathError):
+                return decoders.read(os.fsdecode(file.path), functools.partial(reader, file.is_as_indexed))
+    return None
 
 
 @dataclass(frozen=True)
@@ -90,18 +100,11 @@ class Reader:
         steps = np.round(np.frombuffer(sketch.cells, np.float32) * _FINE_STEPS).astype(np.int16)
         return _Fine(steps.tobytes(), sketch.is_grey, sketch.colours)
 
-    def _read(
-        self, reader: Callable[[Callable[[Stamp], bool], BinaryIO, int], T | Needs], place: int
-    ) -> T | None:
-        """From the first of a content's files that is still as it was indexed."""
-        for file in () if place in self._unread else self._candidates[place]:
-            if not file.offline:
-                with contextlib.suppress(PathError):
-                    return self._decoders.read(
-                        os.fsdecode(file.path), functools.partial(reader, file.is_as_indexed)
-                    )
-        self._unread.add(place)
-        return None
+    def _read(self, reader: _FileReader[T], place: int) -> T | None:
+        files = () if place in self._unread else self._candidates[place]
+        if (found := read_first(self._decoders, reader, files)) is None:
+            self._unread.add(place)
+        return found
 
     def _map(self, function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
         for start in range(0, len(items), _READ_AHEAD):

@@ -8,7 +8,3 @@
 
 Importing this package loads nothing, since every search needs `record` and `words`.
 """
-
-# Raise one when its reader improves: the next build then reads every file again.
-VERSION = 2
-TEXT_VERSION = 2

@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from indexer.facts import words
 
+VERSION = 2  # Raise it for a new fact or a better reader: the next build then reads every header again.
 LEVEL = "|"  # Between the levels of a keyword, as `decode.annotations` joins them.
 TEXT = "w"  # Starts the tokens of a title, of a caption, and of the words in a picture.
 OWN_DATES = "exif", "xmp", "iptc"  # These are the content's, and `contents.taken` has them too.

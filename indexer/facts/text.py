@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from indexer.decode import Picture
 
+VERSION = 2  # Raise it when reading improves: the next build then reads every picture again.
 DECODER_BYTES = 1300 * MB  # The libraries, their models, and what the largest piece takes, which they keep.
 INSTALL = 'pip install ".[ocr]", in the folder of its source'
 LONGEST_TEXT = 100_000

@@ -4,8 +4,7 @@ import sqlite3
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING
 
-from indexer.facts import VERSION
-from indexer.facts.record import Facts, Reading
+from indexer.facts.record import VERSION, Facts, Reading
 from indexer.job_kinds.kind import Build, FollowUp
 from indexer.report.messages import Message
 from indexer.store import facts, jobs, places, sidecars

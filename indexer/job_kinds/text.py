@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING
 
 from indexer.disk.paths import Stamp
-from indexer.facts import TEXT_VERSION, text, words
+from indexer.facts import text, words
 from indexer.facts.record import FACTS, TEXT, Reading
 from indexer.job_kinds.kind import Build, FollowUp
 from indexer.report.messages import Command, Message
@@ -21,7 +21,7 @@ _text_reader = functools.cache(text.TextReader)  # One in each decoder.
 
 
 class ReadText(FollowUp):
-    name, version, what = "text", TEXT_VERSION, "words in"
+    name, version, what = "text", text.VERSION, "words in"
     option = "ocr"
     decoder_bytes = text.DECODER_BYTES
 
@@ -73,7 +73,7 @@ def store_text(db: sqlite3.Connection, file_id: int, stamp: Stamp, found: str, t
     if content_id := facts.content_if_unchanged(db, file_id, stamp):
         db.execute("DELETE FROM texts WHERE content_id = ?", (content_id,))
         db.execute(
-            "INSERT INTO texts VALUES (?, ?, NULL, NULL, ?, ?)", (content_id, TEXT_VERSION, found, tokens)
+            "INSERT INTO texts VALUES (?, ?, NULL, NULL, ?, ?)", (content_id, text.VERSION, found, tokens)
         )
         if tokens:
             db.execute("INSERT INTO text_words (rowid, words) VALUES (?, ?)", (content_id, tokens))

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from indexer.decode import has_video_name
-from indexer.disk.paths import native
+from indexer.disk.paths import native, stamp_of
 from indexer.report.errors import ModelError, PathError, UsageError
 from indexer.report.units import format_time
 from indexer.search import batches, spelling
 from indexer.search.encoders import Encoders
 from indexer.search.query import Term
-from indexer.store import catalogue, database, lookup, models, videos
+from indexer.store import database, lookup, models, videos
 from indexer.store.models import StoredModel
 from indexer.store.vector_search import Floats, mean_of
 
@@ -84,24 +84,22 @@ class Embedder:
                     f"{model.dimensions:,}. Give one from this index's embed or export."
                 )
             return np.asarray(term.value, np.float32)
-        file = term.value
+        file, file_id = term.value, term.value if term.kind == "id" else None
         if term.is_path and (not os.path.exists(native(file)) or has_video_name(os.fsencode(file))):
             with self.snapshot(model) as db:
-                if file_id := spelling.offline_file(db, file) or _unchanged_video(db, file):
-                    term = term._replace(kind="id", value=file_id)
-        digest = None if term.kind == "id" else self.decoders().digest(file)
+                file_id = _offline_or_unchanged(db, file)
+        digest = self.decoders().digest(file) if file_id is None else b""
         with self.snapshot(model) as db:
-            content = (
-                lookup.content_of_file(db, term.value)
-                if digest is None
-                else lookup.content_of_digest(db, digest)
-            )
+            if file_id is None:
+                content = lookup.content_of_digest(db, digest)
+            elif location := lookup.location(db, file_id):
+                content, file = location.content_id, os.fsdecode(location.path)
+            else:
+                raise unknown_file(file_id)
             if content and (stored := _stored_vector(db, model, content, term.at_ms)) is not None:
                 return stored
-            if digest is None:  # A frame between its moments is decoded.
-                if term.at_ms is None or not (location := lookup.location(db, term.value)):
-                    raise unknown_file(term.value)
-                file = os.fsdecode(location[0])
+        if file_id is not None and term.at_ms is None:  # Only a frame between a video's moments is decoded.
+            raise unknown_file(file_id)
         encoders = self.encoders(model)
         return encoders.picture(self.decoders().pixels(file, encoders.model.frame, term.at_ms))
 
@@ -121,12 +119,12 @@ class Embedder:
             return self._decoders
 
 
-def _unchanged_video(db: sqlite3.Connection, path: str) -> int | None:
-    """Its id, going by size and time: a video is too large to be hashed for a query."""
-    if (found := spelling.indexed_file(db, path)) and (entry := catalogue.entry(db, found[0])).content_id:
+def _offline_or_unchanged(db: sqlite3.Connection, path: str) -> int | None:
+    """The indexed file's id, going by size and time: a video is too large to be hashed for a query."""
+    if (found := spelling.indexed_file(db, path)) and (known := lookup.location(db, found[0])):
         with contextlib.suppress(OSError):
-            status = os.stat(path)
-            return found[0] if (status.st_size, status.st_mtime_ns) == (entry.size, entry.mtime_ns) else None
+            if known.offline or stamp_of(os.stat(path))[:2] == (known.size, known.mtime_ns):
+                return found[0]
     return None
 
 

@@ -164,9 +164,9 @@ class Searcher:
     def stack(self, file_id: int) -> Hits:
         """In the order in which they were taken."""
         with database.snapshot(self._folder) as db:
-            if (model := _answering(db)) is None or not (content := lookup.content_of_file(db, file_id)):
+            if (model := _answering(db)) is None or not (file := lookup.location(db, file_id)):
                 raise unknown_file(file_id)
-            scores = dict.fromkeys(Stacks(db, model.id).members(content), 0.0)
+            scores = dict.fromkeys(Stacks(db, model.id).members(file.content_id), 0.0)
             found = hits.describe(db, scores, Filters())
         return self._hits(sorted(found, key=lambda hit: (str(hit.taken or ""), hit.path)), [])
 
@@ -176,14 +176,12 @@ class Searcher:
         if size > LARGEST_THUMBNAIL:
             raise UsageError(f"A thumbnail's size can be at most {LARGEST_THUMBNAIL}, not {size}.")
         with database.snapshot(self._folder) as db:
-            location, content = lookup.location(db, file_id), lookup.content_of_file(db, file_id)
-            if at_ms is None and content and videos.durations(db, [content]):
-                at_ms = videos.first_time(db, content)
-            try_offline = try_offline and not lookup.is_on_another_drive(db, file_id)
-        if location is None:
-            raise unknown_file(file_id)
-        path, offline = os.fsdecode(location[0]), location[1]
-        if offline and not try_offline:
+            if (file := lookup.location(db, file_id)) is None:
+                raise unknown_file(file_id)
+            if at_ms is None and videos.durations(db, [file.content_id]):
+                at_ms = videos.first_time(db, file.content_id)
+        path = os.fsdecode(file.path)
+        if file.offline and (file.is_away or not try_offline):
             raise PathError(
                 Message(f"{path} is offline. Bring its folder back, then run: ", Command("build"))
             )

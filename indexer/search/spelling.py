@@ -56,17 +56,10 @@ def known_folder(db: sqlite3.Connection, name: str) -> bytes | None:
     return next((key for key in _spellings(name) if lookup.knows_folder(db, key)), None)
 
 
-def offline_file(db: sqlite3.Connection, path: str) -> int | None:
-    """The id of the offline photo that the index keeps under this path."""
-    around, name = os.path.split(path)
-    ids = (lookup.offline_file(db, key, os.fsencode(name)) for key in _spellings(around))
-    return next(filter(None, ids), None)
-
-
 def indexed_file(db: sqlite3.Connection, path: str) -> tuple[int, bytes] | None:
     """The id of the file at this path, in whatever state, and the index's own spelling of the path."""
-    around, name = os.path.split(path)
-    for key in _spellings(around):
+    parent, name = os.path.split(path)
+    for key in _spellings(parent):
         if file_id := files.id_of(db, key, os.fsencode(name)):
             return file_id, key + os.fsencode(name)
     return None

@@ -57,7 +57,7 @@ def content_of(db: sqlite3.Connection, file_id: int, key: bytes) -> int | None:
     by_key = "SELECT id FROM contents WHERE digest BETWEEN ? AND ? AND orphaned_at IS NULL"
     if key and (row := db.execute(by_key, (key, key + b"\xff" * 32)).fetchone()):
         return int(row[0])
-    return lookup.content_of_file(db, file_id)
+    return found.content_id if (found := lookup.location(db, file_id)) else None
 
 
 def with_files(db: sqlite3.Connection, content_ids: Iterable[int]) -> list[int]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.disk.paths import span, split
-from indexer.store import catalogue, videos
+from indexer.store import catalogue
 from indexer.store.conditions import Filters
 from indexer.store.lookup import SETTLED
 from indexer.store.selection import Selection
@@ -28,7 +28,7 @@ def sketches(db: sqlite3.Connection, model_id: int) -> Iterator[tuple[int, bytes
     """Each still picture that an indexed or offline file holds, with its sketch and its camera date."""
     return db.execute(
         f"""SELECT content_id, sketch, taken FROM vectors CROSS JOIN contents ON contents.id = content_id
-            WHERE +model_id = ? AND {videos.is_still(db)}
+            WHERE +model_id = ? AND duration_ms IS NULL
               AND EXISTS (SELECT 1 FROM files CROSS JOIN folders ON folders.id = folder_id
                           WHERE files.content_id = vectors.content_id AND {SETTLED})""",
         (model_id,),
@@ -96,8 +96,8 @@ def pictures(
 ) -> list[tuple[int, int, int, bytes, bytes]]:
     """Id, width, height, sketch and vector, for the still pictures that have one."""
     return db.execute(
-        f"""SELECT contents.id, width, height, sketch, vector FROM json_each(?)
+        """SELECT contents.id, width, height, sketch, vector FROM json_each(?)
             CROSS JOIN contents ON contents.id = value
-            CROSS JOIN vectors ON content_id = contents.id AND model_id = ? WHERE {videos.is_still(db)}""",
+            CROSS JOIN vectors ON content_id = contents.id AND model_id = ? WHERE duration_ms IS NULL""",
         (json.dumps(list(ids)), model_id),
     ).fetchall()

@@ -58,38 +58,26 @@ def files_of(
     return found
 
 
-def location(db: sqlite3.Connection, file_id: int) -> tuple[bytes, bool] | None:
-    """An indexed file's path, and whether it is offline."""
-    row = db.execute(
-        """SELECT path, name, offline FROM files JOIN folders ON folders.id = folder_id
-           WHERE files.id = ? AND content_id IS NOT NULL""",
-        (_storable(file_id),),
-    ).fetchone()
-    return (row[0] + row[1], bool(row[2])) if row else None
+class Location(NamedTuple):
+    content_id: int
+    path: bytes
+    offline: bool
+    is_away: bool  # Another drive is at its path, so whatever is there is not this file.
+    size: int
+    mtime_ns: int
 
 
-def is_on_another_drive(db: sqlite3.Connection, file_id: int) -> bool:
-    """Then whatever is at its path is not this file."""
-    query = "SELECT away_on FROM files JOIN folders ON folders.id = folder_id WHERE files.id = ?"
-    return any(db.execute(query, (_storable(file_id),)).fetchone() or ())
-
-
-def content_of_file(db: sqlite3.Connection, file_id: int) -> int | None:
-    row = db.execute("SELECT content_id FROM files WHERE id = ?", (_storable(file_id),)).fetchone()
-    return row[0] if row else None
+def location(db: sqlite3.Connection, file_id: int) -> Location | None:
+    """None unless the file is indexed or offline."""
+    query = """SELECT content_id, CAST(path || name AS BLOB), offline, away_on != 0, size, mtime_ns
+               FROM files JOIN folders ON folders.id = folder_id
+               WHERE files.id = ? AND content_id IS NOT NULL"""
+    row = db.execute(query, (file_id,)).fetchone() if 0 <= file_id <= LARGEST_INTEGER else None
+    return Location._make(row) if row else None
 
 
 def content_of_digest(db: sqlite3.Connection, digest: bytes) -> int | None:
     row = db.execute("SELECT id FROM contents WHERE digest = ?", (digest,)).fetchone()
-    return row[0] if row else None
-
-
-def offline_file(db: sqlite3.Connection, folder: bytes, name: bytes) -> int | None:
-    row = db.execute(
-        """SELECT files.id FROM folders JOIN files ON folder_id = folders.id
-           WHERE path = ? AND name = ? AND offline AND content_id IS NOT NULL""",
-        (folder, name),
-    ).fetchone()
     return row[0] if row else None
 
 
@@ -188,7 +176,3 @@ def spread_vectors(db: sqlite3.Connection, model: StoredModel, count: int) -> li
                    SELECT (SELECT min(id) FROM vectors WHERE model_id = ? AND id >= value) FROM json_each(?)
                )"""
     return db.execute(query, (model.id, json.dumps(starts))).fetchall()
-
-
-def _storable(file_id: int) -> int:
-    return file_id if 0 <= file_id <= LARGEST_INTEGER else -1

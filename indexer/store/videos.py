@@ -18,11 +18,6 @@ def exist(db: sqlite3.Connection) -> bool:
     return bool(db.execute("SELECT 1 FROM contents WHERE duration_ms IS NOT NULL").fetchone())
 
 
-def is_still(db: sqlite3.Connection) -> str:
-    """A test for a row of `contents`."""
-    return "duration_ms IS NULL" if exist(db) else "1"
-
-
 def durations(db: sqlite3.Connection, content_ids: Iterable[int]) -> dict[int, int]:
     """In milliseconds, of those that are videos."""
     query = """SELECT contents.id, duration_ms FROM json_each(?) CROSS JOIN contents ON contents.id = value

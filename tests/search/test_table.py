@@ -14,8 +14,8 @@ from indexer import Facets, FileReport, Index, PathError, UsageError
 from indexer.cli.app import app
 from indexer.decode import Metadata
 from indexer.decode.annotations import Annotations
-from indexer.facts import VERSION, reader
-from indexer.facts.record import FACTS, Facts
+from indexer.facts import reader
+from indexer.facts.record import FACTS, VERSION, Facts
 from indexer.index import FilterKeywords
 from indexer.search.filters import FILTERS, as_keywords, checked
 from indexer.store import database, facts, jobs
