@@ -66,6 +66,9 @@ class FilterKeywords(TypedDict, total=False):
     name: str | None  # Words of the file's name.
 
 
+_NOT_OPTIONS = "self", "folders", "progress"  # Among the arguments of `build`.
+
+
 class Index:
     """An index in `folder`: by default `$INDEXER_INDEX`, or the user's data folder.
 
@@ -125,39 +128,17 @@ class Index:
         whatever `fail_on` names: "offline", "quarantine", "empty" or "unreadable". `quiet` leaves out
         routine notices. With `watch` it keeps the index current, and ends only by an exception.
         """
+        keywords = {name: value for name, value in locals().items() if name not in _NOT_OPTIONS}
         from indexer.indexing import launch, request
 
-        if watch or rescan_every is not None:
-            from indexer.indexing.watch import watcher
-
-            watcher.check_options(watch, rescan_every, strict=strict, fail_on=fail_on, cluster=cluster)
-        checked = request.checked(
-            self.folder,
-            self._paths(folders),
-            model=model,
-            device=device,
-            workers=workers,
-            batch_size=batch_size,
-            memory=memory,
-            file_timeout=file_timeout,
-            full_quality=full_quality,
-            exclude=exclude,
-            no_exclude=no_exclude,
-            include_hidden=include_hidden,
-            prune=prune,
-            verbose=verbose,
-            cluster=cluster,
-            fail_on=fail_on,
-            archives=archives,
-            ocr=ocr,
-            videos=videos,
-            files_from=files_from,
-        )
+        checked = request.checked(self.folder, self._paths(folders), **keywords)
         progress = launch.quietly(progress) if quiet and progress else progress
         if watch:
-            watcher.Watcher(checked, progress, rescan_every).run()
+            from indexer.indexing.watch.watcher import Watcher
+
+            Watcher(checked, progress).run()
         supervisor = "indexer.indexing.supervisor" if cluster is None else "indexer.cluster.coordinator"
-        return launch.run(supervisor, checked, progress, strict=strict)
+        return launch.run(supervisor, checked, progress)
 
     @limits.explained()
     def search(
@@ -408,11 +389,13 @@ class Index:
     @limits.explained()
     def status(self) -> Status:
         """What is indexed, pending, quarantined and offline, in all and for each root."""
+        from indexer import job_kinds
         from indexer.store import status
 
         building = lock.writer_pid(self.folder) is not None
         with database.snapshot(self.folder) as db:
-            return status.read(db, self.folder, building=building)
+            follow_ups = job_kinds.unfinished(db, job_kinds.FOLLOW_UPS)
+            return status.read(db, self.folder, follow_ups, building=building)
 
     @limits.explained()
     def history(self, id: int | None = None) -> list[Build]:

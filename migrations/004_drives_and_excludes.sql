@@ -29,20 +29,35 @@ ALTER TABLE new_folders RENAME TO folders;
 CREATE INDEX folders_by_root ON folders (root_id);
 CREATE INDEX folders_away ON folders (away_on) WHERE away_on;
 
--- Excludes
+-- Options
 
--- A root's `excludes` now add to those of the roots around it, except for the globs in this JSON list.
-ALTER TABLE roots ADD COLUMN not_inherited TEXT;
+-- What builds were told, and remember: the fields in report/options.py, which a root inherits from the root around
+-- it. Its `exclude` adds to those of the roots around it, except for the globs in its `not_inherited`.
+CREATE TABLE options (
+    root_id INTEGER REFERENCES roots ON DELETE CASCADE,  -- NULL for the whole index
+    name    TEXT NOT NULL,
+    value   TEXT NOT NULL,  -- JSON
+    UNIQUE (root_id, name)
+);
+INSERT INTO options SELECT roots.id, key, iif(value, 'true', 'false') FROM roots, json_each(
+    json_object('include_hidden', include_hidden, 'archives', archives, 'ocr', ocr, 'videos', videos)
+) WHERE value IS NOT NULL;
+INSERT INTO options SELECT NULL, name, iif(value, 'true', 'false') FROM notes WHERE name = 'full_quality';
+INSERT INTO options SELECT id, 'exclude', excludes FROM roots WHERE excludes IS NOT NULL;
 -- So far, a root with a list of its own inherited none.
 WITH RECURSIVE starts (id, path) AS (
     SELECT id, path FROM roots WHERE excludes IS NOT NULL
     UNION ALL SELECT id, substr(path, 1, length(path) - 1) FROM starts WHERE length(path) > 1
 )
-UPDATE roots SET not_inherited = found.globs FROM (
-    SELECT starts.id, json_group_array(value) AS globs FROM starts
+INSERT INTO options SELECT starts.id, 'not_inherited', json_group_array(value) FROM starts
     CROSS JOIN roots AS around ON around.path = starts.path AND around.id != starts.id
-    CROSS JOIN json_each(around.excludes) GROUP BY starts.id
-) AS found WHERE roots.id = found.id;
+    CROSS JOIN json_each(around.excludes) GROUP BY starts.id;
+DELETE FROM notes WHERE name = 'full_quality';
+ALTER TABLE roots DROP COLUMN excludes;
+ALTER TABLE roots DROP COLUMN include_hidden;
+ALTER TABLE roots DROP COLUMN archives;
+ALTER TABLE roots DROP COLUMN ocr;
+ALTER TABLE roots DROP COLUMN videos;
 
 -- Jobs
 

@@ -1,7 +1,6 @@
 """At a hundred thousand and a million files: the supervisor, rescans, and the size of the index."""
 
 import json
-import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,7 +25,7 @@ from benchmarks.inputs import photos, synthetic
 from indexer.disk.paths import folder_key
 from indexer.indexing import launch
 from indexer.indexing.request import Request
-from indexer.pipeline.executor import Options
+from indexer.report.options import BuildOptions
 from indexer.report.units import MB, count_of
 from indexer.spec.frame import Frame
 
@@ -119,19 +118,9 @@ def _build(bench: Bench, count: int, index: Path) -> float:
 
 
 def build_instantly(bench: Bench, root: Path, count: int, index: Path) -> float:
-    request = Request(
-        index=index,
-        folders=[folder_key(root)],
-        model=bench.model.name,
-        options=Options(),
-        excludes=None,
-        include_hidden=None,
-        prune=False,
-        cluster=None,
-        owner=os.getpid(),
-    )
+    request = Request(index, [folder_key(root)], BuildOptions(model=bench.model.name))
     start = time.perf_counter()
-    report = launch.run("benchmarks.stand_ins.instant_build", request, None, strict=False)
+    report = launch.run("benchmarks.stand_ins.instant_build", request, None)
     took = time.perf_counter() - start
     if not count == report.encoded == report.status.indexed:
         raise BenchmarkError(f"The supervisor committed {report.encoded:,} of {count:,} files.")

@@ -198,7 +198,7 @@ class DaskCluster:
         if options.device != "auto":
             with contextlib.suppress(DeviceError):  # Only its spelling is this machine's business.
                 resolve_devices(options.device)
-        self._connection = Connection(request.cluster or "")
+        self._connection = Connection(options.cluster or "")
         self.budget, self._was_opened = options.memory, False
         self.description = f"on the cluster at {self._connection.address}"
         if options.memory:

@@ -14,9 +14,10 @@ from indexer.models import Model
 from indexer.models.catalog import Pin
 from indexer.models.obtain import obtain_model
 from indexer.pipeline import budget
-from indexer.pipeline.executor import Notice, Options, Orders, Report
+from indexer.pipeline.executor import Notice, Orders, Report
 from indexer.pipeline.pipeline import Pipeline
 from indexer.report.errors import IndexerError, ModelError
+from indexer.report.options import BuildOptions
 from indexer.report.units import count_of, format_size
 from indexer.workers import platform
 from indexer.workers.channel import Channel
@@ -45,7 +46,7 @@ def portion(member: Member, *, host_cores: int, host_free: int, group_free: int)
     return Portion(max(1, round(member.threads / crowding)), max(1, int(memory)))
 
 
-def _resources(options: Options, member: Member) -> budget.Resources:
+def _resources(options: BuildOptions, member: Member) -> budget.Resources:
     part = portion(
         member,
         host_cores=os.cpu_count() or 1,

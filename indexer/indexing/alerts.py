@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from indexer.report.errors import StrictError, UsageError
 from indexer.report.messages import Command, Message
+from indexer.report.options import BuildOptions
 from indexer.report.results import BuildReport, Root
 from indexer.report.units import count_of
 
@@ -12,8 +13,8 @@ CONDITIONS = ("offline", "quarantine", "empty", "unreadable")
 _MOST_NAMED = 5
 
 
-def conditions(fail_on: str | Iterable[str] | None) -> frozenset[str]:
-    lists = [] if fail_on is None else [fail_on] if isinstance(fail_on, str) else list(fail_on)
+def conditions(fail_on: str | Iterable[str]) -> frozenset[str]:
+    lists = [fail_on] if isinstance(fail_on, str) else list(fail_on)
     named = [word.strip().lower() for text in lists for word in str(text).split(",")]
     for word in named:
         if word not in CONDITIONS:
@@ -21,18 +22,16 @@ def conditions(fail_on: str | Iterable[str] | None) -> frozenset[str]:
     return frozenset(named)
 
 
-def require_passed(
-    report: BuildReport, folders: list[bytes], fail_on: Collection[str], *, strict: bool
-) -> None:
+def require_passed(report: BuildReport, folders: list[bytes], options: BuildOptions) -> None:
     """`strict` is about the whole index. `fail_on` is about the folders of this build."""
-    if strict and report.status.quarantined:
+    if options.strict and report.status.quarantined:
         files = count_of(report.status.quarantined, "file")
         raise StrictError(
             Message(f"The build finished with {files} in quarantine. See: ", Command("quarantine", "list")),
             report,
         )
     roots = [root for root in report.status.roots if not folders or _key(root).startswith(tuple(folders))]
-    if failures := dict(_failures(roots, report.unreadable_folders, fail_on)):
+    if failures := dict(_failures(roots, report.unreadable_folders, options.fail_on)):
         error = StrictError(f"Not passed (--fail-on): {'; '.join(failures.values())}.", report)
         error.code = next(iter(failures))
         raise error

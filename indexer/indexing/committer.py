@@ -16,7 +16,8 @@ from indexer.job_kinds.facts import store_readings
 from indexer.job_kinds.kind import FollowUp
 from indexer.pipeline import blame
 from indexer.pipeline import executor as events
-from indexer.pipeline.executor import Executor, Options, Verdict
+from indexer.pipeline.executor import Executor, Verdict
+from indexer.report.options import BuildOptions
 from indexer.report.units import format_size
 from indexer.store import facts, jobs, models, roots, vectors
 
@@ -31,7 +32,7 @@ class Committer:
         self,
         db: sqlite3.Connection,
         model_id: int,
-        options: Options,
+        options: BuildOptions,
         claims: Claims,
         reporter: Reporter,
         commit: Callable[[], None],

@@ -59,12 +59,14 @@ class FollowUps:
             roots=[root for root in roots.listed(self._db) if root.id in root_ids],
             changed=changed,
             options=self._request.options,
-            given=["ocr"] * (self._request.ocr is not None),
+            given=self._request.given,
             has_encoded="encoded" in reporter.changes(),
             notify=reporter.notify,
         )
         for kind in FOLLOW_UPS:
-            wanted = {root.id for root in build.roots if not kind.option or getattr(root, kind.option)}
+            wanted = {
+                root.id for root in build.roots if not kind.option or getattr(root.options, kind.option)
+            }
             jobs.call_off(self._db, kind.name, root_ids - wanted)
             kind.queue(self._db, build, wanted)
         if changed is None:

@@ -16,9 +16,7 @@ from indexer.workers.worker import Worker, cannot_start
 _STOP_SECONDS = 5
 
 
-def run(
-    supervisor: str, request: Request, progress: Callable[[Progress], None] | None, *, strict: bool
-) -> BuildReport:
+def run(supervisor: str, request: Request, progress: Callable[[Progress], None] | None) -> BuildReport:
     try:
         worker = Worker(supervisor)
     except OSError as error:
@@ -34,7 +32,7 @@ def run(
         raise ResourceError(
             f"The build's supervisor {death}. Finished work is saved: run the same command to go on."
         )
-    alerts.require_passed(outcome, request.folders, request.fail_on, strict=strict)
+    alerts.require_passed(outcome, request.folders, request.options)
     return outcome
 
 

@@ -2,110 +2,85 @@
 
 import math
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from indexer.disk.paths import SEPARATOR, folder_key
 from indexer.facts import text
 from indexer.indexing import alerts, inputs
 from indexer.indexing.excludes import Change
 from indexer.models import canonical_name
-from indexer.pipeline.executor import Options
 from indexer.report.errors import UsageError
 from indexer.report.messages import Command, Message
+from indexer.report.options import REMEMBERED, BuildOptions, flag
 from indexer.report.units import parse_size
 from indexer.store import database, roots
 
-_MOST = {"--workers": 1024, "--batch-size": 65536}
+_MOST = {"workers": 1024, "batch_size": 65536}
+_NOT_IN_A_WATCH = "strict", "fail_on", "cluster"
 
 
 @dataclass(frozen=True)
 class Request:
     index: Path
     folders: list[bytes]
-    model: str | None
-    options: Options
-    excludes: Change | None
-    include_hidden: bool | None
-    prune: bool
-    cluster: str | None
-    owner: int  # The process that the user started.
-    fail_on: frozenset[str] = frozenset()
-    archives: bool | None = None
+    options: BuildOptions  # Its remembered fields are filled in from the index, when the build starts.
+    given: Mapping[str, object] = field(default_factory=dict)  # The options that it is to remember.
+    excludes: Change | None = None
     listed: bytes = b""  # The files of --files-from, for `inputs.unpacked`.
-    ocr: bool | None = None
-    videos: bool | None = None
-    full_quality: bool | None = None  # As given. A supervisor puts what is remembered into `options`.
+    owner: int = field(default_factory=os.getpid)  # The process that the user started.
 
 
-def checked(
-    index: Path,
-    folders: list[bytes],
-    *,
-    model: str | None,
-    device: str,
-    workers: int | None,
-    batch_size: int | None,
-    memory: str | int | None,
-    file_timeout: float | None,
-    full_quality: bool | None,
-    exclude: str | Iterable[str] | None,
-    include_hidden: bool | None,
-    prune: bool,
-    verbose: bool,
-    cluster: str | None,
-    fail_on: str | Iterable[str] | None = None,
-    archives: bool | None = None,
-    files_from: inputs.Listed | None = None,
-    ocr: bool | None = None,
-    videos: bool | None = None,
-    no_exclude: str | Iterable[str] | None = None,
-) -> Request:
-    for flag, count in (("--workers", workers), ("--batch-size", batch_size)):
-        if count is not None and not (isinstance(count, int) and 1 <= count <= _MOST[flag]):
-            raise UsageError(f"{flag} cannot be {count}. Give a whole number from 1 to {_MOST[flag]:,}.")
-    if file_timeout is not None and not (
-        isinstance(file_timeout, int | float) and 0 < file_timeout < math.inf
-    ):
-        raise UsageError(f"--file-timeout cannot be {file_timeout}. Give a number of seconds above 0.")
-    if prune and not folders and files_from is None:
-        raise UsageError(
-            Message(
-                "--prune drops offline photos, so it needs their folder: ",
-                Command("build", "FOLDER", "--prune"),
-            )
-        )
-    if ocr and not text.is_installed():
+def checked(index: Path, folders: list[bytes], **keywords: Any) -> Request:
+    """Takes the keywords of `Index.build`."""
+    keywords = {name: value for name, value in keywords.items() if value is not None}
+    given = {name: _remembered(name, keywords.pop(name)) for name in REMEMBERED if name in keywords}
+    add, remove = (_names(keywords.pop(name, None)) for name in ("exclude", "no_exclude"))
+    files_from = keywords.pop("files_from", None)
+    options = _options(keywords)
+    if options.prune and not folders and files_from is None:
+        cause = "--prune drops offline photos, so it needs their folder: "
+        raise UsageError(Message(cause, Command("build", "FOLDER", "--prune")))
+    if given.get("ocr") and not text.is_installed():
         raise UsageError(f"--ocr needs a package that is not installed. Get it with: {text.INSTALL}")
-    conditions = alerts.conditions(fail_on)
-    options = Options(device, workers, batch_size, _budget(memory), file_timeout, verbose=verbose)
-    name = None if model is None else canonical_name(model)
     listed, shards = (b"", []) if files_from is None else inputs.listed(files_from)
-    if not (keys := inputs.root_keys(index, [*folders, *shards], prune)) and not listed:
+    if not (keys := inputs.root_keys(index, [*folders, *shards], options.prune)) and not listed:
         database.require(index)
-    return Request(
-        index,
-        keys,
-        name,
-        options,
-        _change(index, keys, _names(exclude), _names(no_exclude)),
-        None if include_hidden is None else bool(include_hidden),
-        prune,
-        cluster,
-        os.getpid(),
-        conditions,
-        None if archives is None else bool(archives),
-        listed,
-        None if ocr is None else bool(ocr),
-        None if videos is None else bool(videos),
-        None if full_quality is None else bool(full_quality),
-    )
+    return Request(index, keys, options, given, _change(index, keys, add, remove), listed)
 
 
-def _budget(memory: str | int | None) -> int | None:
-    if memory is None:
-        return None
+def _remembered(name: str, value: object) -> object:
+    kind = type(REMEMBERED[name].default)
+    if kind is not bool and type(value) is not kind:
+        raise UsageError(f"{flag(name)} cannot be {value!r}. Give a value of the type {kind.__name__}.")
+    return bool(value) if kind is bool else value
+
+
+def _options(keywords: dict[str, Any]) -> BuildOptions:
+    if "rescan_every" in keywords and not keywords.get("watch"):
+        raise UsageError("--rescan-every is an option of --watch. Add that, or leave it out.")
+    for name, value in keywords.items():
+        if name in _MOST and not (isinstance(value, int) and 1 <= value <= _MOST[name]):
+            raise UsageError(
+                f"{flag(name)} cannot be {value}. Give a whole number from 1 to {_MOST[name]:,}."
+            )
+        if name in ("file_timeout", "rescan_every") and not (
+            isinstance(value, int | float) and 0 < value < math.inf
+        ):
+            raise UsageError(f"{flag(name)} cannot be {value}. Give a number of seconds above 0.")
+        if name in _NOT_IN_A_WATCH and value and keywords.get("watch"):
+            raise UsageError(
+                f"{flag(name)} cannot be combined with --watch. Run a build of its own with it, which works "
+                "while a watch is idle."
+            )
+    parsers: dict[str, Any] = {"fail_on": alerts.conditions, "memory": _budget, "model": canonical_name}
+    parsed = {name: parse(keywords[name]) for name, parse in parsers.items() if name in keywords}
+    return BuildOptions(**keywords | parsed)
+
+
+def _budget(memory: str | int) -> int:
     try:
         if size := parse_size(str(memory)):
             return min(size, 1 << 50)

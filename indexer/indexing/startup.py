@@ -1,5 +1,6 @@
 """How a build begins: which model, which roots, and which files get another try."""
 
+import dataclasses
 import os
 import sqlite3
 from collections.abc import Callable
@@ -15,9 +16,10 @@ from indexer.models.catalog import Pin
 from indexer.models.obtain import downloaded_revisions, obtain_model, ready_model
 from indexer.report.errors import UsageError
 from indexer.report.messages import Command, Message, quoted
+from indexer.report.options import OF_A_ROOT, BuildOptions
 from indexer.report.units import count_of
 from indexer.spec.model_names import BASIC_MODEL, FALLBACK_MODEL, is_on_hub
-from indexer.store import jobs, lists, models, quarantine, roots, status, unfinished, vectors
+from indexer.store import jobs, lists, models, options, quarantine, roots, status, unfinished
 
 _DOWNLOAD_READ = "download read"
 
@@ -41,7 +43,7 @@ class Startup:
         if self.stored.name == BASIC_MODEL:
             reporter.notify(status.BASIC_NOTICE)
         self.scanned_ids = self._choose_roots()
-        self.options = request.options._replace(full_quality=self._choose_quality())
+        self.options = self._choose_options()
         # A listed file's job belongs to the root that it lies in, though that is not walked.
         lists_too = roots.id_around(db, LIST_ROOT) in self.scanned_ids
         around = {roots.id_around(db, folder) for folder in lists.folders(db)} if lists_too else ()
@@ -58,7 +60,7 @@ class Startup:
         )
 
     def _choose_model(self) -> models.StoredModel:
-        db, name = self._db, self._request.model
+        db, name = self._db, self._request.options.model
         self._recover_revisions()
         if name is None and (stored := models.being_built(db)):
             return stored
@@ -125,13 +127,14 @@ class Startup:
         db, request = self._db, self._request
         named = [*request.folders, *[LIST_ROOT] * bool(request.listed)]
         given = named or [root.path for root in roots.listed(db)]
+        of_roots = {name: value for name, value in request.given.items() if name in OF_A_ROOT}
         for folder in given:
-            roots.register(db, folder, request.include_hidden, request.archives, request.ocr, request.videos)
+            roots.register(db, folder, of_roots)
         if request.excludes:
             self._change_excludes(given, request.excludes)
         lists.add(db, inputs.unpacked(request.listed))
         # A switch is of the whole index, but pruning must touch only what was named.
-        everything = not named or (models.get(db, "target") and not request.prune)
+        everything = not named or (models.get(db, "target") and not request.options.prune)
         return [root.id for root in roots.listed(db)] if everything else roots.ids_within(db, named)
 
     def _change_excludes(self, folders: list[bytes], change: excludes.Change) -> None:
@@ -142,24 +145,20 @@ class Startup:
             )
         self._reporter.count("removed", excludes.drop_unscanned(db, before, set(self._request.folders)))
 
-    def _choose_quality(self) -> bool:
-        """It is one for the whole index, so that no search compares vectors of two kinds."""
-        db, given = self._db, self._request.full_quality
-        was_full = bool(jobs.note(db, vectors.FULL_QUALITY))
-        if given is None:  # A file that failed in full quality is not tried again by every build.
-            return was_full
-        if given:
-            jobs.queue_unencoded(
-                db, self.stored.id, [root.id for root in roots.listed(db)], full_quality=True
-            )
-        elif was_full:  # A reduced decode may fit where a full one did not.
-            self._lapsed += quarantine.lapse(db, "too-large")
-        jobs.leave_note(db, vectors.FULL_QUALITY, given)
-        return given
+    def _choose_options(self) -> BuildOptions:
+        db, request = self._db, self._request
+        before = options.own(db, None)
+        given = {name: value for name, value in request.given.items() if name not in OF_A_ROOT}
+        options.remember(db, None, given)
+        if given.get("full_quality"):  # Only then, or every build would try a file again that failed in it.
+            root_ids = [root.id for root in roots.listed(db)]
+            jobs.queue_unencoded(db, self.stored.id, root_ids, full_quality=True)
+        elif "full_quality" in given and before.get("full_quality"):
+            self._lapsed += quarantine.lapse(db, "too-large")  # A reduced decode may fit.
+        return dataclasses.replace(request.options, **options.own(db, None))
 
     def _queue_again(self) -> list[int]:
         """Queues what this build's options can do better. Returns the files that left the quarantine."""
-        options = self.options
         for kind in FOLLOW_UPS:
             kind.begin(self._db)
         return self._lapsed + quarantine.lapse_outgrown(
@@ -167,8 +166,8 @@ class Startup:
             self.root_ids,
             decoder_version=VERSION,
             budget=self._budget or 0,
-            budget_was_given=options.memory is not None,
-            timeout=options.file_timeout,
+            budget_was_given=self.options.memory is not None,
+            timeout=self.options.file_timeout,
         )
 
     def resume(self) -> list[jobs.Suspect]:

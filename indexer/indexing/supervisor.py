@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import filterfalse
 from typing import NoReturn, Protocol
 
+from indexer import job_kinds
 from indexer.disk.paths import is_url, shown
 from indexer.indexing import journal, recovery
 from indexer.indexing.checkpointer import Checkpointer
@@ -19,7 +20,6 @@ from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.indexing.scanner.recorder import Recorder
 from indexer.indexing.startup import Startup
-from indexer.job_kinds import Kind
 from indexer.models import Model
 from indexer.pipeline import budget, known
 from indexer.pipeline.executor import Executor, Setup
@@ -165,7 +165,7 @@ class Supervisor:
         self._recorder.settle_drives(root_ids)
         FollowUps(self._db, self._request, root_ids, self._reporter, self._sweep, make_room).run(changed)
 
-    def _sweep(self, kind: Kind) -> None:
+    def _sweep(self, kind: job_kinds.Kind) -> None:
         """Once: a file that is changing, or has gone, is the next build's."""
         self._claims.rewind(kind)
         self._claims.take_suspects(jobs.suspects(self._db))
@@ -233,7 +233,7 @@ class Supervisor:
         self._reporter.listen(TURN_SECONDS)
 
     def _conclude(self) -> None:
-        db, prune = self._db, self._request.prune
+        db, prune = self._db, self._request.options.prune
         jobs.leave_note(db, recovery.HALVINGS, 0)
         self._commit()
         self._checkpointer.wait(self._idle_turn)
@@ -265,7 +265,7 @@ class Supervisor:
             self._reporter.notify(f"Searches now use {target.name}.")
 
     def _report(self) -> BuildReport:
-        named = set() if "offline" in self._request.fail_on else set(self._request.folders)
+        named = set() if "offline" in self._request.options.fail_on else set(self._request.folders)
         for root in roots.listed(self._db):
             if root.offline and root.path in named and is_url(root.path):
                 raise PathError(
@@ -283,7 +283,8 @@ class Supervisor:
                         Command("build", shown(root.path), "--prune"),
                     )
                 )
-        return self._reporter.report(status.read(self._db, self._request.index, building=False))
+        follow_ups = job_kinds.unfinished(self._db, job_kinds.FOLLOW_UPS)
+        return self._reporter.report(status.read(self._db, self._request.index, follow_ups, building=False))
 
 
 def main(choose_backend: Callable[[Request], Backend]) -> NoReturn:

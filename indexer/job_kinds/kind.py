@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from indexer.disk.paths import Stamp, shown
 from indexer.facts.record import Reading
 from indexer.report.messages import Message
+from indexer.report.options import BuildOptions
 from indexer.report.units import count_of
 from indexer.store import jobs
 from indexer.store.roots import StoredRoot
@@ -15,7 +16,7 @@ from indexer.store.unfinished import TO_FINISH
 
 if TYPE_CHECKING:  # Every search imports the kinds, and needs none of these.
     from indexer.decode import Picture
-    from indexer.pipeline.executor import Job, Learned, Options, Reader, Verdict
+    from indexer.pipeline.executor import Job, Learned, Reader, Verdict
 
 
 class Build(NamedTuple):
@@ -23,7 +24,7 @@ class Build(NamedTuple):
 
     roots: list[StoredRoot]
     changed: frozenset[bytes] | None  # All that was scanned, if that was not everything.
-    options: "Options"
+    options: BuildOptions
     given: Collection[str]  # The remembered options that the user named this time.
     has_encoded: bool
     notify: Callable[..., None]

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from indexer.encode.devices import CPU_BATCH, GPU_BATCH, encoder_memory, is_cpu, resolve_devices
 from indexer.models import Model
-from indexer.pipeline.executor import Options, Reader
+from indexer.pipeline.executor import Reader
 from indexer.report.errors import ResourceError
+from indexer.report.options import BuildOptions, flag
 from indexer.report.units import GB, MB, format_size
 from indexer.workers import platform
 
@@ -32,7 +33,7 @@ class Resources(NamedTuple):
         return max(1, self.cores // len(self.devices))
 
 
-def resources(options: Options, *, cores: int | None = None, available: int | None = None) -> Resources:
+def resources(options: BuildOptions, *, cores: int | None = None, available: int | None = None) -> Resources:
     """`cores` and `available` memory narrow the machine to a part of it."""
     notices: list[str] = []
     devices = resolve_devices(options.device, notices.append)
@@ -101,7 +102,7 @@ def plan(
     return Plan(budget, slots, LEAST_ROOM + spare - slots * slot_bytes, (slots_wanted - slots) * slot_bytes)
 
 
-def fitted(model: Model, options: Options, given: Resources, slot_bytes: int) -> tuple[Resources, Plan]:
+def fitted(model: Model, options: BuildOptions, given: Resources, slot_bytes: int) -> tuple[Resources, Plan]:
     """The plan for this model. Where `auto` chose more devices than the budget holds, it drops some."""
     encoders = sum(reserve(model, options, given, device) for device in given.devices)
     least = least_budget(encoders, slot_bytes)
@@ -132,7 +133,7 @@ def for_reader(reader: Reader, given: Resources, slot_bytes: int) -> tuple[Resou
     slots = 4 * most_decoders(given.cores)  # They stay empty, and only count the files in hand.
     if (room := given.budget - OVERHEAD - slot_bytes) < reader.decoder_bytes + SHARE:
         needed = math.ceil((OVERHEAD + reader.decoder_bytes + 2 * SHARE) / (64 * MB)) * 64 * MB
-        or_not = f", or use --no-{reader.option.replace('_', '-')}" if reader.option else ""
+        or_not = f", or use {flag(f'no_{reader.option}')}" if reader.option else ""
         raise ResourceError(
             f"The photos are indexed, but a memory budget of {format_size(given.budget)} is too small to "
             f"read the {reader.what} them. Give it at least --memory {format_size(needed)}{or_not}."
@@ -140,11 +141,11 @@ def for_reader(reader: Reader, given: Resources, slot_bytes: int) -> tuple[Resou
     return given._replace(devices=[], notices=()), Plan(given.budget, slots, room, 0, reader.decoder_bytes)
 
 
-def reserve(model: Model, options: Options, given: Resources, device: str) -> int:
+def reserve(model: Model, options: BuildOptions, given: Resources, device: str) -> int:
     return encoder_memory(model, device, full_quality=options.full_quality, threads=given.threads_each)
 
 
-def batch_ceiling(options: Options, device: str) -> int:
+def batch_ceiling(options: BuildOptions, device: str) -> int:
     return options.batch_size or (CPU_BATCH if is_cpu(device) else GPU_BATCH)
 
 

@@ -5,28 +5,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from indexer.disk.paths import Stamp
 from indexer.facts.record import Reading, Sidecars
+from indexer.report.options import BuildOptions
 from indexer.sources import Location
 
 if TYPE_CHECKING:
     from indexer.decode import Picture
-
-DEFAULT_FILE_TIMEOUT = 60.0
-
-
-class Options(NamedTuple):
-    """As the user gave them. None leaves the choice to each machine."""
-
-    device: str = "auto"
-    workers: int | None = None
-    batch_size: int | None = None
-    memory: int | None = None
-    file_timeout: float | None = None
-    full_quality: bool = False
-    verbose: bool = False
-
-    @property
-    def deadline(self) -> float:
-        return self.file_timeout or DEFAULT_FILE_TIMEOUT
 
 
 class Reader(Protocol):
@@ -47,7 +30,7 @@ class Reader(Protocol):
 class Setup(NamedTuple):
     """What a pipeline starts from."""
 
-    options: Options
+    options: BuildOptions
     halvings: int  # Of its batches: the whole runs that died just before this one.
     expect_new: bool  # It loads the model at once, and not when new content turns up.
     known: bytearray  # The bits of a `KnownContents`.

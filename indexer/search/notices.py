@@ -81,8 +81,8 @@ def _without_ocr(db: sqlite3.Connection, folders: Sequence[bytes]) -> Iterator[s
     searched = (
         root for root in listed if not folders or root.id in around or root.path.startswith(tuple(folders))
     )
-    if root := next((root for root in searched if not root.ocr and root.path != LIST_ROOT), None):
-        if any(other.ocr for other in listed) or catalogue.has_texts(db):
+    if root := next((root for root in searched if not root.options.ocr and root.path != LIST_ROOT), None):
+        if any(other.options.ocr for other in listed) or catalogue.has_texts(db):
             path = str(as_path(root.path))
             yield Message(
                 f"The words in pictures are not read in {path}. To read them: ",

@@ -46,10 +46,10 @@ def unpacked_listing(listing: str) -> str:
     settings = {
         "version": int(version),
         "excludes": ast.literal_eval(globs),
-        "include_hidden": hidden == "True",
-        "videos": bool(videos),
         "is_root": is_root == "True",
     }
+    switches = {"include_hidden": hidden == "True", "videos": bool(videos)}
+    settings |= {name: True for name, is_on in switches.items() if is_on}
     found = dict(zip(("size", "mtime_ns", "ctime_ns"), ast.literal_eval(stamp), strict=True))
     return json.dumps(found | {"listed_with": settings, "checksum": checksum, "skipped": skipped})
 

@@ -212,10 +212,8 @@ def put_back(db: sqlite3.Connection, file_ids: Iterable[int]) -> None:
 
 def finish(db: sqlite3.Connection, kind: str, file_ids: Iterable[int]) -> list[int]:
     """Returns those that had a job. The others have meanwhile left the index."""
-    chosen = f"FROM jobs WHERE kind = '{kind}' AND file_id IN ({{rows}})"
-    rows = bulk.for_keys(db, f"SELECT file_id {chosen}", file_ids)
-    bulk.execute(db, f"DELETE {chosen}", rows)
-    return [file_id for (file_id,) in rows]
+    query = f"DELETE FROM jobs WHERE kind = '{kind}' AND file_id IN ({{rows}}) RETURNING file_id"
+    return sorted(file_id for (file_id,) in bulk.for_keys(db, query, file_ids))
 
 
 def exists(db: sqlite3.Connection, kind: str, file_id: int) -> bool:

@@ -8,7 +8,7 @@ from glob import escape
 from typing import NamedTuple
 
 from indexer.disk.paths import LIST_ROOT, SEPARATOR, is_url, span, split
-from indexer.store import files, history, quarantine, roots
+from indexer.store import files, history, options, quarantine, roots
 
 _BELOW = "path >= ? AND path < ?"
 _FOLDER_COLUMNS = {
@@ -62,7 +62,7 @@ def make_root(db: sqlite3.Connection, folder: bytes) -> None:
     roots.register(db, folder)
     root = next(root for root in roots.listed(db) if root.path == folder)
     roots.set_excludes(db, root.id, globs_from(root, folder), roots.own_excludes(db, root.id)[1])
-    roots.register(db, folder, *(getattr(root, name) for name in roots.SWITCHES))
+    roots.register(db, folder, vars(root.options))
 
 
 def globs_from(root: roots.StoredRoot, folder: bytes) -> list[str]:
@@ -184,17 +184,14 @@ def _join_roots(db: sqlite3.Connection) -> None:
                ON there.path = substr(moved.path, 2) WHERE moved.path < X'01'"""
     for moved, there in db.execute(query).fetchall():
         own, not_inherited = roots.own_excludes(db, there)
+        options.remember(db, there, options.own(db, moved) | options.own(db, there))
         roots.set_excludes(db, there, own + roots.own_excludes(db, moved)[0], not_inherited)
-        for name in roots.SWITCHES:
-            value = f"coalesce({name}, (SELECT {name} FROM roots WHERE id = ?))"
-            db.execute(f"UPDATE roots SET {name} = {value} WHERE id = ?", (moved, there))
 
 
 def _move_excludes(db: sqlite3.Connection, old: bytes, new: bytes) -> None:
-    query = f"SELECT id, excludes FROM roots WHERE excludes IS NOT NULL AND {_BELOW}"
-    for root_id, stored in () if is_url(old) else db.execute(query, span(new)).fetchall():
-        globs = [respelled(glob, old, new) for glob in json.loads(stored)]
-        db.execute("UPDATE roots SET excludes = ? WHERE id = ?", (json.dumps(globs), root_id))
+    for root_id in () if is_url(old) else roots.ids_within(db, [new]):
+        own, not_inherited = roots.own_excludes(db, root_id)
+        roots.set_excludes(db, root_id, [respelled(glob, old, new) for glob in own], not_inherited)
 
 
 def respelled(glob: str, old: bytes, new: bytes) -> str:

@@ -1,14 +1,15 @@
 """Roots, their scan options, and the mount points below them."""
 
-import json
+import dataclasses
 import sqlite3
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from indexer.disk.paths import LIST_ROOT, span, upwards, url_key
-from indexer.store import drives
+from indexer.report.options import RootOptions
+from indexer.store import drives, options
 
-SWITCHES = "include_hidden", "archives", "ocr", "videos"
+_DEFAULTS = RootOptions()
 
 
 class Excludes(NamedTuple):
@@ -20,11 +21,8 @@ class StoredRoot(NamedTuple):
     id: int
     path: bytes
     excludes: tuple[Excludes, ...]  # Those of the roots around it, and then its own.
-    include_hidden: bool
+    options: RootOptions
     offline: bool
-    archives: bool = False
-    ocr: bool = False
-    videos: bool = False
 
     @property
     def globs(self) -> tuple[str, ...]:
@@ -35,45 +33,32 @@ def listed(db: sqlite3.Connection) -> list[StoredRoot]:
     """Outer roots first, with inherited options filled in."""
     found: list[StoredRoot] = []
     around: list[StoredRoot] = []  # In this order, all that lie in a root come right after it.
-    rows = db.execute(
-        f"SELECT id, path, offline, excludes, not_inherited, {', '.join(SWITCHES)} FROM roots ORDER BY path"
-    )
-    for root_id, path, offline, own, not_inherited, *values in rows:
+    remembered = options.by_root(db)
+    for root_id, path, offline in db.execute("SELECT id, path, offline FROM roots ORDER BY path"):
         while around and not path.startswith(around[-1].path):
             around.pop()
-        root = (around[-1] if around else StoredRoot(0, path, (), False, False))._replace(
-            id=root_id, path=path, offline=bool(offline)
-        )
-        if own or not_inherited:
-            held_off = json.loads(not_inherited or "[]")
-            lists = [
-                (base, [glob for glob in globs if glob not in held_off]) for base, globs in root.excludes
-            ]
-            lists.append((path, json.loads(own or "[]")))
-            root = root._replace(
-                excludes=tuple(Excludes(base, tuple(globs)) for base, globs in lists if globs)
-            )
-        switches = zip(SWITCHES, values, strict=True)
-        given: dict[str, Any] = {name: bool(value) for name, value in switches if value is not None}
-        root = root._replace(**given)
-        found.append(root)
+        excludes, chosen = (around[-1].excludes, around[-1].options) if around else ((), _DEFAULTS)
+        if own := remembered[root_id]:
+            added, held_off = own.pop("exclude", []), own.pop("not_inherited", [])
+            lists = [(base, [glob for glob in globs if glob not in held_off]) for base, globs in excludes]
+            excludes = tuple(Excludes(base, tuple(globs)) for base, globs in [*lists, (path, added)] if globs)
+            chosen = dataclasses.replace(chosen, **own)
+        found.append(root := StoredRoot(root_id, path, excludes, chosen, bool(offline)))
         around.append(root)
     return found
 
 
 def own_excludes(db: sqlite3.Connection, root_id: int) -> tuple[list[str], list[str]]:
     """The globs that were given for this root, and those of roots around it that do not hold in it."""
-    query = "SELECT coalesce(excludes, '[]'), coalesce(not_inherited, '[]') FROM roots WHERE id = ?"
-    own, not_inherited = map(json.loads, db.execute(query, (root_id,)).fetchone())
-    return own, not_inherited
+    own = options.own(db, root_id)
+    return own.get("exclude", []), own.get("not_inherited", [])
 
 
 def set_excludes(
     db: sqlite3.Connection, root_id: int, own: Iterable[str], not_inherited: Iterable[str]
 ) -> None:
-    lists = (json.dumps(list(dict.fromkeys(globs))) for globs in (own, not_inherited))
-    query = "UPDATE roots SET excludes = nullif(?, '[]'), not_inherited = nullif(?, '[]') WHERE id = ?"
-    db.execute(query, (*lists, root_id))
+    lists = {"exclude": own, "not_inherited": not_inherited}
+    options.remember(db, root_id, {name: list(dict.fromkeys(globs)) or None for name, globs in lists.items()})
 
 
 def ids_within(db: sqlite3.Connection, folders: Iterable[bytes]) -> list[int]:
@@ -106,15 +91,8 @@ def is_in_a_root(db: sqlite3.Connection, folder: bytes) -> bool:
     return any(is_root(db, outer) for outer in upwards(folder))
 
 
-def register(
-    db: sqlite3.Connection,
-    path: bytes,
-    include_hidden: bool | None = None,
-    archives: bool | None = None,
-    ocr: bool | None = None,
-    videos: bool | None = None,
-) -> None:
-    """Adds a root, or changes the options that are given."""
+def register(db: sqlite3.Connection, path: bytes, given: Mapping[str, object] | None = None) -> None:
+    """Adds a root unless it is one, and remembers the options that are given."""
     added = db.execute("INSERT OR IGNORE INTO roots (path) VALUES (?)", (path,))
     if added.rowcount:
         db.execute(
@@ -123,9 +101,8 @@ def register(
             (added.lastrowid, *span(path), len(path), LIST_ROOT),
         )
         drives.inherit(db, path)
-    for name, value in zip(SWITCHES, (include_hidden, archives, ocr, videos), strict=True):
-        if value is not None:
-            db.execute(f"UPDATE roots SET {name} = ? WHERE path = ?", (value, path))
+    if given:
+        options.remember(db, id_around(db, path), given)
 
 
 def knows(db: sqlite3.Connection, folder: bytes) -> bool:

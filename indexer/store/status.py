@@ -2,13 +2,15 @@
 
 import sqlite3
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from indexer.disk.paths import as_path
 from indexer.report.messages import Command, Message
 from indexer.report.results import Root, Status
 from indexer.spec.model_names import BASIC_MODEL, DEFAULT_NAME, FALLBACK_NAME
-from indexer.store import jobs, models, quarantine, roots, unfinished, vectors
+from indexer.store import jobs, models, options, quarantine, roots, unfinished
 from indexer.workers import scoreboard
 
 FALLBACK_NOTICE = Message(
@@ -24,18 +26,19 @@ BASIC_NOTICE = Message(
 _STATES = ("indexed", "pending", "quarantined", "offline")
 
 
-def read(db: sqlite3.Connection, folder: Path, *, building: bool) -> Status:
+def read(db: sqlite3.Connection, folder: Path, follow_ups: Iterable[str], *, building: bool) -> Status:
+    """`follow_ups` are the notices of the kinds of job whose files do not count as pending."""
     counts = _counts(db)
     listed = tuple(
         Root(
             path=as_path(root.path),
             online=not root.offline,
             exclude=root.globs,
-            include_hidden=root.include_hidden,
-            archives=root.archives,
-            ocr=root.ocr,
-            videos=root.videos,
-            **{state: counts[root.id, state] for state in _STATES},
+            indexed=counts[root.id, "indexed"],
+            pending=counts[root.id, "pending"],
+            quarantined=counts[root.id, "quarantined"],
+            offline=counts[root.id, "offline"],
+            **vars(root.options),
         )
         for root in roots.listed(db)
     )
@@ -55,7 +58,8 @@ def read(db: sqlite3.Connection, folder: Path, *, building: bool) -> Status:
         notices.append(FALLBACK_NOTICE)
     if not building:  # While one runs, `building` says it.
         notices += unfinished.of_scans(db)
-    notices += [*unfinished.of_facts(db), *unfinished.of_words(db)]
+    notices += follow_ups
+    totals: dict[str, Any] = {state: sum(getattr(root, state) for root in listed) for state in _STATES}
     return Status(
         model=active.name if active else None,
         roots=listed,
@@ -63,10 +67,10 @@ def read(db: sqlite3.Connection, folder: Path, *, building: bool) -> Status:
         building=building,
         precision=active.precision if active else None,
         target_model=target.name if target else None,
-        full_quality=bool(jobs.note(db, vectors.FULL_QUALITY)),
         fallback=bool(active and active.is_fallback),
         notices=tuple(notices),
-        **{state: sum(getattr(root, state) for root in listed) for state in _STATES},
+        **totals,
+        **options.own(db, None),
     )
 
 

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Mapping
 from indexer.disk.paths import LIST_ROOT, as_path
 from indexer.report.messages import Command, Message
 from indexer.report.units import count_of
-from indexer.store import facts, jobs, models
+from indexer.store import models
 
 TO_FINISH = Message("If no build is running, finish with: ", Command("build"))
 _PENDING = Message("Some files are not indexed yet.", " To see how many: ", Command("status"))
-_FACTS = Message("The facts of some photos are not read yet, so filters may miss them. ", TO_FINISH)
 
 
 def begin(db: sqlite3.Connection, root_ids: Iterable[int]) -> None:
@@ -65,26 +64,3 @@ def _names(paths: Iterable[bytes]) -> str:
     first, *rest = paths
     more = f" and {len(rest):,} more" if rest else ""
     return f"{'a list of files' if first == LIST_ROOT else as_path(first)}{more}"
-
-
-def of_facts(db: sqlite3.Connection) -> list[str]:
-    """Of an earlier release's files, of changed sidecars, and places that are still to be looked up."""
-    if not jobs.note(db, facts.FACTS_VERSION):
-        return [_FACTS] if db.execute("SELECT 1 FROM contents").fetchone() else []
-    query = f"""{_jobs_of("facts")}
-               UNION ALL SELECT 1 FROM sidecars INDEXED BY sidecars_unread CROSS JOIN files ON id = file_id
-                         WHERE stamp IS NOT read_stamp AND content_id IS NOT NULL
-               UNION ALL SELECT 1 FROM cells WHERE place_id IS NULL"""
-    return [_FACTS] if db.execute(query).fetchone() else []
-
-
-def of_words(db: sqlite3.Connection) -> list[str]:
-    if not (count := db.execute(f"SELECT count(*) FROM ({_jobs_of('text')})").fetchone()[0]):
-        return []
-    return [Message(f"The words in {count_of(count, 'picture')} are not read yet. ", TO_FINISH)]
-
-
-def _jobs_of(kind: str) -> str:
-    """In two parts, since each has an index of its own."""
-    return f"""SELECT 1 FROM jobs WHERE kind = '{kind}' AND state = 'pending' UNION ALL
-               SELECT 1 FROM jobs INDEXED BY jobs_in_hand WHERE kind = '{kind}' AND state != 'pending'"""

@@ -9,7 +9,6 @@ from typing import NamedTuple, Protocol
 from indexer.store import bulk
 
 ORPHAN_SECONDS = 30 * 24 * 3600
-FULL_QUALITY = "full_quality"  # A note: whether builds encode in full quality.
 DISTRUSTED = 0  # In place of the decoders' version, on a vector that a repair wants made again.
 
 

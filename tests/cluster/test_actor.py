@@ -7,13 +7,16 @@ import pytest
 from indexer.cluster.actor import Relay
 from indexer.cluster.messages import Build, Joined, Member, Released
 from indexer.models import find_model
-from indexer.pipeline.executor import Options, Setup
+from indexer.pipeline.executor import Setup
+from indexer.report.options import BuildOptions
 
 pytestmark = pytest.mark.cold
 
 
 def test_a_node_ends_when_its_coordinator_stops_renewing_the_lease(model):
-    task = Build(model, find_model(model).fingerprint, Setup(Options("cpu"), 0, False, bytearray(1024)))
+    task = Build(
+        model, find_model(model).fingerprint, Setup(BuildOptions(device="cpu"), 0, False, bytearray(1024))
+    )
     member = Member("", "", "", "", 1, 1, None)
 
     def nodes():

@@ -18,13 +18,13 @@ from indexer.pipeline.executor import (
     Job,
     Lost,
     Notice,
-    Options,
     Report,
     Setup,
     Trying,
 )
 from indexer.pipeline.known import KnownContents
 from indexer.report.errors import ClusterError
+from indexer.report.options import BuildOptions
 
 
 class Line:
@@ -54,7 +54,7 @@ class Stage:
         self.mailbox, self.items = self, self.news
         self.members = {name: Member(name, name, name, name.split(":")[0], 1, 1, None) for name in workers}
         self.executor = Cluster(
-            self.loop, self, Build("model", "", Setup(Options(), 0, True, bytearray(1024)))
+            self.loop, self, Build("model", "", Setup(BuildOptions(), 0, True, bytearray(1024)))
         )
         self.wait(1)
         for name in workers:

@@ -18,7 +18,7 @@ from indexer.indexing.reporter import Reporter
 from indexer.pipeline import blame
 from indexer.pipeline import executor as events
 from indexer.pipeline.blame import Next, Stage
-from indexer.pipeline.executor import Options
+from indexer.report.options import BuildOptions
 from indexer.store import files, integrity, jobs, models, roots, status
 from indexer.store.writer import open_writer
 from indexer.workers import scoreboard
@@ -50,7 +50,7 @@ class Builds(RuleBasedStateMachine):
         nobody = Channel(self.stack.enter_context(socket.socket(socket.AF_UNIX)))
         self.reporter = Reporter(nobody, self.stack.enter_context(contextlib.closing(Loop())), [])
         models.choose(self.db, "m", "f", 128, False)
-        roots.register(self.db, b"/p/", None, None)
+        roots.register(self.db, b"/p/")
         files.add(self.db, 1, b"/p/", [(b"%02d" % number, *STAMP) for number in range(len(KINDS))])
         self.db.commit()
         self.deaths = dict.fromkeys(range(1, len(KINDS) + 1), 0)
@@ -62,7 +62,7 @@ class Builds(RuleBasedStateMachine):
         recovery.recover(self.writer._replace(last_writer_died=died))
         reporter = self.reporter
         self.claims = Claims(self.db, [1], self.db.commit)
-        self.committer = Committer(self.db, 1, Options(), self.claims, reporter, self.db.commit)
+        self.committer = Committer(self.db, 1, BuildOptions(), self.claims, reporter, self.db.commit)
         self.claims.take_suspects(recovery.try_suspects(self.db, reporter, [1]))
         self.db.commit()
         self.held, self.decoded = {}, []
@@ -173,7 +173,7 @@ class Builds(RuleBasedStateMachine):
         assert self.indexed() >= self.committed
         assert all(KINDS[job_id - 1] != "good" for job_id in self.quarantined())
         assert max(self.deaths.values()) <= 3
-        counts = status.read(self.db, self.writer.folder, building=True)
+        counts = status.read(self.db, self.writer.folder, (), building=True)
         assert counts.indexed == len(self.indexed())
         assert counts.indexed + counts.pending + counts.quarantined == len(KINDS)
 

@@ -7,11 +7,11 @@ import pytest
 
 from indexer import job_kinds
 from indexer.disk.paths import Stamp
-from indexer.facts.record import Sidecars
 from indexer.job_kinds import ENCODE, FACTS, FOLLOW_UPS, KINDS, TEXT
 from indexer.job_kinds.kind import Build
-from indexer.pipeline.executor import Job, Learned, Options, Verdict
-from indexer.store import facts, integrity, jobs, quarantine
+from indexer.pipeline.executor import Job, Learned, Verdict
+from indexer.report.options import BuildOptions
+from indexer.store import integrity, jobs, quarantine
 from tests.support.synthetic_index import library
 
 STAMP = Stamp(1000, 1_700_000_000 * 10**9, 0, 0)
@@ -34,14 +34,14 @@ def table(db):
 
 
 def queue(db, kind, changed=None, **options):
-    kind.queue(db, Build([], changed, Options(**options), (), False, print), [1])
+    kind.queue(db, Build([], changed, BuildOptions(**options), (), False, print), [1])
     return [job_id for job_id, *_ in jobs.pending(db, [1], 0, 100, kind.name)]
 
 
 def needing_all(made):
     """A photo that every follow-up has still to read."""
     file_id = photo(made)
-    facts.note_sidecars(made.db, b"/p/", [(b"a.png", Sidecars(b"a.xmp", 7))])
+    made.db.execute("INSERT INTO sidecars (file_id, names, stamp) VALUES (?, ?, 7)", (file_id, b"a.xmp"))
     return file_id
 
 

@@ -43,7 +43,7 @@ def test_storing_results_takes_no_more_steps_in_a_large_index(tmp_path):
 
     with open_writer(tmp_path, create=True) as writer:
         models.choose(writer.db, "m", "f", 8, False)
-        roots.register(writer.db, b"/p/", None, None)
+        roots.register(writer.db, b"/p/")
         at_first = steps_to_index(writer.db, 1, 255)
         steps_to_index(writer.db, 256, 10_000)
         assert steps_to_index(writer.db, 10_256, 255) < 1.1 * at_first

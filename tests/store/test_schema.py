@@ -19,6 +19,7 @@ from tests.support.pictures import write_photo, write_photos
 
 SCRIPTS = sorted((Path(__file__).parents[2] / "migrations").glob("*.sql"))
 SINCE_CHANGED = {"recipe": "decoder_version", "member": "NULL", "listing": "NULL", "members": "x''"}
+SINCE_CHANGED |= dict.fromkeys(["excludes", "include_hidden", "archives", "ocr", "videos"], "NULL")
 
 
 def in_earlier_format(index, version):

@@ -9,7 +9,7 @@ from indexer.disk.paths import folder_key
 from indexer.indexing.scanner import messages
 from indexer.indexing.scanner.recorder import Recorder
 from indexer.indexing.scanner.scanner import scan_roots
-from indexer.pipeline.executor import Options
+from indexer.report.options import BuildOptions
 from indexer.store import database, roots
 from indexer.store.writer import open_writer
 from indexer.workers.loop import Loop
@@ -18,7 +18,7 @@ from indexer.workers.loop import Loop
 class Scans:
     def __init__(self, writer, loop):
         self._writer, self.db = writer, writer.db
-        request = SimpleNamespace(prune=False, options=Options(), folders=[], listed=b"")
+        request = SimpleNamespace(options=BuildOptions(), folders=[], listed=b"")
         self._recorder = Recorder(writer, loop, Mock(), lambda: None, request)
 
     def register(self, *folders):

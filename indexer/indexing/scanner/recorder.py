@@ -30,7 +30,7 @@ class Recorder:
         self, writer: Writer, loop: Loop, reporter: Reporter, on_jobs: Callable[[], None], request: Request
     ) -> None:
         self._db, self._reporter, self._on_jobs = writer.db, reporter, on_jobs
-        self._order = messages.ScanOrder(str(writer.folder), frozenset(), [], request.prune)
+        self._order = messages.ScanOrder(str(writer.folder), frozenset(), [], request.options.prune)
         self._order = self._order._replace(
             patience=request.options.deadline, has_new_list=bool(request.listed)
         )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from indexer.decode import EXTENSIONS, VIDEO_EXTENSIONS
 from indexer.disk.paths import SEPARATOR, split, upwards
+from indexer.report.options import RootOptions, not_default
 from indexer.sources import is_archive
 from indexer.sources.source import IN_CLOUD, NOT_A_PHOTO
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from indexer.store.roots import StoredRoot
 
 # What NAS boxes and operating systems leave among photos; most of it holds thumbnails or deleted files.
+_DEFAULTS = RootOptions()
+_NOT_OF_MEMBERS = "archives", "ocr"  # These options do not change what an archive's listing gives.
 _LITTER = frozenset(
     name.lower().encode()
     for name in (
@@ -84,29 +87,27 @@ class _Globs:
 
 class Rules:
     def __init__(
-        self,
-        excludes: Sequence[tuple[bytes, tuple[str, ...]]] = (),
-        include_hidden: bool = False,
-        archives: bool = False,
-        videos: bool = False,
+        self, excludes: Sequence[tuple[bytes, tuple[str, ...]]] = (), options: RootOptions = _DEFAULTS
     ) -> None:
         """`excludes` has the globs of each root that they were given for."""
-        self.archives, every_glob = archives, [glob for _, globs in excludes for glob in globs]
+        self.archives, self._options = options.archives, options
         # An archive that was listed with other settings is listed again.
-        self.settings = {"excludes": every_glob, "include_hidden": include_hidden, "videos": videos}
-        self._extensions = EXTENSIONS | VIDEO_EXTENSIONS if videos else EXTENSIONS
-        self._include_hidden = include_hidden
+        self.settings = {
+            name: value for name, value in not_default(options).items() if name not in _NOT_OF_MEMBERS
+        }
+        self.settings["excludes"] = [glob for _, globs in excludes for glob in globs]
+        self._extensions = EXTENSIONS | VIDEO_EXTENSIONS if options.videos else EXTENSIONS
         self._globs = [_Globs(base, globs) for base, globs in excludes]
 
     @classmethod
     def for_root(cls, root: "StoredRoot") -> "Rules":
-        return cls(root.excludes, root.include_hidden, root.archives, root.videos)
+        return cls(root.excludes, root.options)
 
     def against_file(self, folder: bytes, name: bytes) -> str | None:
         if name[0] == 0x2E:  # A dot.
             if name.startswith(b"._"):
                 return SYSTEM
-            if not self._include_hidden:
+            if not self._options.include_hidden:
                 return HIDDEN
         if name[name.rfind(b".") :].lower() not in self._extensions and not (
             self.archives and is_archive(name)
@@ -117,7 +118,7 @@ class Rules:
     def against_folder(self, folder: bytes, name: bytes) -> str | None:
         if name.lower() in _LITTER:
             return SYSTEM
-        if name.startswith(b".") and not self._include_hidden:
+        if name.startswith(b".") and not self._options.include_hidden:
             return HIDDEN
         if _app_cache(folder + name):
             return CACHE

@@ -135,19 +135,9 @@ def _as_now(request: Request, writer: Writer) -> Request:
                 Command("build", "--watch"),
             )
         )
-    request = dataclasses.replace(request, listed=request.listed and inputs.NOTHING_NEW)
-    return dataclasses.replace(
-        request,
-        folders=folders,
-        model=None,
-        excludes=None,
-        include_hidden=None,
-        archives=None,
-        ocr=None,
-        videos=None,
-        full_quality=None,
-        prune=False,
-    )
+    options = dataclasses.replace(request.options, model=None, prune=False)
+    listed = request.listed and inputs.NOTHING_NEW
+    return Request(request.index, folders, options, listed=listed, owner=request.owner)
 
 
 def main() -> None:

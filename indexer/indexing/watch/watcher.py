@@ -1,7 +1,6 @@
 """The caller's side of a watch. It imports no model code, since it stays while nothing happens."""
 
 import contextlib
-import math
 import os
 import time
 from collections import deque
@@ -36,31 +35,10 @@ _HINT_FAILURES = 3
 _REMEMBERED_NOTICES = 1000
 
 
-def check_options(watch: bool, rescan_every: float | None, **others: object) -> None:
-    if not watch:
-        raise UsageError("--rescan-every is an option of --watch. Add that, or leave it out.")
-    if rescan_every is not None and not (
-        isinstance(rescan_every, int | float) and 0 < rescan_every < math.inf
-    ):
-        raise UsageError(f"--rescan-every cannot be {rescan_every}. Give a number of seconds above 0.")
-    for name, value in others.items():
-        if value:
-            raise UsageError(
-                f"--{name.replace('_', '-')} cannot be combined with --watch. Run a build of its own with "
-                "it, which works while a watch is idle."
-            )
-
-
 class Watcher:
-    def __init__(
-        self, request: Request, progress: Callable[[Progress], None] | None, rescan_every: float | None
-    ) -> None:
-        self._request, self._progress, self._rescan_every = (
-            request,
-            progress or (lambda _: None),
-            rescan_every,
-        )
-        self._loop, self._schedule = Loop(), Schedule(rescan_every)
+    def __init__(self, request: Request, progress: Callable[[Progress], None] | None) -> None:
+        self._request, self._progress = request, progress or (lambda _: None)
+        self._loop, self._schedule = Loop(), Schedule(request.options.rescan_every)
         self._hints = Supervised(self._loop, hints.__name__, self._hinted, self._hints_failed)
         self._supervisor: Worker | None = None
         self._answers: deque[Outcome | IndexerError] = deque()
@@ -207,7 +185,8 @@ class Watcher:
 
     def _cannot_watch(self, anchor: bytes, why: str) -> None:
         self._schedule.cannot_watch(anchor, time.monotonic())
-        pace = f"{self._rescan_every:g} s" if self._rescan_every else f"{POLL_SECONDS:g} s or more"
+        every = self._request.options.rescan_every
+        pace = f"{every:g} s" if every else f"{POLL_SECONDS:g} s or more"
         self._say_once(f"Cannot watch {shown(anchor)}: {why}. It is scanned every {pace} instead.")
 
     def _say(self, text: str, *, is_routine: bool = False) -> None:

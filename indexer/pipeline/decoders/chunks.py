@@ -35,6 +35,7 @@ from indexer.pipeline.decoders.replies import (
 )
 from indexer.pipeline.executor import Decoded, Job, Learned, Reader
 from indexer.pipeline.known import KnownContents
+from indexer.report.options import BuildOptions
 from indexer.report.units import MB
 from indexer.sources import BadDataError, Location, NeedsMemoryError, container
 from indexer.sources.disk import open_regular
@@ -54,10 +55,8 @@ _SETTLE_NS = 2 * 10**9
 
 class Start(NamedTuple):
     frame: Frame
-    full_quality: bool
-    measure_costs: bool
+    options: BuildOptions
     row: int
-    patience: float = 60.0  # With a store.
     reader: Reader | None = None
 
     def __call__(self, channel: Channel) -> Started:
@@ -96,7 +95,7 @@ class _Decoder:
         self._outcomes: dict[int, Outcome] = {}
         self._lock = threading.Lock()
         self._job_id = 0
-        sources = Sources(start.patience, lambda: self._board.post(start.row, self._job_id, READING))
+        sources = Sources(start.options.deadline, lambda: self._board.post(start.row, self._job_id, READING))
         # Sidecars must not disturb what the first expects.
         self._opener, self._sidecar_opener = Opener(sources), Opener(sources)
         self._decode_probe()  # A broken installation fails here, before any file can be blamed for it.
@@ -141,7 +140,7 @@ class _Decoder:
     def _open(
         self, chunk: Chunk, job_id: int, path: bytes, slot: int, is_wanted: bool, location: Location | None
     ) -> Outcome:
-        if self._start.measure_costs:
+        if self._start.options.verbose:
             platform.reset_peak_memory()
         clock = _Clock()
         self._job_id = job_id
@@ -173,7 +172,10 @@ class _Decoder:
                 renew()
                 is_new = self._known.add(digest)
                 picture = decode.inspect(
-                    data, self._start.frame, full_quality=self._start.full_quality, videos=may_be_video
+                    data,
+                    self._start.frame,
+                    full_quality=self._start.options.full_quality,
+                    videos=may_be_video,
                 )
                 reading = reader.read(path, picture.format, picture.metadata, self._beside(chunk, job))
                 if not (is_new or is_wanted):
@@ -200,7 +202,7 @@ class _Decoder:
                 )
             if data is file and _changed(file, stamp):  # The pixels may not be those that were hashed.
                 return Changing()
-        costs = (clock.elapsed(), platform.peak_memory(os.getpid())) if self._start.measure_costs else None
+        costs = (clock.elapsed(), platform.peak_memory(os.getpid())) if self._start.options.verbose else None
         size = picture.width, picture.height
         return Decoded(
             job_id, digest, stamp, *size, picture.taken, sketch, costs, reading, picture.duration_ms

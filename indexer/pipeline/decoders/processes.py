@@ -110,14 +110,7 @@ class Processes:
             environment=ONE_THREAD,
             pulse=lambda: context.scoreboard.raw(decoder.row),
         )
-        start = chunks.Start(
-            context.model.frame,
-            options.full_quality,
-            options.verbose,
-            decoder.row,
-            options.deadline,
-            context.reader,
-        )
+        start = chunks.Start(context.model.frame, options, decoder.row, context.reader)
         decoder.child.send(start, patience=max(_START_SECONDS, options.deadline))
 
     def _heard(self, decoder: Decoder, reply: object) -> None:

@@ -23,7 +23,7 @@ def work_for(count, base):
 
     with open_writer(base / "index", create=True) as writer:
         db, paths = writer.db, [b"%s%d/" % (folder_key(base), number) for number in range(count)]
-        roots.register(db, folder_key(base), None, None)
+        roots.register(db, folder_key(base))
         for number, path in enumerate(paths):
             os.symlink(base / "index", path[:-1]) if number % 2 else os.mkdir(path)
             files.add(db, 1, path, [(b"old.jpg", *stamp_of(base.stat()))])
@@ -34,10 +34,10 @@ def work_for(count, base):
         sys.setprofile(tick)
         try:
             for path in paths:
-                roots.register(db, path, None, None)
+                roots.register(db, path)
             scanned = frozenset(root.id for root in roots.listed(db) if not root.id % 2)
             scan_roots(sent.append, db, messages.ScanOrder("", scanned, [], False))
-            assert len(status.read(db, writer.folder, building=False).roots) == count + 1
+            assert len(status.read(db, writer.folder, (), building=False).roots) == count + 1
         finally:
             sys.setprofile(None)
     assert sum(isinstance(finding, messages.Found) for finding in sent) == count // 2

@@ -4,12 +4,13 @@ import pytest
 
 from indexer.disk.paths import SEPARATOR
 from indexer.indexing.scanner.rules import Rules
+from indexer.report.options import RootOptions
 
 BASE = os.fsencode(os.path.abspath("/home/tmp/photos") + os.sep)
 
 
 def reason(path, *globs, include_hidden=False):
-    rules = Rules([(BASE, globs)], include_hidden)
+    rules = Rules([(BASE, globs)], RootOptions(include_hidden=include_hidden))
     folder, name = os.path.split(BASE + os.fsencode(path.replace("/", os.sep)))
     if not rules.reach(BASE, folder + SEPARATOR):
         return "in a skipped folder"
