@@ -243,11 +243,12 @@ class Index:
     @limits.explained()
     def show(self, path: PathName) -> FileReport:
         """All that the index knows of one file, and its state."""
+        from indexer.indexing import absence
         from indexer.search import summaries
 
         absolute = self._path(query.absolute(path, "PATH"))
         with database.snapshot(self.folder) as db:
-            return summaries.show(db, absolute)
+            return summaries.show(db, absolute, absence.explained)
 
     @limits.explained()
     def facets(self, *, top: int = 20, **filters: Unpack[FilterKeywords]) -> Facets:

@@ -46,6 +46,12 @@ def about_filters(db: sqlite3.Connection, filters: Filters) -> Iterator[str]:
             values = filters.values(row.keyword)
             if unknown := [value for value in values if not any_file_passes(db, row.chosen([value]))]:
                 yield _unknown(db, row, unknown)
+    if (
+        "video" in filters.values("kind")
+        and not any(root.options.videos for root in roots.listed(db))
+        and not any_file_passes(db, FILTERS["kind"].chosen(["video"]))  # A list can name videos too.
+    ):
+        yield Message("No root is built with its videos. To add them: ", Command("build", "--videos"))
     if filters.values("text_"):
         if failed := catalogue.failed_texts(db):
             yield f"The words in {count_of(failed, 'picture')} could not be read, and were not searched."

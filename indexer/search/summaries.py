@@ -2,13 +2,12 @@
 
 import os
 import sqlite3
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from indexer import job_kinds
-from indexer.decode import has_video_name
 from indexer.disk.paths import as_path, split
-from indexer.facts.pairing import may_be_sidecar
 from indexer.facts.record import FACTS
 from indexer.report.errors import PathError
 from indexer.report.messages import Command, Message
@@ -24,14 +23,9 @@ _NO_FACTS: dict[str, Any] = {"companions": ()} | {
 }
 
 
-def _not_indexed(path: str) -> Message:
-    if may_be_sidecar(name := os.fsencode(os.path.basename(path))):
-        return Message(f"{path} is a sidecar. Name its photo, whose facts include what it says.")
-    build = Command("build", os.path.dirname(path), *["--videos"] * has_video_name(name))
-    return Message(f"{path} is not in the index. Add it, or see why it is skipped, with: ", build)
-
-
-def show(db: sqlite3.Connection, path: str) -> FileReport:
+def show(
+    db: sqlite3.Connection, path: str, why_absent: Callable[[sqlite3.Connection, str], str]
+) -> FileReport:
     if found := spelling.indexed_file(db, path):
         return report(db, *found)
     if (folder := spelling.known_folder(db, path)) and (entry := catalogue.quarantined_archive(db, folder)):
@@ -41,7 +35,7 @@ def show(db: sqlite3.Connection, path: str) -> FileReport:
             Message(f"{path} is a folder or an archive. To sum it up: ", Command("facets", "--in", path))
         )
     if os.path.lexists(path):
-        raise PathError(_not_indexed(path))
+        raise PathError(why_absent(db, path))
     raise PathError(f"{path} is neither in the index nor on disk. Check its name.")
 
 

@@ -55,3 +55,34 @@ def test_only_a_folder_that_builds_will_find_again_is_to_be_excluded(run, photos
 def test_a_quoted_star_is_not_taken_for_a_missing_drive(tmp_path):
     with pytest.raises(PathError, match="expands no"):
         Index(tmp_path / "index").build(tmp_path / "*.tar")
+
+
+def test_show_says_why_a_file_is_absent_and_its_remedy_makes_no_root_of_an_excluded_folder(
+    photos, tmp_path, model
+):
+    names = (
+        "private/a.jpg",
+        "private/.b/c.jpg",
+        ".old/a.jpg",
+        "@eaDir/a.jpg",
+        "sub/a.mov",
+        "sub/a.txt",
+        "a.jpg",
+    )
+    for name in names:
+        write_photo(photos / name, 0)
+    (index := Index(tmp_path / "index")).build(photos, model=model, exclude="private")
+    for name, words in {
+        "private/a.jpg": f"an exclude of {photos} matches it. To list the excludes: indexer status",
+        "private/.b/c.jpg": "indexer status",
+        ".old/a.jpg": f"it is hidden. To add it: indexer build {photos} --include-hidden",
+        "@eaDir/a.jpg": f"the system's own. To add it: indexer build {photos}/@eaDir",
+        "sub/a.mov": f"without --videos. To add it: indexer build {photos} --videos",
+        "sub/a.txt": "rename it and build.",
+        write_photo(photos / "sub/new.jpg", 1): f"found it yet. To add it: indexer build {photos}",
+        write_photo(tmp_path / "away/a.jpg", 1): f"no root. To add it: indexer build {tmp_path}/away",
+    }.items():
+        with pytest.raises(PathError) as refusal:
+            index.show(photos / name)
+        assert str(refusal.value).endswith(words)
+    assert index.search(kind="video").notices[0].endswith("indexer build --videos")

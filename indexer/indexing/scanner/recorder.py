@@ -118,7 +118,8 @@ class Recorder:
                     self._notice(
                         message,
                         Message(
-                            f"{shown(folder)} is offline, so its photos are kept. If it has moved: ",
+                            f"{shown(folder)} is offline, so its photos are kept until it is mounted again. "
+                            "If it has moved: ",
                             Command("relocate", shown(folder), "NEW"),
                             ". To drop them: ",
                             Command("forget", shown(folder)),
@@ -135,7 +136,9 @@ class Recorder:
                 self._reporter.unreadable_folder(folder)
                 self._unreadable.add(folder)
                 self._notice(
-                    message, f"Cannot read all of {shown(folder)} ({cause}). What was indexed there stays."
+                    message,
+                    f"Cannot read all of {shown(folder)} ({cause}). What was indexed there stays. "
+                    "Make it readable, or leave it out with --exclude.",
                 )
             case messages.Dangling(path):
                 self._notice(message, f"Skipped {shown(path)}: it is a link to nothing.")
@@ -203,7 +206,7 @@ class Recorder:
                 message, f"Passed over {count_of(passed, 'video')}. To search in videos too, add --videos."
             )
         if skipped := message.skipped_folders:
-            remedy = " To index a cache's previews, name it to a build." if "app-cache" in skipped else ""
+            remedy = " To index such previews too, build their folder." if "app-cache" in skipped else ""
             self._notice(message, f"Folders left out: {describe_skipped(skipped)}.{remedy}")
 
     def _notice(self, message: object, text: str) -> None:
