@@ -90,6 +90,12 @@ CREATE VIEW encode_jobs AS SELECT file_id FROM jobs WHERE kind = 'encode';
 ALTER TABLE roots ADD COLUMN is_begun INTEGER NOT NULL DEFAULT 0 CHECK (is_begun IN (0, 1));
 ALTER TABLE roots ADD COLUMN unreadable_folders INTEGER NOT NULL DEFAULT 0;  -- at its latest scan
 
+-- Segments
+
+-- With FAISS 1.13 or older, 0.1.0 wrote some wrong ids under a checksum that fits. A finished build of 0.2.0 has
+-- mended them. Otherwise searches read the vectors from here, until the next build has written the segments again.
+DELETE FROM segments WHERE NOT EXISTS (SELECT 1 FROM builds WHERE outcome = 'done');
+
 -- Models
 
 -- The commits of the hub that a model's files came from, as OWNER/NAME@COMMIT between spaces.

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-_MOST_ROWS = 128  # Of up to seven values: older SQLites allow 999 parameters.
+_MOST_ROWS = 128
 
 
 def execute(db: sqlite3.Connection, statement: str, rows: Sequence[Sequence[object]]) -> list[Any]:

@@ -22,6 +22,7 @@ DATABASE_NAME = "index.db"
 APPLICATION_ID = 0x49445852  # "IDXR"
 FORMAT_VERSION = 4  # The number of migrations.
 BUSY_SECONDS = 30
+_OLDEST_SQLITE = 3, 35
 _FILES_NEEDED = 6  # The database, its two side files, a temporary one, and a writer's two locks.
 _LONGEST_FOLDER = 504 - len(DATABASE_NAME)  # SQLite's 512, less room for "-journal".
 
@@ -246,7 +247,8 @@ def _explain(folder: Path, error: sqlite3.Error | OSError) -> IndexerError | Non
         return limits.ran_out(what)
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return damaged(folder, cause)
-    if str(error).startswith(("no such table: json_", "no such function", "no such module")):
+    is_too_old = code == sqlite3.SQLITE_ERROR and sqlite3.sqlite_version_info < _OLDEST_SQLITE
+    if is_too_old or str(error).startswith(("no such table: json_", "no such function", "no such module")):
         return StorageError(
             f"This Python's SQLite, {sqlite3.sqlite_version}, lacks what indexer needs ({cause}). "
             "Use a Python with a newer one. The index is not at fault."

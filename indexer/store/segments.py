@@ -2,7 +2,6 @@
 
 import contextlib
 import sqlite3
-from array import array
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -103,8 +102,7 @@ def write(folder: Path, db: sqlite3.Connection, plan: Checkpoint) -> Segment | N
     while chunk := rows.fetchmany(1024):
         ids, vectors = zip(*chunk, strict=True)
         codes = np.frombuffer(b"".join(vectors), np.uint8).reshape(len(ids), -1)
-        held = np.array(ids, np.int64)  # FAISS 1.13 and older take its address and keep no reference.
-        index.add_sa_codes(codes, held)
+        index.add_sa_codes(codes, np.array(ids, np.int64))
     if not index.ntotal:
         return None
     # Vectors only ever leave a range, so a name always means the same bytes.
@@ -135,18 +133,13 @@ def damage(folder: Path, segment: Segment) -> str | None:
             checksum = hashed(file)
             if (size := file.tell()) != segment.size:
                 return f"has {size:,} bytes instead of {segment.size:,}"
-            file.seek(size - 8 * segment.vector_count)
-            ids = array("q", file.read())
     except FileNotFoundError:
         return "is missing"
     except OSError as error:
         if limits.shortage(error):
             raise
         return f"cannot be read ({error.strerror})"
-    if checksum.hexdigest() != segment.checksum:
-        return "does not match its checksum"
-    # With FAISS 1.13 and older, 0.1.0 wrote some ids from freed memory, under a checksum that fits.
-    return None if segment.first_id <= min(ids) <= max(ids) <= segment.last_id else "has wrong ids"
+    return None if checksum.hexdigest() == segment.checksum else "does not match its checksum"
 
 
 def remove_strays(folder: Path, db: sqlite3.Connection) -> None:

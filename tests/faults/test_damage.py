@@ -4,7 +4,6 @@ import contextlib
 import sqlite3
 
 import pytest
-from blake3 import blake3
 
 from indexer import Index
 from tests.support.faults import Poison
@@ -40,19 +39,6 @@ def test_a_damaged_segment_is_found_and_rebuilt_without_a_photo(built, library, 
     with Poison(library.paths[0]) as tripwire:
         built(*repair)
     assert not tripwire.fired
-    assert segment.read_bytes() == original
-    library.assert_complete(built.index)
-
-
-@pytest.mark.parametrize("wrong_id", [0, 139646327530032])
-def test_a_segment_that_was_written_with_wrong_ids_is_rebuilt(built, library, wrong_id):
-    (segment,) = built.index.glob("segments/*")
-    original = segment.read_bytes()
-    segment.write_bytes(written := original[:-8] + wrong_id.to_bytes(8, "little"))
-    with contextlib.closing(sqlite3.connect(built.index / "index.db")) as db, db:
-        db.execute("UPDATE segments SET checksum = ?", (blake3(written).hexdigest(),))
-    assert "has wrong ids" in built.json("check", "--sample", 0, expect=1)["problems"][0]
-    assert "has wrong ids" in built("build").stderr
     assert segment.read_bytes() == original
     library.assert_complete(built.index)
 

@@ -1,6 +1,10 @@
 """Indexes that releases made are migrated by any command, and the next build takes them over whole."""
 
+import contextlib
+import sqlite3
+
 import pytest
+from blake3 import blake3
 
 from tests.release import library
 from tests.release.compare import assert_holds
@@ -94,7 +98,20 @@ def test_a_short_change_can_be_the_first_writer_after_the_kill(killed):
     assert export(killed) == killed.answers["export"]
 
 
+def test_a_segment_that_0_1_0_wrote_with_wrong_ids_is_never_searched(finished):
+    segment = min((finished.index.folder / "segments").iterdir())
+    segment.write_bytes(written := segment.read_bytes()[:-8] + (139646327530032).to_bytes(8, "little"))
+    with contextlib.closing(sqlite3.connect(finished.index.folder / "index.db")) as db, db:
+        checksum = blake3(written).hexdigest()
+        db.execute("UPDATE segments SET checksum = ? WHERE name = ?", (checksum, segment.name))
+    assert_answers_as_before(finished)
+    assert_holds(finished.index.build(), NOTHING_DONE)
+    assert written not in stored(finished).values()
+    assert_answers_as_before(finished)
+
+
 def test_a_lost_segment_is_read_from_the_database_and_rebuilt(finished):
+    finished.index.build()
     min((finished.index.folder / "segments").iterdir()).unlink()
     words, hits = finished.answers["searches"]["text"]
     assert_holds(search(finished.index, words), hits)
