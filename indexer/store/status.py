@@ -81,7 +81,7 @@ def _in_flight(db: sqlite3.Connection, folder: Path, building: bool) -> tuple[Pa
            JOIN files ON files.id = file_id JOIN folders ON folders.id = folder_id
            WHERE state != 'pending' ORDER BY file_id"""
     ).fetchall()
-    named = scoreboard.jobs_named(folder) if building else None  # A build has moved on since the snapshot.
+    named = scoreboard.steps_by_job(folder) if building else None  # A build has moved on since the snapshot.
     are_open = jobs.open_now(folder, {row[0] for row in rows}) if named is None else named
     chosen = (path + name for job_id, state, path, name in rows if state != "claimed" or job_id in are_open)
     return tuple(map(as_path, dict.fromkeys(chosen)))

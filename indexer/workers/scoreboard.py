@@ -14,8 +14,7 @@ from typing import BinaryIO, NamedTuple
 from indexer.workers import platform
 
 FILE_NAME = "scoreboard"
-IDLE, READING, DECODING = range(3)
-_FIELDS = struct.Struct("<qII")  # The job, the phase, and its steps: how many posts the job has had.
+_FIELDS = struct.Struct("<qI")  # The job, and its steps: how many posts it has had.
 _USED = _FIELDS.size + 4
 _ROW_BYTES = 64  # A cache line each.
 
@@ -30,13 +29,13 @@ class Scoreboard:
         self._rows = mmap.mmap(descriptor, 0)
         self._seed, self._job_id, self._steps = _seed(len(self._rows)), 0, 0
 
-    def post(self, row: int, job_id: int, phase: int) -> None:
+    def post(self, row: int, job_id: int) -> None:
         self._steps = self._steps + 1 & 0xFFFF_FFFF if job_id == self._job_id else 1
         self._job_id = job_id
-        self._rows[row * _ROW_BYTES : row * _ROW_BYTES + _USED] = _row(self._seed, job_id, phase, self._steps)
+        self._rows[row * _ROW_BYTES : row * _ROW_BYTES + _USED] = _row(self._seed, job_id, self._steps)
 
     def clear(self, row: int) -> None:
-        self.post(row, 0, IDLE)
+        self.post(row, 0)
 
     def raw(self, row: int) -> bytes:
         """It changes with every post."""
@@ -52,19 +51,14 @@ class Scoreboard:
 
 def create(file: BinaryIO, rows: int) -> Scoreboard:
     """Every byte is written now: on a full disk, a store to a hole in a mapped file is a SIGBUS."""
-    data = memoryview(_row(_seed(rows * _ROW_BYTES), 0, IDLE, 0).ljust(_ROW_BYTES, b"\0") * rows)
+    data = memoryview(_row(_seed(rows * _ROW_BYTES), 0, 0).ljust(_ROW_BYTES, b"\0") * rows)
     while data:
         data = data[file.write(data) :]
     return Scoreboard(file.fileno())
 
 
-def jobs_named(folder: Path) -> set[int] | None:
-    """The jobs that this folder's workers are at, or were when they died. None if that is not known."""
-    steps = steps_by_job(folder)
-    return None if steps is None else set(steps)
-
-
 def steps_by_job(folder: Path) -> dict[int, int] | None:
+    """The jobs that this folder's workers are at, or were when they died. None if that is not known."""
     try:
         with open(folder / FILE_NAME, "rb") as file:
             data = file.read(1 << 20)
@@ -79,12 +73,12 @@ def _seed(size: int) -> int:
     return zlib.crc32(f"{platform.boot_id()} {size}".encode())
 
 
-def _row(seed: int, job_id: int, phase: int, count: int) -> bytes:
-    fields = _FIELDS.pack(job_id, phase, count)
+def _row(seed: int, job_id: int, count: int) -> bytes:
+    fields = _FIELDS.pack(job_id, count)
     return fields + zlib.crc32(fields, seed).to_bytes(4)
 
 
 def _place(seed: int, row: bytes) -> Place | None:
     if len(row) < _USED or row != _row(seed, *(fields := _FIELDS.unpack_from(row))):
         return None
-    return Place(fields[0], fields[2])
+    return Place._make(fields)

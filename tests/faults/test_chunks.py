@@ -121,7 +121,7 @@ def cut(board):
 def forge(board, job_id=10_000):
     """As another run might have left it."""
     with open(board, "w+b", buffering=0) as file:
-        scoreboard.create(file, 1).post(0, job_id, scoreboard.DECODING)
+        scoreboard.create(file, 1).post(0, job_id)
 
 
 @pytest.mark.parametrize("harm", [remove, tear, cut, forge])
@@ -139,7 +139,7 @@ def test_a_scoreboard_that_cannot_be_trusted_convicts_no_innocent(run, library, 
 def test_a_scoreboard_that_names_the_wrong_file_only_has_it_tried_alone(run, library):
     with Poison(library.paths[4], kill_tree) as killer:
         killed(run, "build", library.folder, "--workers", 1)
-        [killer_id] = scoreboard.jobs_named(run.index)
+        [killer_id] = scoreboard.steps_by_job(run.index)
         forge(run.index / scoreboard.FILE_NAME, killer_id + 1)
         assert run.json("status")["in_flight"] == [str(library.paths[5])]
         for _ in range(3):

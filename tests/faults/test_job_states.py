@@ -83,7 +83,7 @@ class Builds(RuleBasedStateMachine):
         """What a death leaves: a row that names the file, one torn in the middle, or no scoreboard."""
         if state != "missing":
             with open(self.writer.folder / scoreboard.FILE_NAME, "w+b", buffering=0) as file:
-                scoreboard.create(file, 2).post(1, job_id, scoreboard.DECODING)
+                scoreboard.create(file, 2).post(1, job_id)
                 if state == "torn":
                     file.seek(64)
                     file.write(bytes([job_id + 1]))

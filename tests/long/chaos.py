@@ -106,7 +106,7 @@ class Chaos:
         """Until a decoder is seen to go straight from one file to the next, twice."""
         seen, deadline = [set(), set()], time.monotonic() + 1
         while time.monotonic() < deadline:
-            named = scoreboard.jobs_named(self.command.index) or set()
+            named = set(scoreboard.steps_by_job(self.command.index) or ())
             if any(job - 1 in seen[-1] and job - 2 in seen[-2] for job in named):
                 return True
             if named != seen[-1]:

@@ -44,7 +44,7 @@ from indexer.sources.registry import Sources
 from indexer.spec.frame import Frame
 from indexer.workers import platform
 from indexer.workers.channel import Channel
-from indexer.workers.scoreboard import DECODING, READING, Scoreboard
+from indexer.workers.scoreboard import Scoreboard
 
 CHUNK_SECONDS = 0.05
 _OVERTIME_SECONDS = 4 * CHUNK_SECONDS  # After it, the rest of a chunk is handed back.
@@ -95,7 +95,7 @@ class _Decoder:
         self._outcomes: dict[int, Outcome] = {}
         self._lock = threading.Lock()
         self._job_id = 0
-        sources = Sources(start.options.deadline, lambda: self._board.post(start.row, self._job_id, READING))
+        sources = Sources(start.options.deadline, lambda: self._board.post(start.row, self._job_id))
         # Sidecars must not disturb what the first expects.
         self._opener, self._sidecar_opener = Opener(sources), Opener(sources)
         self._decode_probe()  # A broken installation fails here, before any file can be blamed for it.
@@ -118,7 +118,7 @@ class _Decoder:
         began, opener = time.perf_counter(), self._opener
         opener.expect((file[1], file[4]) for file in chunk.files)
         for job_id, path, slot, is_wanted, location in chunk.files:
-            self._board.post(self._start.row, job_id, READING)
+            self._board.post(self._start.row, job_id)
             outcome = guarded(functools.partial(self._open, chunk, job_id, path, slot, is_wanted, location))
             assert not isinstance(outcome, Rejected)
             with self._lock:
@@ -165,7 +165,7 @@ class _Decoder:
                 if may_be_video and not chunk.may_play:
                     picture = decode.inspect(file, self._start.frame, videos=True)
                     return Opened(stamp, picture.cost + held, _described(picture))
-                renew = functools.partial(self._board.post, self._start.row, job_id, DECODING)
+                renew = functools.partial(self._board.post, self._start.row, job_id)
                 digest, data = self._hash(file, stamp, clock, renew if may_be_video else None)
                 if _changed(file, stamp):
                     return Changing()
@@ -239,7 +239,7 @@ class _Decoder:
             if chunk.is_alone:
                 self._channel.send(opened)
             platform.limit_growth(chunk.allowance + job.reader.decoder_bytes)
-        renew = functools.partial(self._board.post, self._start.row, job.id, DECODING)
+        renew = functools.partial(self._board.post, self._start.row, job.id)
         return Learned(job.id, stamp, job.reader.read(picture, reading, renew))
 
     def _beside(self, chunk: Chunk, job: Job | None) -> sidecars.Beside:
