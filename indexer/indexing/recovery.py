@@ -13,7 +13,7 @@ from indexer.pipeline import blame
 from indexer.pipeline.executor import Verdict
 from indexer.report.messages import Command, Message
 from indexer.report.units import count_of
-from indexer.store import jobs
+from indexer.store import jobs, notes
 from indexer.store.writer import Writer
 from indexer.workers import platform, scoreboard
 
@@ -29,7 +29,7 @@ def recover(writer: Writer) -> None:
     suspects: Collection[int] = ()  # A full disk, say, may have kept a writer from putting its jobs back.
     if in_hand and writer.last_writer_died:
         suspects = suspect_open_files(db, writer.folder, in_hand)
-        jobs.leave_note(db, HALVINGS, min((jobs.note(db, HALVINGS) or 0) + 1, 16))
+        notes.leave(db, HALVINGS, min((notes.get(db, HALVINGS) or 0) + 1, 16))
     if in_hand:
         jobs.put_back(db, in_hand.difference(suspects))
         db.commit()
@@ -39,7 +39,7 @@ def recover(writer: Writer) -> None:
 def suspect_open_files(db: sqlite3.Connection, index: Path, in_hand: Collection[int]) -> Collection[int]:
     suspects = jobs.open_now(index, in_hand)
     # The machine's count, because a restarted container has a new cgroup.
-    before = jobs.note(db, _OOM_KILLS)
+    before = notes.get(db, _OOM_KILLS)
     oom_kill_seen = before is not None and platform.oom_kills(whole_machine=True) > before
     record_death(db, suspects, whole_run=True, oom_kill_seen=oom_kill_seen)
     return suspects
@@ -51,7 +51,7 @@ def record_death(
     """`steps` has the jobs that were open, and how far each had come."""
     for job_id, path, before, interruptions in jobs.on_trial(db):
         if job_id in steps:
-            jobs.leave_note(db, _OOM_KILL_SEEN, oom_kill_seen)
+            notes.leave(db, _OOM_KILL_SEEN, oom_kill_seen)
             if not oom_kill_seen and blame.was_interrupted(path, steps[job_id], before, interruptions):
                 jobs.excuse(db, job_id)
     jobs.mark_suspects(db, steps, whole_run=whole_run)
@@ -59,7 +59,7 @@ def record_death(
 
 def begin_attempt(db: sqlite3.Connection, kind: str, job_id: int) -> None:
     jobs.begin_attempt(db, kind, job_id)
-    jobs.leave_note(db, _OOM_KILLS, platform.oom_kills(whole_machine=True))
+    notes.leave(db, _OOM_KILLS, platform.oom_kills(whole_machine=True))
 
 
 def try_suspects(db: sqlite3.Connection, reporter: Reporter, root_ids: list[int]) -> list[jobs.Suspect]:
@@ -67,8 +67,8 @@ def try_suspects(db: sqlite3.Connection, reporter: Reporter, root_ids: list[int]
     suspects = []
     for claim in jobs.suspects(db):
         if blame.is_proven(claim.deaths, claim.strikes):
-            oom_kill_seen = bool(jobs.note(db, _OOM_KILL_SEEN))
-            verdict = blame.took_runs_down(oom_kill_seen=oom_kill_seen, budget=jobs.note(db, BUDGET))
+            oom_kill_seen = bool(notes.get(db, _OOM_KILL_SEEN))
+            verdict = blame.took_runs_down(oom_kill_seen=oom_kill_seen, budget=notes.get(db, BUDGET))
             # Even if it has a vector: without verdicts, two such files would take turns for ever.
             give_up(db, reporter, KINDS[claim.kind], claim.id, claim.path, verdict)
         elif claim.root in root_ids:

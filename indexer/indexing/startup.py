@@ -19,7 +19,7 @@ from indexer.report.messages import Command, Message, quoted
 from indexer.report.options import OF_A_ROOT, BuildOptions
 from indexer.report.units import count_of
 from indexer.spec.model_names import BASIC_MODEL, FALLBACK_MODEL, is_on_hub
-from indexer.store import jobs, lists, models, options, quarantine, roots, status, unfinished
+from indexer.store import jobs, lists, models, notes, options, quarantine, roots, status, unfinished
 
 _DOWNLOAD_READ = "download read"
 
@@ -101,9 +101,9 @@ class Startup:
             return
         own = find_own(stored.name, stored.fingerprint)
         revisions = own.revisions if own else ""
-        if not (revisions or jobs.note(db, _DOWNLOAD_READ)):  # That takes seconds, so it is done once.
+        if not (revisions or notes.get(db, _DOWNLOAD_READ)):  # That takes seconds, so it is done once.
             revisions = downloaded_revisions(stored.name, stored.fingerprint, self._budget, self._meanwhile)
-            jobs.leave_note(db, _DOWNLOAD_READ, True)
+            notes.leave(db, _DOWNLOAD_READ, True)
         models.note_revisions(db, stored.fingerprint, revisions)
 
     def _begin_switch(self) -> None:
@@ -176,7 +176,7 @@ class Startup:
         self._reporter.begin(quarantine.count(db), lapsed)
         suspects = recovery.try_suspects(db, self._reporter, self.root_ids)
         if suspects:  # Should one of them be convicted, this is the budget that it had.
-            jobs.leave_note(db, recovery.BUDGET, self._budget or 0)
+            notes.leave(db, recovery.BUDGET, self._budget or 0)
         if (pending := jobs.count(db, self.root_ids)) and self._is_resuming:
             self._reporter.notify(f"Resuming with {count_of(pending, 'file')} pending.", is_routine=True)
         self._reporter.pending(pending)

@@ -27,7 +27,7 @@ from indexer.report.errors import IndexerError, PathError, StoppedError
 from indexer.report.messages import Command, Message
 from indexer.report.results import BuildReport
 from indexer.report.units import count_of, format_size
-from indexer.store import drives, facts, files, jobs, models, roots, status, vectors
+from indexer.store import drives, facts, files, jobs, models, notes, roots, status, vectors
 from indexer.store.writer import Writer, open_writer
 from indexer.workers import platform
 from indexer.workers.channel import Channel
@@ -206,7 +206,7 @@ class Supervisor:
         model = self._model = self._model or self._startup.model()
         if (reader := self._claims.kind.reader) and reader.decoder_bytes:
             return self._backend.open(self._loop, model, Setup(options, 0, False, known.empty(0), reader))
-        bits, halvings = known.empty(files.highest_id(db)), jobs.note(db, recovery.HALVINGS) or 0
+        bits, halvings = known.empty(files.highest_id(db)), notes.get(db, recovery.HALVINGS) or 0
         return self._backend.open(self._loop, model, Setup(options, halvings, self._fill_filter(bits), bits))
 
     def _fill_filter(self, bits: bytearray) -> bool:
@@ -234,7 +234,7 @@ class Supervisor:
 
     def _conclude(self) -> None:
         db, prune = self._db, self._request.options.prune
-        jobs.leave_note(db, recovery.HALVINGS, 0)
+        notes.leave(db, recovery.HALVINGS, 0)
         self._commit()
         self._checkpointer.wait(self._idle_turn)
         if prune:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from indexer.facts.record import VERSION, Facts, Reading
 from indexer.job_kinds.kind import Build, FollowUp
 from indexer.report.messages import Message
-from indexer.store import facts, jobs, places, sidecars
+from indexer.store import facts, jobs, notes, places, sidecars
 from indexer.store.unfinished import TO_FINISH
 
 if TYPE_CHECKING:
@@ -26,9 +26,9 @@ class ReadFacts(FollowUp):
     assurance = "Nothing is encoded."
 
     def begin(self, db: sqlite3.Connection) -> None:
-        if (jobs.note(db, facts.FACTS_VERSION) or 0) < self.version:
+        if (notes.get(db, facts.FACTS_VERSION) or 0) < self.version:
             jobs.queue_selected(db, self.name, "SELECT id FROM files WHERE content_id IS NOT NULL")
-            jobs.leave_note(db, facts.FACTS_VERSION, self.version)
+            notes.leave(db, facts.FACTS_VERSION, self.version)
 
     def queue(self, db: sqlite3.Connection, build: Build, root_ids: Collection[int]) -> None:
         jobs.queue_selected(db, self.name, _UNREAD_SIDECARS)
@@ -48,7 +48,7 @@ class ReadFacts(FollowUp):
 
     def unfinished(self, db: sqlite3.Connection) -> list[str]:
         """Also for work that has no job yet, and for places that are still to be looked up."""
-        if not jobs.note(db, facts.FACTS_VERSION):
+        if not notes.get(db, facts.FACTS_VERSION):
             return [_NOTICE] if db.execute("SELECT 1 FROM contents").fetchone() else []
         is_left = jobs.left(db, self.name, most=1) or db.execute(_UNREAD_SIDECARS).fetchone()
         return [_NOTICE] if is_left or places.unlocated(db, 1) else []

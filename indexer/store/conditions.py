@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from indexer.disk.paths import LARGEST_INTEGER, span
 from indexer.facts import record, words
 from indexer.facts.record import FACTS, TEXT
-from indexer.store import facts, jobs, places, videos
+from indexer.store import facts, notes, places, videos
 
 # A file's date, if it has a better one than its mtime.
 TAKEN = """coalesce((SELECT taken FROM facts WHERE file_id = files.id),
@@ -228,7 +228,7 @@ class Conditions:
             return all(map(f" {words.in_name(name)} ".__contains__, patterns))
 
         self._db.create_function("is_named", 1, is_named, deterministic=True)
-        indexed = jobs.note(self._db, facts.NAMES_INDEXED) or 0
+        indexed = notes.get(self._db, facts.NAMES_INDEXED) or 0
         source = f"{self._matching('name_words', runs)} UNION ALL SELECT id FROM files WHERE id > {indexed:d}"
         rest = None if " " in "".join(runs) else f"(files.id <= {indexed:d} OR is_named(files.name))"
         return [Condition("is_named(files.name)", source, rest)]

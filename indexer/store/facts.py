@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from indexer.disk.paths import Stamp
 from indexer.facts import words
 from indexer.facts.record import OWN_DATES, Facts
-from indexer.store import bulk, jobs
+from indexer.store import bulk, notes
 
 FACTS_VERSION, NAMES_INDEXED = "facts_version", "names_indexed"  # Notes.
 _NAMES_WRITTEN = "names_written"
@@ -60,11 +60,11 @@ def content_if_unchanged(db: sqlite3.Connection, file_id: int, stamp: Stamp) -> 
 
 def index_names(db: sqlite3.Connection) -> bool:
     """Some more of those that are new. False once there are none."""
-    done = jobs.note(db, NAMES_INDEXED)
+    done = notes.get(db, NAMES_INDEXED)
     query = "SELECT id, name FROM files WHERE id > ? ORDER BY id LIMIT ?"
     if not (rows := db.execute(query, (done or 0, _NAMES_AT_ONCE)).fetchall()):
         return False
-    written = jobs.note(db, _NAMES_WRITTEN) or 0
+    written = notes.get(db, _NAMES_WRITTEN) or 0
     if done is None:
         db.execute("INSERT INTO name_words (name_words) VALUES ('delete-all')")
         written = 0
@@ -73,14 +73,14 @@ def index_names(db: sqlite3.Connection) -> bool:
         "INSERT INTO name_words (rowid, words) VALUES (?, ?)",
         zip(file_ids, words.in_names(names), strict=True),
     )
-    jobs.leave_note(db, NAMES_INDEXED, file_ids[-1])
-    jobs.leave_note(db, _NAMES_WRITTEN, written + len(rows))
+    notes.leave(db, NAMES_INDEXED, file_ids[-1])
+    notes.leave(db, _NAMES_WRITTEN, written + len(rows))
     return True
 
 
 def purge(db: sqlite3.Connection, *, at_once: bool) -> None:
     """Drops what is left of files that are gone. Their names otherwise stay until they are the most."""
-    written = jobs.note(db, _NAMES_WRITTEN) or 0
+    written = notes.get(db, _NAMES_WRITTEN) or 0
     if at_once or written > 2 * db.execute("SELECT count(*) FROM files").fetchone()[0]:
         db.execute("DELETE FROM notes WHERE name IN (?, ?)", (NAMES_INDEXED, _NAMES_WRITTEN))
         db.execute("INSERT INTO name_words (name_words) VALUES ('delete-all')")

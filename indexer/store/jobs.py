@@ -227,13 +227,3 @@ def finish_if_encoded(db: sqlite3.Connection, kind: str, file_id: int, model_id:
                    WHERE files.id = ?1 AND model_id = ?3
                )"""
     return bool(db.execute(query, (file_id, kind, model_id)).rowcount)
-
-
-def note(db: sqlite3.Connection, name: str) -> int | None:
-    row = db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
-    return int(row[0]) if row else None
-
-
-def leave_note(db: sqlite3.Connection, name: str, value: int) -> None:
-    if note(db, name) != value:
-        db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, value))

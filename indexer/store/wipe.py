@@ -6,7 +6,7 @@ from pathlib import Path
 from indexer.disk.paths import span
 from indexer.report.errors import StorageError
 from indexer.report.units import format_size
-from indexer.store import database, history, jobs
+from indexer.store import database, history, notes
 
 _OWED = "wipe_owed"  # A note.
 _AGAIN = "and run the same command again. Searches no longer find what it dropped."
@@ -22,11 +22,11 @@ def has_a_trace(db: sqlite3.Connection, folder: bytes) -> bool:
 
 def owe(db: sqlite3.Connection) -> None:
     """Call it in the transaction that deletes, so that the command can be repeated after a kill."""
-    jobs.leave_note(db, _OWED, 1)
+    notes.leave(db, _OWED, 1)
 
 
 def is_owed(db: sqlite3.Connection) -> bool:
-    return bool(jobs.note(db, _OWED))
+    return bool(notes.get(db, _OWED))
 
 
 def rewrite(folder: Path, db: sqlite3.Connection) -> None:
@@ -46,4 +46,4 @@ def rewrite(folder: Path, db: sqlite3.Connection) -> None:
             f"Another program is reading the index in {folder}, so it could not be wiped. "
             f"Let that finish, {_AGAIN}"
         )
-    jobs.leave_note(db, _OWED, 0)
+    notes.leave(db, _OWED, 0)

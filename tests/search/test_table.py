@@ -18,7 +18,7 @@ from indexer.facts import reader
 from indexer.facts.record import FACTS, VERSION, Facts
 from indexer.index import FilterKeywords
 from indexer.search.filters import FILTERS, as_keywords, checked
-from indexer.store import database, facts, jobs
+from indexer.store import database, facts, notes
 from tests.support.synthetic_index import library
 from tests.web.serving import served
 
@@ -54,7 +54,7 @@ def index(tmp_path_factory):
             found = reader.read(path.encode(), "RAW", Metadata(model="Leica M11", annotations=ABOUT))
             facts.replace(written.db, [file_id], [(file_id, found.facts)])
         written.db.execute("UPDATE cells SET place_id = 0")  # As if the gazetteer knew no town there.
-        jobs.leave_note(written.db, facts.FACTS_VERSION, VERSION)
+        notes.leave(written.db, facts.FACTS_VERSION, VERSION)
     return Index(folder)
 
 
