@@ -30,12 +30,9 @@ def prepare_matches(model: Model, budget: int | None, reporter: Reporter) -> Non
 
     if not matches.is_prepared(model):
         reporter.notify(matches.NOTICE, is_routine=True)
-        child = Service(matches.MODULE, works_silently=True)
-        try:
-            with contextlib.suppress(ChildFailedError):
-                child.ask(model, seconds=_SILENCE_SECONDS, memory=budget, meanwhile=reporter.listen)
-        finally:
-            child.child.stop()
+        with contextlib.suppress(ChildFailedError):
+            child = Service(matches.MODULE, works_silently=True)
+            child.ask(model, seconds=_SILENCE_SECONDS, memory=budget, meanwhile=reporter.listen)
 
 
 class FollowUps:
@@ -74,7 +71,11 @@ class FollowUps:
         for kind in FOLLOW_UPS:
             if not kind.decoder_bytes:
                 self._do(kind)
-        self._locate()  # Places and names take moments, and must not wait for a model that reads for hours.
+        # Places and names take moments, and must not wait for a model that reads for hours.
+        if places.unlocated(self._db, 1):
+            self._locate()
+        while places.localise_dates(self._db, _CELLS_AT_ONCE):
+            reporter.listen()
         index_names(self._db, reporter.listen)
         for kind in FOLLOW_UPS:
             if kind.decoder_bytes:
@@ -96,23 +97,15 @@ class FollowUps:
             self._make_room()
 
     def _locate(self) -> None:
-        db = self._db
-        if places.unlocated(db, 1):
-            db.commit()
-            if places.are_none(db):  # Converting the gazetteer takes more than an idle decoder's share.
-                self._make_room()
-            child = Service("indexer.facts.gazetteer", environment=ONE_THREAD, works_silently=True)
-            try:
-                while cells := places.unlocated(db, _CELLS_AT_ONCE):
-                    places.record(
-                        db, child.ask(cells, seconds=_SILENCE_SECONDS, meanwhile=self._reporter.listen)
-                    )
-                    db.commit()
-            except ChildFailedError as error:
-                self._reporter.notify(
-                    f"Places were not looked up: the gazetteer {error}. The next build tries again."
-                )
-            finally:
-                child.child.stop()
-        while places.localise_dates(db, _CELLS_AT_ONCE):
-            self._reporter.listen()
+        db, listen = self._db, self._reporter.listen
+        db.commit()
+        if places.are_none(db):  # Converting the gazetteer takes more than an idle decoder's share.
+            self._make_room()
+        child = Service("indexer.facts.gazetteer", environment=ONE_THREAD, works_silently=True)
+        try:
+            while cells := places.unlocated(db, _CELLS_AT_ONCE):
+                places.record(db, child.ask(cells, seconds=_SILENCE_SECONDS, meanwhile=listen))
+                db.commit()
+        except ChildFailedError as error:
+            cause = f"Places were not looked up: the gazetteer {error}."
+            self._reporter.notify(f"{cause} The next build tries again.")

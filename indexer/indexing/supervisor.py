@@ -287,24 +287,26 @@ class Supervisor:
         return self._reporter.report(status.read(self._db, self._request.index, follow_ups, building=False))
 
 
-def main(choose_backend: Callable[[Request], Backend]) -> NoReturn:
+def serve_request(supervise: Callable[[Request, Channel, list[int]], None]) -> NoReturn:
+    """The start of a supervisor's process. `supervise` is also given the stop signals, as they come."""
     stop_signals: list[int] = []  # Handlers only take note; the loop acts.
+    gc.set_threshold(100_000)  # Thousands of short-lived messages a second would keep the collector busy.
+    serve(
+        lambda channel: supervise(channel.receive(), channel, stop_signals),
+        on_stop_signal=stop_signals.append,
+    )
 
-    def supervise(channel: Channel) -> None:
-        request: Request = channel.receive()
-        gc.set_threshold(100_000)  # Thousands of short-lived messages a second would keep the collector busy.
+
+def main(choose_backend: Callable[[Request], Backend]) -> NoReturn:
+    def supervise(request: Request, channel: Channel, stop_signals: list[int]) -> None:
         loop = Loop()
         reporter = Reporter(channel, loop, stop_signals)
         outcome: BuildReport | IndexerError
         try:
             backend = choose_backend(request)
             backend.check(reporter.listen)
-            with (
-                open_writer(
-                    request.index, create=True, owner=request.owner, meanwhile=reporter.listen
-                ) as writer,
-                contextlib.closing(loop),  # Its workers end before the lock is let go.
-            ):
+            locked = open_writer(request.index, create=True, owner=request.owner, meanwhile=reporter.listen)
+            with locked as writer, contextlib.closing(loop):  # Its workers end before the lock is let go.
                 recovery.recover(writer)
                 with journal.recording(writer.db, request.folders, reporter):
                     outcome = Supervisor(request, backend, writer, loop, reporter).run()
@@ -313,7 +315,7 @@ def main(choose_backend: Callable[[Request], Backend]) -> NoReturn:
         channel.socket.setblocking(True)
         channel.send(outcome)
 
-    serve(supervise, on_stop_signal=stop_signals.append)
+    serve_request(supervise)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from indexer.indexing import inputs, journal, recovery
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.indexing.scanner.recorder import Recorder
-from indexer.indexing.supervisor import Supervisor, ThisMachine
+from indexer.indexing.supervisor import Supervisor, ThisMachine, serve_request
 from indexer.indexing.watch.schedule import MOST_PATHS, Outcome, Round
 from indexer.pipeline.executor import Executor
 from indexer.report.errors import IndexerError, UsageError
@@ -23,7 +23,6 @@ from indexer.store.writer import Writer, open_writer
 from indexer.workers import scoreboard
 from indexer.workers.channel import Channel
 from indexer.workers.loop import Loop
-from indexer.workers.worker import serve
 
 if TYPE_CHECKING:
     from indexer.pipeline.pipeline import LocalExecutor
@@ -45,6 +44,10 @@ class Kept(NamedTuple):
     executor: Executor | None = None
     scoreboard_inode: int | None = None
     asking: Asking | None = None
+
+    def is_warm(self, index: Path) -> bool:
+        """Whether it has an executor, and no other writer has been here since."""
+        return self.executor is not None and _scoreboard_inode(index) == self.scoreboard_inode
 
 
 def _scoreboard_inode(index: Path) -> int | None:
@@ -140,55 +143,49 @@ def _as_now(request: Request, writer: Writer) -> Request:
     return Request(request.index, folders, options, listed=listed, owner=request.owner)
 
 
-def main() -> None:
-    stop_signals: list[int] = []
+def _run_round(
+    request: Request, round: Round, kept: Kept, machine: ThisMachine, loop: Loop, reporter: Reporter
+) -> tuple[Outcome, Kept]:
+    index, listen = request.index, reporter.listen
+    with open_writer(index, create=round.is_first, owner=request.owner, meanwhile=listen) as writer:
+        if not kept.is_warm(index):
+            recovery.recover(writer)
+            if kept.executor:  # The other writer may have changed the model.
+                kept.executor.close()
+            kept = Kept(kept.recorder)
+        if jobs.suspects(writer.db):
+            round = round._replace(changed=None)
+        now = request if round.is_first else _as_now(request, writer)
+        try:
+            with journal.recording(writer.db, now.folders, reporter, only_changes=not round.is_first):
+                return RoundSupervisor(now, machine, writer, loop, reporter).run_round(round, kept)
+        except BaseException:
+            loop.close()  # Its workers end before the lock is let go.
+            raise
 
-    def supervise(channel: Channel) -> None:
-        request: Request = channel.receive()
-        gc.set_threshold(100_000)
-        loop, kept, machine = Loop(), Kept(), None
-        while True:
-            try:
-                round: Round = channel.receive()
-            except EOFError:
-                if kept.executor and _scoreboard_inode(request.index) == kept.scoreboard_inode:
-                    kept.executor.close()
-                raise
-            reporter = Reporter(channel, loop, stop_signals)
-            try:
-                machine = machine or ThisMachine(request)
-                with open_writer(
-                    request.index, create=round.is_first, owner=request.owner, meanwhile=reporter.listen
-                ) as writer:
-                    if not kept.executor or _scoreboard_inode(request.index) != kept.scoreboard_inode:
-                        recovery.recover(writer)
-                        if kept.executor:  # The other writer may have changed the model.
-                            kept.executor.close()
-                        kept = Kept(kept.recorder)
-                    if jobs.suspects(writer.db):
-                        round = round._replace(changed=None)
-                    now = request if round.is_first else _as_now(request, writer)
-                    try:
-                        with journal.recording(
-                            writer.db, now.folders, reporter, only_changes=not round.is_first
-                        ):
-                            supervisor = RoundSupervisor(now, machine, writer, loop, reporter)
-                            outcome, kept = supervisor.run_round(round, kept)
-                    except BaseException:
-                        loop.close()  # Its workers end before the lock is let go.
-                        raise
-            except IndexerError as error:
-                channel.socket.setblocking(True)
-                channel.send(error)
-                return
-            loop.forget(channel)
+
+def _supervise(request: Request, channel: Channel, stop_signals: list[int]) -> None:
+    loop, kept, machine = Loop(), Kept(), None
+    while True:
+        try:
+            round: Round = channel.receive()
+        except EOFError:
+            if kept.executor and kept.is_warm(request.index):
+                kept.executor.close()
+            raise
+        reporter = Reporter(channel, loop, stop_signals)
+        try:
+            machine = machine or ThisMachine(request)
+            outcome, kept = _run_round(request, round, kept, machine, loop, reporter)
+        except IndexerError as error:
             channel.socket.setblocking(True)
-            channel.send(outcome)
-            del supervisor
-            gc.collect(1)
-
-    serve(supervise, on_stop_signal=stop_signals.append)
+            channel.send(error)
+            return
+        loop.forget(channel)
+        channel.socket.setblocking(True)
+        channel.send(outcome)
+        gc.collect(1)
 
 
 if __name__ == "__main__":
-    main()
+    serve_request(_supervise)
