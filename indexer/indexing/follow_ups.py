@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Callable
 
 from indexer.indexing.reporter import Reporter
-from indexer.indexing.request import Request
+from indexer.indexing.startup import Startup
 from indexer.job_kinds import FOLLOW_UPS
 from indexer.job_kinds.kind import Build, FollowUp
 from indexer.models import Model
@@ -41,13 +41,12 @@ class FollowUps:
     def __init__(
         self,
         db: sqlite3.Connection,
-        request: Request,
-        root_ids: list[int],
+        startup: Startup,
         reporter: Reporter,
         sweep: Callable[[FollowUp], None],
         make_room: Callable[[], None],
     ) -> None:
-        self._db, self._request, self._root_ids = db, request, root_ids
+        self._db, self._startup, self._root_ids = db, startup, startup.root_ids
         self._reporter, self._sweep, self._make_room = reporter, sweep, make_room
 
     def run(self, changed: frozenset[bytes] | None) -> None:
@@ -55,8 +54,8 @@ class FollowUps:
         build = Build(
             roots=[root for root in roots.listed(self._db) if root.id in root_ids],
             changed=changed,
-            options=self._request.options,
-            given=self._request.given,
+            options=self._startup.options,
+            given=self._startup.given,
             has_encoded="encoded" in reporter.changes(),
             notify=reporter.notify,
         )

@@ -34,7 +34,7 @@ class Startup:
         meanwhile: Callable[[], None],
     ) -> None:
         self._request, self._db, self._reporter = request, db, reporter
-        self._budget, self._meanwhile = budget, meanwhile
+        self._budget, self._meanwhile, self.given = budget, meanwhile, request.given
         self._lapsed: list[int] = []
         if not (request.folders or request.listed or roots.listed(db)):
             raise UsageError(Message("This index has no folders yet. Name one: ", Command("build", "FOLDER")))

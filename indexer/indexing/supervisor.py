@@ -161,9 +161,8 @@ class Supervisor:
             self._commit()  # Before the scoreboard goes.
             self._close_executor()
 
-        root_ids = self._startup.root_ids
-        self._recorder.settle_drives(root_ids)
-        FollowUps(self._db, self._request, root_ids, self._reporter, self._sweep, make_room).run(changed)
+        self._recorder.settle_drives(self._startup.root_ids)
+        FollowUps(self._db, self._startup, self._reporter, self._sweep, make_room).run(changed)
 
     def _sweep(self, kind: job_kinds.Kind) -> None:
         """Once: a file that is changing, or has gone, is the next build's."""
