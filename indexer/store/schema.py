@@ -1,6 +1,7 @@
 """Applies `migrations/`, which is append-only and the one place where the schema lives."""
 
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 
 from sqlite_utils import Database, Migrations
@@ -14,6 +15,17 @@ def scripts() -> list[Path]:
     return sorted((installed if installed.is_dir() else package.parent / "migrations").glob("*.sql"))
 
 
+def _statements(script: Path) -> Iterator[str]:
+    """Each ends with a line. sqlite-utils would look for the end after every character, which is slow."""
+    statement = ""
+    for line in script.read_text(encoding="utf-8").splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+    yield statement
+
+
 def migrate(connection: sqlite3.Connection) -> None:
     """Each script is one transaction, and its number becomes the format version."""
     for function in format_3.FUNCTIONS:
@@ -22,7 +34,8 @@ def migrate(connection: sqlite3.Connection) -> None:
     for version, script in enumerate(scripts(), start=1):
 
         def step(db: Database, script: Path = script, version: int = version) -> None:
-            db.executescript(script.read_text(encoding="utf-8"))
+            for statement in _statements(script):
+                db.conn.execute(statement)
             db.execute(f"PRAGMA user_version = {version}")
 
         migrations(name=script.stem)(step)

@@ -25,19 +25,24 @@ from pathlib import Path
 
 FOLDER_VARIABLE = "WARM_SERVERS"  # Where their sockets are. Without it, all starts are cold.
 COMMAND = "indexer.__main__"
-_STORE = ["numpy", "indexer.store.schema"]
+_STORE = ["numpy", "platformdirs", "indexer.store.schema", "indexer.search.searcher"]
 _SUPERVISOR = [*_STORE, "indexer.pipeline.pipeline", "psutil"]
+_COMMANDS = ["indexer.indexing.launch", "indexer.export", "indexer.duplicates.groups", "indexer.encode.query"]
+_DECODING = ["indexer.pipeline.decoders.chunks", "indexer.decode.render", "indexer.decode.formats.jpeg"]
+_PILLOW = [f"PIL.{name}ImagePlugin" for name in ("Bmp", "Gif", "Jpeg", "Png", "Ppm")]
 _TORCH = ["torch", "torchvision", "torch._dynamo"]  # Not the hub's client, which reads its variables once.
 # Each module that has a server, and what it is apt to import later.
 LATER_IMPORTS = {
-    COMMAND: [*_STORE, "indexer.indexing.launch", "indexer.search.searcher", "indexer.export", "tqdm"],
+    COMMAND: [*_STORE, *_COMMANDS, "tqdm"],
     "indexer.indexing.supervisor": _SUPERVISOR,
     "indexer.indexing.watch.rounds": _SUPERVISOR,
     "indexer.indexing.scanner.scanner": [],
     "indexer.indexing.checkpointer": ["faiss"],
     "indexer.sources.lister": [],
-    "indexer.decode.decoder": ["PIL.JpegImagePlugin", "PIL.PngImagePlugin"],
+    "indexer.decode.decoder": [*_DECODING, *_PILLOW],
     "indexer.pipeline.encoders.encoder": ["indexer.encode.openvino_runtime", "openvino"],
+    "indexer.facts.gazetteer": [],
+    "indexer.search.matches": ["indexer.encode.query"],
     "indexer.models.prepare": _TORCH,
     "indexer.encode.torch_towers": _TORCH,
 }
