@@ -128,9 +128,7 @@ def search(
 def _read_queries(name: str) -> list[str]:
     from indexer.sources import lists
 
-    lines = re.split("[\r\n]", "\n".join(lists.lines_of(name, "--queries")))  # Also beside a stray NUL.
-    queries = [line.strip() for line in lines if line.strip()]
-    if not queries:
+    if not (queries := [line.strip() for line in lists.lines_of(name, "--queries")]):
         raise indexer.UsageError("The file for --queries is empty. Give one query a line.")
     if garbled := next(filter(re.compile("[\udc80-\udcff]").search, queries), None):
         raise indexer.UsageError(f"The query {garbled[:80]} is not in UTF-8. Save the file as UTF-8.")

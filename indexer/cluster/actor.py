@@ -11,8 +11,8 @@ import weakref
 from collections.abc import Callable
 from typing import NamedTuple
 
-from indexer.cluster import landmarks
 from indexer.cluster.messages import Died, Released, Unfit
+from indexer.sources import landmarks
 from indexer.workers.worker import Worker, cannot_start
 
 _POLL_SECONDS = 1

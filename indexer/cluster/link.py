@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import indexer
-from indexer.cluster import landmarks
 from indexer.cluster.actor import Occupation, Relay
 from indexer.cluster.messages import Build, Died, Member, Message, Unfit
-from indexer.disk.paths import SEPARATOR, STORES, is_url, scheme_of, shown, split
+from indexer.disk.paths import shown, split
 from indexer.encode.failures import summary
 from indexer.pipeline.executor import Deferred, Event, Failed, Orders, Report
+from indexer.sources import landmarks
 
 _FAREWELL_SECONDS = 0.5
 
@@ -120,7 +120,7 @@ class Link:
                 if isinstance(message, Report):  # A node that has lost its mount must not speak for files.
                     unread = filter(None, map(self._unread_path, message.events))
                     await self._check_folders(
-                        {_bucket(path) or split(path)[0]: path for path in unread}.values()
+                        {landmarks.bucket(path) or split(path)[0]: path for path in unread}.values()
                     )
                 self._post(self, message)
 
@@ -132,7 +132,7 @@ class Link:
         return None
 
     async def _check_roots(self, samples: dict[int, bytes]) -> None:
-        places = {_bucket(path) or root: path for root, path in samples.items()}
+        places = {landmarks.bucket(path) or root: path for root, path in samples.items()}
         await self._check_folders([path for place, path in places.items() if place not in self._places_seen])
         self._places_seen.update(places)
 
@@ -145,12 +145,5 @@ class Link:
             theirs = pickle.loads(await self._relay.look(pickle.dumps(paths)))
             after = await asyncio.to_thread(landmarks.look, paths)
             if problem := landmarks.difference(before, theirs, after):
-                remedy = "Mount the same storage at the same path there, open to its worker's user."
-                if scheme := scheme_of(sample):
-                    remedy = f"Give its worker the same {STORES[scheme]}, and restart it."
+                remedy = landmarks.remedy(sample)
                 raise _UnfitError(f"It {problem} {shown(split(sample)[0])}. {remedy}")
-
-
-def _bucket(path: bytes) -> bytes | None:
-    """One look tells of a whole bucket, however many shards in it are roots."""
-    return path.split(SEPARATOR)[2] if is_url(path) else None

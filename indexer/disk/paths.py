@@ -123,6 +123,31 @@ def url_key(url: bytes) -> bytes:
     return scheme + b":" + 2 * SEPARATOR + rest.replace(b"/", SEPARATOR).lstrip(SEPARATOR)
 
 
+def absolute(name: bytes) -> bytes:
+    """Not normalised: after a link, ".." leads elsewhere than it seems to."""
+    if is_url(name):
+        return url_key(name)
+    name = os.path.expanduser(name)
+    return name if os.path.isabs(name) else os.path.join(os.getcwdb(), name)
+
+
+def normalised(name: bytes) -> bytes:
+    """Absolute, and with no closing separator. Its links stay."""
+    return url_key(name).rstrip(SEPARATOR) if is_url(name) else os.path.abspath(os.path.expanduser(name))
+
+
+def spellings(name: str) -> Iterator[bytes]:
+    """Links are resolved down to a root and kept below it. The first spelling touches no dead mount."""
+    if is_url(os.fsencode(name)):
+        yield folder_key(name)
+        return
+    from pathlib import Path
+
+    parts = Path(name).parts
+    for resolved in range(1, len(parts) + 1):
+        yield os.path.join(folder_key(Path(*parts[:resolved])), *map(os.fsencode, parts[resolved:]), b"")
+
+
 def as_path(path: bytes) -> "Path":
     """For results. An object's path is its URL."""
     if is_url(path):

@@ -12,9 +12,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from indexer.disk.paths import folder_key, is_url, native, shown, split, stamp_of, times_agree
+from indexer.disk.paths import folder_key, native, shown, split, stamp_of, times_agree
 from indexer.facts.pairing import Pairing, may_be_sidecar
-from indexer.sources import container
+from indexer.sources import packed_in
 from indexer.store.lookup import StoredFile
 from indexer.workers import platform
 
@@ -115,10 +115,8 @@ def _status(file: StoredFile, subject: str) -> os.stat_result:
     """Of a plain file on a disk that is as it was indexed."""
     if file.offline:
         raise _HeldError(f"{subject}is offline")
-    if is_url(file.path):
-        raise _HeldError(f"{subject}is in a store")
-    if container(file.path) != file.path:
-        raise _HeldError(f"{subject}is in an archive")
+    if outer := packed_in(file.path):
+        raise _HeldError(f"{subject}is in {outer}")
     if os.path.islink(native(file.path)):
         raise _HeldError(f"{subject}is a link")
     try:

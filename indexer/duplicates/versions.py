@@ -7,7 +7,6 @@ import contextlib
 import errno
 import functools
 import io
-import os
 import re
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
@@ -15,8 +14,8 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from indexer import decode
 from indexer.decode.decoder import Needs
 from indexer.decode.metadata import Metadata
-from indexer.disk.paths import Stamp, stamp_of
-from indexer.sources.opener import HeldFile
+from indexer.disk.paths import Stamp
+from indexer.sources.opener import stamp_now
 from indexer.spec.frame import Frame
 
 if TYPE_CHECKING:
@@ -175,9 +174,7 @@ def fine_sketch(is_as_indexed: Callable[[Stamp], bool], file: BinaryIO, allowanc
 @contextlib.contextmanager
 def _as_indexed(file: BinaryIO, is_as_indexed: Callable[[Stamp], bool]) -> Iterator[decode.Picture]:
     def check() -> None:
-        # By name, as the scanner does.
-        now = file.stamp if isinstance(file, HeldFile) else stamp_of(os.stat(file.name))
-        if not is_as_indexed(now):
+        if not is_as_indexed(stamp_now(file, by_name=True)):
             raise OSError(errno.ESTALE, "it has changed since the last build")
 
     check()

@@ -102,7 +102,7 @@ class Committer:
         """It is never the file's fault. An offline root's files are not claimed until a scan finds it."""
         self.store_failed = True
         if is_down:
-            roots.set_store_offline(self._db, job.root)
+            roots.set_store_offline(self._db, job.root, job.path)
         if (kind := cause.partition(":")[0]) not in self._store_causes:
             self._store_causes.add(kind)
             self._reporter.notify(f"The store failed to give {shown(job.path)} ({cause}). It stays pending.")

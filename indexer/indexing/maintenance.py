@@ -7,7 +7,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from indexer.disk.paths import LIST_ROOT, SEPARATOR, folder_key, is_url, native, shown, split, url_key
+from indexer.disk.paths import (
+    LIST_ROOT,
+    SEPARATOR,
+    folder_key,
+    native,
+    normalised,
+    shown,
+    split,
+)
 from indexer.indexing import recovery
 from indexer.indexing.checkpointer import Checkpointer
 from indexer.report.errors import PathError, UsageError
@@ -43,9 +51,7 @@ def _locate(db: sqlite3.Connection, path: bytes) -> tuple[bytes, bytes]:
     """A path's folder and name as a scan spells them: links are resolved up to the root, and not below it."""
     if not path or b"\0" in path:
         raise UsageError("A path is empty or not valid. Name a photo or a folder.")
-    if is_url(path):
-        return split(url_key(path).rstrip(SEPARATOR))
-    folder, name = split(os.path.abspath(os.path.expanduser(path)))
+    folder, name = split(normalised(path))
     resolved = folder_key(folder)
     if roots.is_in_a_root(db, folder) and (
         files.id_of(db, folder, name) or not roots.is_in_a_root(db, resolved)

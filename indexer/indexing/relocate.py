@@ -87,7 +87,7 @@ class _NewPaths:
         found = self._new[:-1]
         for name in names:
             found += SEPARATOR
-            if not (name.isascii() or is_url(found)):
+            if not name.isascii():
                 there = self._accented(found).get(_composed(name), [])
                 name = there[0] if len(there) == 1 else name
             found += name

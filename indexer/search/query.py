@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple, cast
 
-from indexer.disk.paths import is_url, require_no_url, url_key
+from indexer.disk import paths
+from indexer.disk.paths import require_no_url
 from indexer.report.errors import UsageError
 from indexer.report.messages import Message, Option
 from indexer.report.results import Hit
@@ -195,11 +196,7 @@ def absolute(path: object, option: str) -> str:
             raise ValueError(name)
     except ValueError:
         raise UsageError(f"{option} needs a path, and {path!r} is not one.") from None
-    if is_url(os.fsencode(name)):
-        return os.fsdecode(url_key(os.fsencode(name)))
-    name = os.path.expanduser(name)
-    # Not normalised: after a link, ".." leads elsewhere than it seems to.
-    return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+    return os.fsdecode(paths.absolute(os.fsencode(name)))
 
 
 def to_write(path: object, option: str) -> str:

@@ -3,12 +3,11 @@
 import os
 import sqlite3
 import unicodedata
-from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from indexer.disk.paths import SEPARATOR, as_path, folder_key, has_one_spelling, is_url, respelled
+from indexer.disk.paths import SEPARATOR, as_path, folder_key, has_one_spelling, respelled, spellings
 from indexer.report.errors import PathError
 from indexer.report.messages import Command, Message, Option
 from indexer.store import database, files, lookup, roots
@@ -53,26 +52,16 @@ def folder(db: sqlite3.Connection, given: bytes, *, only_known: bool) -> bytes:
 
 
 def known_folder(db: sqlite3.Connection, name: str) -> bytes | None:
-    return next((key for key in _spellings(name) if lookup.knows_folder(db, key)), None)
+    return next((key for key in spellings(name) if lookup.knows_folder(db, key)), None)
 
 
 def indexed_file(db: sqlite3.Connection, path: str) -> tuple[int, bytes] | None:
     """The id of the file at this path, in whatever state, and the index's own spelling of the path."""
     parent, name = os.path.split(path)
-    for key in _spellings(parent):
+    for key in spellings(parent):
         if file_id := files.id_of(db, key, os.fsencode(name)):
             return file_id, key + os.fsencode(name)
     return None
-
-
-def _spellings(name: str) -> Iterator[bytes]:
-    """Links are resolved down to a root and kept below it. The first spelling touches no dead mount."""
-    if is_url(os.fsencode(name)):
-        yield folder_key(name)
-        return
-    parts = Path(name).parts
-    for resolved in range(1, len(parts) + 1):
-        yield os.path.join(folder_key(Path(*parts[:resolved])), *map(os.fsencode, parts[resolved:]), b"")
 
 
 def matching_folders(db: sqlite3.Connection, prefix: str, top: int) -> list[Path]:

@@ -55,6 +55,11 @@ def container(path: bytes) -> bytes:
     return next((outer for outer in archives if is_url(outer) or os.path.isfile(native(outer))), path)
 
 
+def packed_in(path: bytes) -> str | None:
+    """For messages: what keeps this from being a plain file on a disk."""
+    return "a store" if is_url(path) else "an archive" if container(path) != path else None
+
+
 class Archive(NamedTuple):
     """As it was when it was listed. Once it has changed, its members' places lead anywhere."""
 

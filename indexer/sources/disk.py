@@ -11,8 +11,8 @@ import sys
 from collections.abc import Callable, Container, Iterator
 from typing import BinaryIO, cast
 
-from indexer.disk.paths import SEPARATOR, Stamp, folder_key, is_in_cloud, native, stamp_of, upwards
-from indexer.sources import NotAFileError
+from indexer.disk.paths import SEPARATOR, Stamp, folder_key, is_in_cloud, is_url, native, stamp_of, upwards
+from indexer.sources import NotAFileError, container
 from indexer.sources.latency import Latency
 from indexer.sources.source import (
     DANGLING,
@@ -142,6 +142,17 @@ def open_regular(path: str | bytes) -> BinaryIO:
     if is_in_cloud(_regular(path := native(path))):
         raise OSError(errno.ENOENT, "it is only in the cloud")
     return open(path, "rb")
+
+
+def stamp_on_disk(path: bytes) -> Stamp | None:
+    """Of the file, or of the archive that holds it."""
+    stamp = _stamp(container(path))
+    return None if isinstance(stamp, OSError) else stamp
+
+
+def may_be_there(path: bytes) -> bool:
+    """At a glance, which asks no store."""
+    return is_url(path) or bool(stamp_on_disk(path))
 
 
 def _regular(path: str | bytes) -> os.stat_result:

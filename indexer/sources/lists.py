@@ -1,20 +1,25 @@
-"""What users name: lists in files, and ranges of shards in braces."""
+"""Lists in files: of paths, and of queries."""
 
 import codecs
+import functools
 import os
 import re
 import sys
+from collections.abc import Iterable, Iterator
 
-from indexer.disk.paths import SEPARATOR
+from indexer.disk.paths import SEPARATOR, folder_key, is_url, respelled, shown
 from indexer.report.errors import PathError, UsageError
 from indexer.report.messages import Message, Option
+from indexer.sources import container, is_archive
+from indexer.sources.names import COMPRESSED, checked_url
 
-MOST_SHARDS = 1_000_000
-_RANGE = re.compile(rb"\{\d{1,18}\.\.\d{1,18}\}")
+Listed = str | bytes | os.PathLike[str] | Iterable[str | bytes | os.PathLike[str]]
+
+_LOOKED_FOR = 1000
 
 
-def lines_of(name: "str | bytes | os.PathLike[str]", option: str) -> list[str]:
-    """The lines of a text file, or of stdin for `-`, or its NUL-ended items. Empty ones are left out."""
+def lines_of(name: "str | bytes | os.PathLike[str]", option: str, *, nul_ends: bool = False) -> list[str]:
+    """The lines of a text file, or of stdin for `-`, without the empty ones. `nul_ends` allows `-print0`."""
     try:
         if os.fsdecode(name) == "-":
             data = sys.stdin.buffer.read()
@@ -24,6 +29,8 @@ def lines_of(name: "str | bytes | os.PathLike[str]", option: str) -> list[str]:
         # Windows PowerShell's > writes UTF-16, whose NULs would be taken for ends.
         is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = data.decode("utf-16") if is_wide else data.decode("utf-8-sig", "surrogateescape")
+        if "\0" in text and (not nul_ends or "\0\n\0" in text):
+            raise ValueError("it is neither UTF-8, nor UTF-16 with a mark")
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise PathError(
@@ -36,16 +43,50 @@ def lines_of(name: "str | bytes | os.PathLike[str]", option: str) -> list[str]:
     return [line for line in re.split(r"\r\n?|\n", text) if line.strip()]
 
 
-def expanded(name: bytes) -> list[bytes]:
-    """`shard-{08..10}.tar` is three shards, unless something has that very name."""
-    if not _RANGE.search(name) or os.path.lexists(name):
-        return [name]
-    import bracex  # A build of folders does not wait for it.
+def paths_in(given: Listed, archives: list[bytes]) -> Iterator[bytes]:
+    """Its files, as the index spells them. The archives among them become roots, and go to `archives`."""
+    if isinstance(given, str | bytes | os.PathLike):  # Its bytes are the names, whatever the locale.
+        texts = lines_of(given, "--files-from", nul_ends=True)
+        lines = (line.encode(errors="surrogateescape") for line in texts)
+    else:
+        lines = (os.fsencode(path) for path in given)
+    real_folder = functools.lru_cache(4096)(folder_key)
+    first, is_found, count = b"", False, 0
 
-    try:  # On Windows, a backslash would escape the brace after it.
-        return list(bracex.iexpand(name.replace(SEPARATOR, b"/"), keep_escapes=True, limit=MOST_SHARDS))
-    except bracex.ExpansionLimitException:
-        raise UsageError(
-            f"{os.fsdecode(name)} stands for more than {MOST_SHARDS:,} shards. Name their folder, "
-            "with --archives."
-        ) from None
+    def spelled(path: bytes) -> bytes:
+        if is_url(path):
+            return checked_url(path)
+        folder, name = os.path.split(os.path.expanduser(path))
+        return real_folder(folder or b".") + name
+
+    for path in map(_as_meant, lines):
+        if is_archive(path):
+            archives.append(path)
+            continue
+        if container(path) != path:
+            raise UsageError(f"{shown(path)} lies in an archive. List the archive, and not its members.")
+        if b"\0" not in path and not (path := spelled(path)).endswith(SEPARATOR):
+            first, count = first or path, count + 1
+            is_found = is_found or is_url(path) or count > _LOOKED_FOR or os.path.lexists(path)
+            yield path
+    if is_found:  # Among pictures, a compressed tar is one more file that is none, and stops nothing.
+        yield from map(spelled, filter(COMPRESSED.search, archives))
+        archives[:] = [path for path in archives if not COMPRESSED.search(path)]
+    if not (first or archives):
+        raise PathError(Message("The list for ", Option("--files-from"), " is empty. Give one path a line."))
+    if first and not (is_found or archives):
+        raise PathError(
+            f"None of the listed files is there, such as {shown(first)}. Give one path a line and nothing "
+            "else; a relative one starts from the current folder."
+        )
+
+
+def _as_meant(line: bytes) -> bytes:
+    """Windows copies a path in quotes, and writes backslashes. A name that is there as it stands stays."""
+    plain = line.strip()
+    if len(plain) > 1 and plain[0] == plain[-1] and plain[:1] in b"\"'":
+        plain = plain[1:-1]
+    plain = plain.replace(b"\\", SEPARATOR)
+    if (plain == line and line.isascii()) or b"\0" in line or os.path.lexists(line):
+        return line
+    return respelled(plain)

@@ -48,8 +48,11 @@ class HeldFile(io.BytesIO):
     stamp: Stamp
 
 
-def stamp_now(file: BinaryIO) -> Stamp:
-    return file.stamp if isinstance(file, HeldFile) else stamp_of(os.fstat(file.fileno()))
+def stamp_now(file: BinaryIO, *, by_name: bool = False) -> Stamp:
+    """By name, it is as the scanner sees it."""
+    if isinstance(file, HeldFile):
+        return file.stamp
+    return stamp_of(os.stat(file.name) if by_name else os.fstat(file.fileno()))
 
 
 class Opener:

@@ -6,13 +6,13 @@ A scan sees no folder that is `away_on` another drive.
 import sqlite3
 from collections.abc import Iterator, Sequence
 
-from indexer.disk.paths import LARGEST_INTEGER, SEPARATOR, Stamp, span
+from indexer.disk.paths import SEPARATOR, Stamp, span
 from indexer.sources import Location
 from indexer.store import bulk
 
 Row = tuple[bytes, int, *tuple[int | None, ...]]  # Name, id and stamp. A relocated file's matches none.
 _ROWS = """SELECT name, id, size, mtime_ns, iif(is_relocated, NULL, ctime_ns), inode FROM files
-           WHERE folder_id = ? AND +id <= ?"""
+           WHERE folder_id = ?"""
 # The folder that stands for a file's archive, or NULL.
 ARCHIVE_PATH = """(SELECT path FROM members CROSS JOIN archives ON archives.id = archive_id
                    CROSS JOIN folders ON folders.id = archives.folder_id WHERE file_id = files.id)"""
@@ -47,14 +47,14 @@ def highest_folder_id(db: sqlite3.Connection) -> int:
     return int(db.execute("SELECT coalesce(max(id), 0) FROM folders").fetchone()[0])
 
 
-def rows_in(db: sqlite3.Connection, folder_id: int, up_to: int = LARGEST_INTEGER) -> dict[bytes, Row]:
-    return {row[0]: row for row in db.execute(_ROWS, (folder_id, up_to))}
+def rows_in(db: sqlite3.Connection, folder_id: int) -> dict[bytes, Row]:
+    return {row[0]: row for row in db.execute(_ROWS, (folder_id,))}
 
 
 def rows_named(
     db: sqlite3.Connection, folder_id: int, names: Sequence[bytes], up_to: int
 ) -> dict[bytes, Row]:
-    query = f"{_ROWS} AND name IN ({','.join('?' * len(names))})"
+    query = f"{_ROWS} AND +id <= ? AND name IN ({','.join('?' * len(names))})"
     return {row[0]: row for row in db.execute(query, (folder_id, up_to, *names))}
 
 
@@ -105,7 +105,11 @@ def add(db: sqlite3.Connection, root_id: int, path: bytes, found: Sequence[Seque
 
 
 def restamp(
-    db: sqlite3.Connection, file_id: int, now: Stamp, was_at: Location | None, is_at: Location | None
+    db: sqlite3.Connection,
+    file_id: int,
+    now: Stamp,
+    was_at: Location | None = None,
+    is_at: Location | None = None,
 ) -> bool:
     """True if the file may have changed. It has a location, before or now, if it is a member."""
     query = "SELECT is_relocated, size, mtime_ns, ctime_ns, inode FROM files WHERE id = ?"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from glob import escape
 from typing import NamedTuple
 
-from indexer.disk.paths import LIST_ROOT, SEPARATOR, is_url, span, split
+from indexer.disk.paths import LIST_ROOT, SEPARATOR, span, split
 from indexer.store import files, history, options, quarantine, roots
 
 _BELOW = "path >= ? AND path < ?"
@@ -189,7 +189,7 @@ def _join_roots(db: sqlite3.Connection) -> None:
 
 
 def _move_excludes(db: sqlite3.Connection, old: bytes, new: bytes) -> None:
-    for root_id in () if is_url(old) else roots.ids_within(db, [new]):
+    for root_id in roots.ids_within(db, [new]):
         own, not_inherited = roots.own_excludes(db, root_id)
         roots.set_excludes(db, root_id, [respelled(glob, old, new) for glob in own], not_inherited)
 

@@ -5,9 +5,9 @@ import sqlite3
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from indexer.disk.paths import LIST_ROOT, span, upwards, url_key
+from indexer.disk.paths import LIST_ROOT, SEPARATOR, span, upwards
 from indexer.report.options import RootOptions
-from indexer.store import drives, options
+from indexer.store import drives, files, options
 
 _DEFAULTS = RootOptions()
 
@@ -140,9 +140,9 @@ def set_offline(db: sqlite3.Connection, root_id: int, folder: bytes) -> None:
     )
 
 
-def set_store_offline(db: sqlite3.Connection, root_id: int) -> None:
-    """Listed files on a disk may share its root."""
-    objects = span(url_key(b"s3://"))
+def set_store_offline(db: sqlite3.Connection, root_id: int, url: bytes) -> None:
+    """Listed files elsewhere may share its root."""
+    objects = span(url.partition(SEPARATOR)[0] + SEPARATOR)
     for table, column in (("roots", "id"), ("folders", "root_id")):
         query = (
             f"UPDATE {table} SET offline = 1 WHERE {column} = ? AND path >= ? AND path < ? AND NOT offline"
@@ -167,7 +167,7 @@ def _drop(db: sqlite3.Connection, folder: bytes, *, which_folders: str, which_ro
     db.execute(f"DELETE {chosen}", span(folder))
     db.execute(f"DELETE FROM roots WHERE path >= ? AND path < ? AND {which_roots}", span(folder))
     for mount in mounts_below(db, folder):
-        if not db.execute("SELECT 1 FROM folders WHERE path >= ? AND path < ?", span(mount)).fetchone():
+        if not files.has_folders(db, mount):
             drop_mount(db, mount)
     drives.drop_unused(db, folder)
     return removed

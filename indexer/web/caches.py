@@ -11,9 +11,10 @@ from starlette.requests import Request
 
 from indexer.report.errors import PathError, UsageError
 from indexer.report.units import MB
+from indexer.sources.disk import stamp_on_disk
 from indexer.web import Searchable, photos
 from indexer.web.photos import Ref
-from indexer.web.presence import Presence, stamp_on_disk
+from indexer.web.presence import Presence
 
 # An iPhone's HEIC carries a picture of 320, a hundred times quicker to read. The last two are for zooming.
 SIZES = (320, 800, 1600, 2560, 4096, 8192)

@@ -2,15 +2,15 @@
 
 import contextlib
 import os
-import stat
 import threading
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from indexer.disk.paths import LIST_ROOT, SEPARATOR, Stamp, is_url, native, stamp_of
-from indexer.sources import container, is_archive
+from indexer.disk.paths import SEPARATOR
+from indexer.sources import is_archive
+from indexer.sources.disk import may_be_there, stamp_on_disk
 from indexer.store.browsing import Anchor
 
 _FRESH_SECONDS = 1
@@ -33,15 +33,7 @@ class Presence:
         """It touches no drive that is away."""
         if self.is_offline(path, was_offline):
             return "offline"
-        return "here" if is_url(path) or stamp_on_disk(path) else "missing"
-
-
-def stamp_on_disk(path: bytes) -> Stamp | None:
-    """Of the file, or of the archive that holds it."""
-    with contextlib.suppress(OSError):
-        if stat.S_ISREG((status := os.stat(native(container(path)))).st_mode):
-            return stamp_of(status)
-    return None
+        return "here" if may_be_there(path) else "missing"
 
 
 def _is_there(anchor: Anchor) -> bool:
@@ -75,7 +67,7 @@ class _Probe:
 
 def watched(paths: Iterable[bytes]) -> list[bytes]:
     """For the others, such as stores, lists, and a dataset's many shards, the last build's word stands."""
-    on_disk = (path for path in paths if not (is_url(path) or path == LIST_ROOT))
+    on_disk = filter(os.path.isabs, paths)
     return sorted(on_disk, key=lambda path: (is_archive(path), len(path)))[:_MOST_WATCHED]
 
 

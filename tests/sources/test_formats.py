@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from indexer import PathError, UsageError
 from indexer.disk.paths import Stamp, as_path
-from indexer.sources import BadDataError, Entry, Location, format_of, lists
+from indexer.sources import BadDataError, Entry, Location, format_of, lists, names
 from indexer.sources.lister import kind_of
 from tests.support import shards
 
@@ -192,17 +192,26 @@ def test_listing_keeps_no_header(tmp_path):
 def test_a_list_reads_the_same_however_it_was_saved(tmp_path, monkeypatch, data):
     (tmp_path / "list").write_bytes(data)
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
-    assert lists.lines_of(tmp_path / "list", "--x") == lists.lines_of("-", "--x") == ["a b.jpg", "é.jpg"]
+    for name in (tmp_path / "list", "-"):
+        assert lists.lines_of(name, "--x", nul_ends=True) == ["a b.jpg", "é.jpg"]
     with pytest.raises(PathError, match="Give --x a text file"):
         lists.lines_of(tmp_path, "--x")
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("nul_ends", [False, True])
+def test_utf_16_without_its_mark_is_not_taken_for_single_letters(tmp_path, encoding, nul_ends):
+    (tmp_path / "list").write_text("a.jpg\nb.jpg\n", encoding)
+    with pytest.raises(PathError, match="neither UTF-8"):
+        lists.lines_of(tmp_path / "list", "--x", nul_ends=nul_ends)
+
+
 def test_braces_expand_as_in_a_shell_and_only_so_far():
-    assert lists.expanded(b"s-{008..010}.tar") == [b"s-008.tar", b"s-009.tar", b"s-010.tar"]
-    assert lists.expanded(b"{9..10}/{0..1}") == [b"9/0", b"9/1", b"10/0", b"10/1"]
-    assert lists.expanded(b"Holiday {2019}") == [b"Holiday {2019}"]
+    assert names.expanded(b"s-{008..010}.tar") == [b"s-008.tar", b"s-009.tar", b"s-010.tar"]
+    assert names.expanded(b"{9..10}/{0..1}") == [b"9/0", b"9/1", b"10/0", b"10/1"]
+    assert names.expanded(b"Holiday {2019}") == [b"Holiday {2019}"]
     with pytest.raises(UsageError, match="more than 1,000,000 shards"):
-        lists.expanded(b"{0..99999}/{0..99999}.tar")
+        names.expanded(b"{0..99999}/{0..99999}.tar")
 
 
 def test_an_objects_path_is_its_url_also_after_pickling_and_joining():

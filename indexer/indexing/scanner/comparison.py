@@ -47,7 +47,7 @@ class Comparison:
                 self._rows = files.rows_named(db, folder_id, listing.names, seen.last_file)
             count = files.count_in(db, folder_id) if self._rows is None else len(self._rows)
             if self._rows is None and count <= _READ_WHOLE and not listing.is_recursive:
-                self._rows = files.rows_in(db, folder_id, seen.last_file)
+                self._rows = files.rows_in(db, folder_id)
             self._unmatched[folder_id] = count
         return folder_id, was_offline
 

@@ -76,10 +76,8 @@ class Scan:
         self, listing: Listing, origin: Origin, skipped: Skipped | None = None
     ) -> list[tuple[bytes, bool]]:
         """Returns the folders that are still to list. A listing that raises OSError loses no file."""
-        comparison, skipped = (
-            Comparison(self.db, self.seen, origin.root_id, listing),
-            skipped or self.skipped_files,
-        )
+        comparison = Comparison(self.db, self.seen, origin.root_id, listing)
+        skipped = skipped or self.skipped_files
         subfolders, its_archives, error = [], [], None
         self.sidecars.begin()
         for page in listing.pages:
@@ -97,10 +95,11 @@ class Scan:
                 error = cause or error
                 self.left_alone.add(page.folder + name + SEPARATOR)
             self.still_there()
-        if (comparison.has_lost_files() or error) and not origin.is_online():
-            return []
-        for folder_id, file_ids in comparison.lost_files():
-            self.send(messages.FilesGone(folder_id, file_ids, even_listed=origin.rules is None))
+        if error or comparison.has_lost_files():
+            if not origin.is_online():
+                return []
+            for folder_id, file_ids in comparison.lost_files():
+                self.send(messages.FilesGone(folder_id, file_ids, even_listed=origin.rules is None))
         if error:
             self.send(messages.UnreadableFolder(listing.folder, error.strerror or str(error)))
         if origin.rules:
@@ -133,11 +132,10 @@ class Scan:
         """It is opened only if it has changed. Raises OSError if it cannot be read."""
         self.still_there()
         folder = path + SEPARATOR
-        settings = {"version": _LISTER_VERSION, **rules.settings, "is_root": folder in self.roots}
         known = members.last_listed(self.db, folder)
-        if not (known and known.is_current(stamp, settings, self.order.patience)):
+        if not (known and known.is_current(stamp, self._settings(folder, rules), self.order.patience)):
             was_sound = bool(known and known.was_sound(stamp))
-            self._list_archive(path, stamp, root_id, rules.for_members(), settings, was_sound)
+            self._list_archive(path, stamp, root_id, rules.for_members(), was_sound)
             return
         self.skipped_files.add_counts(known.skipped)
         for _ in self.folders_not_seen(root_id, folder):
@@ -145,15 +143,10 @@ class Scan:
         if known.is_offline:
             self.write(files.set_online, folder)
 
-    def _list_archive(
-        self,
-        path: bytes,
-        stamp: Stamp,
-        root_id: int,
-        rules: Rules,
-        settings: dict[str, object],
-        was_sound: bool,
-    ) -> None:
+    def _settings(self, folder: bytes, rules: Rules) -> dict[str, object]:
+        return {"version": _LISTER_VERSION, **rules.settings, "is_root": folder in self.roots}
+
+    def _list_archive(self, path: bytes, stamp: Stamp, root_id: int, rules: Rules, was_sound: bool) -> None:
         from indexer.sources.archives import Members  # A rescan cannot afford it.
 
         folder, skipped, origin = path + SEPARATOR, Skipped(), Origin(root_id, rules)
@@ -171,7 +164,8 @@ class Scan:
         for remark in inside.remarks:
             self.send(messages.Remark(remark))
         self.skipped_files.add_counts(counts := skipped.commonest_first())
-        self.send(messages.ArchiveListed(root_id, inside.archive, json.dumps(settings), counts, problem))
+        settings = json.dumps(self._settings(folder, rules))
+        self.send(messages.ArchiveListed(root_id, inside.archive, settings, counts, problem))
 
     @functools.cached_property
     def _lister(self) -> "Lister":

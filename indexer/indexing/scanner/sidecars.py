@@ -5,7 +5,7 @@ import os
 import pickle
 import sqlite3
 import zlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import filterfalse, islice
 
@@ -25,49 +25,52 @@ Found = dict[bytes, Location | None]  # A folder's sidecars by name. One on a di
 
 
 class SidecarScan:
-    """A sidecar may come long before or after its photo, so a listing's names wait, and spill to the disk."""
+    """A sidecar may come long before or after its photo, so a listing's names wait until it has ended."""
 
     def __init__(self, db: sqlite3.Connection, sources: Sources, send: Callable[[object], None]) -> None:
         self._db, self._sources, self._send = db, sources, send
-        self._index_has_some, self._listing_has_some = stored.exist(db), False
-        self._pages = sqlite3.connect("")
-        self._pages.execute("CREATE TABLE pages (folder, photos, sidecars)")
-        self._pages.execute("CREATE INDEX by_folder ON pages (folder)")
+        self._index_has_some = stored.exist(db)
+        self._last: Page | None = None  # Most listings have no other page. The earlier ones go to the disk.
+        self._earlier, self._has_earlier = sqlite3.connect(""), False
+        self._earlier.execute("CREATE TABLE pages (folder, photos, sidecars)")
+        self._earlier.execute("CREATE INDEX by_folder ON pages (folder)")
 
     def close(self) -> None:
-        self._pages.close()
+        self._earlier.close()
 
     def begin(self) -> None:
-        self._pages.execute("DELETE FROM pages")
-        self._listing_has_some = False
+        if self._has_earlier:
+            self._earlier.execute("DELETE FROM pages")
+        self._last, self._has_earlier = None, False
 
-    def add(self, page: Page) -> None:
-        names = (name for name, why in page.skipped if why == NOT_A_PHOTO and may_be_sidecar(name))
-        found = {
-            name: page.locations.get(name) for name in names if not page.archive or name in page.locations
-        }
-        self._listing_has_some |= bool(found)
-        row = page.folder, b"\0".join(page.files), pickle.dumps(found) if found else None
-        self._pages.execute("INSERT INTO pages VALUES (?, ?, ?)", row)
+    def add(self, page: Page | None) -> None:
+        if last := self._last:
+            row = last.folder, b"\0".join(last.files), pickle.dumps(_sidecars_on(last))
+            self._earlier.execute("INSERT INTO pages VALUES (?, ?, ?)", row)
+            self._has_earlier = True
+        self._last = page
 
     def report(self, listing: Listing) -> None:
         """Once all of its pages have been added."""
-        if listing.names is not None:
-            self._report_for_changed(listing.folder, listing.names)
-        elif self._listing_has_some or self._index_has_some:
-            for (folder,) in self._pages.execute("SELECT DISTINCT folder FROM pages"):
-                query = "SELECT sidecars FROM pages WHERE folder = ? AND sidecars NOTNULL"
-                parts = (pickle.loads(part) for (part,) in self._pages.execute(query, (folder,)))
-                found = {name: location for part in parts for name, location in part.items()}
-                self._compare(folder, self._photos_in(folder), found)
+        if self._has_earlier:
+            self.add(None)
+            for (folder,) in self._earlier.execute("SELECT DISTINCT folder FROM pages"):
+                parts = map(pickle.loads, self._column("sidecars", folder))
+                photos = (
+                    name for names in self._column("photos", folder) for name in names.split(b"\0") if name
+                )
+                self._compare(folder, photos, {name: at for part in parts for name, at in part.items()})
+        elif self._last and listing.names is None:
+            self._compare(self._last.folder, self._last.files, _sidecars_on(self._last))
+        elif self._last and listing.names:
+            self._report_for_changed(listing.folder, listing.names, self._last.files)
 
-    def _photos_in(self, folder: bytes) -> Iterable[bytes]:
-        for (names,) in self._pages.execute("SELECT photos FROM pages WHERE folder = ?", (folder,)):
-            yield from filter(None, names.split(b"\0"))
+    def _column(self, name: str, folder: bytes) -> Iterator[bytes]:
+        for (value,) in self._earlier.execute(f"SELECT {name} FROM pages WHERE folder = ?", (folder,)):
+            yield value
 
-    def _report_for_changed(self, folder: bytes, names: Collection[bytes]) -> None:
+    def _report_for_changed(self, folder: bytes, names: Collection[bytes], photos: Collection[bytes]) -> None:
         """A new photo must not cost a listing of a large folder. The next full scan finds odd spellings."""
-        photos = list(self._photos_in(folder))
         usual = (native(folder + name) for photo in photos for name in usual_names(photo))
         if any(map(may_be_sidecar, names)):
             self.report_beside(folder, self._sources.disk.names_in(folder))
@@ -92,6 +95,11 @@ class SidecarScan:
             if changed := [(name, its) for name, its in now if its.stamp != stamps.get(name, 0)]:
                 self._send(messages.SidecarsChanged(folder, changed))
             self._sources.meanwhile()
+
+
+def _sidecars_on(page: Page) -> Found:
+    names = [name for name, why in page.skipped if why == NOT_A_PHOTO and may_be_sidecar(name)]
+    return {name: page.locations.get(name) for name in names if not page.archive or name in page.locations}
 
 
 def _stamped(folder: bytes, found: Found, names: list[bytes]) -> Sidecars:

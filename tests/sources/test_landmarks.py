@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from indexer.cluster.landmarks import Sight, beside, difference, look
+from indexer.sources.landmarks import Sight, beside, difference, look
 
 FILE, LONGER, CLOSED = Sight(10, 100.0, True), Sight(11, 100.0, True), Sight(10, 100.0, False)
 

@@ -5,7 +5,7 @@ import itertools
 import os
 from typing import NamedTuple
 
-from indexer.disk.paths import is_url, split
+from indexer.disk.paths import SEPARATOR, STORES, is_url, scheme_of, split
 from indexer.sources import container
 
 _SAMPLE, _MOST_LISTED = 8, 256
@@ -32,6 +32,17 @@ def beside(path: bytes) -> list[bytes]:
             if entry.name.endswith(suffix) and not entry.name.startswith(b".") and entry.path != path
         ]
     return found[:_SAMPLE]
+
+
+def bucket(path: bytes) -> bytes | None:
+    """One look tells of a whole bucket, however many shards in it are roots."""
+    return path.split(SEPARATOR)[2] if is_url(path) else None
+
+
+def remedy(path: bytes) -> str:
+    if scheme := scheme_of(path):
+        return f"Give its worker the same {STORES[scheme]}, and restart it."
+    return "Mount the same storage at the same path there, open to its worker's user."
 
 
 def look(paths: list[bytes]) -> list[Sight | None]:
