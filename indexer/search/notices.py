@@ -15,7 +15,7 @@ from indexer.report.units import count_of
 from indexer.search.filters import FILTERS, LONGEST, MOST_WORDS, Filter
 from indexer.search.query import Term
 from indexer.spec.model_names import DEFAULT_NAME
-from indexer.store import catalogue, lookup, places, roots
+from indexer.store import catalogue, files, places, roots
 from indexer.store.conditions import Filters, any_file_passes
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ _NO_TEXTS = Message(
 def about_filters(db: sqlite3.Connection, filters: Filters) -> Iterator[str]:
     """Why they may find less than there is. Takes them resolved."""
     for folder in filters.folders:
-        if not lookup.knows_folder(db, folder):
+        if not files.has_folders(db, folder):
             cause = f"The index has no photos in {as_path(folder)}."
             yield Message(f"{cause} Add them with: ", Command("build", "FOLDER"))
     rows = [FILTERS[each.keyword] for each in filters]

@@ -52,7 +52,7 @@ def folder(db: sqlite3.Connection, given: bytes, *, only_known: bool) -> bytes:
 
 
 def known_folder(db: sqlite3.Connection, name: str) -> bytes | None:
-    return next((key for key in spellings(name) if lookup.knows_folder(db, key)), None)
+    return next((key for key in spellings(name) if files.has_folders(db, key)), None)
 
 
 def indexed_file(db: sqlite3.Connection, path: str) -> tuple[int, bytes] | None:

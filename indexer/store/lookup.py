@@ -81,10 +81,6 @@ def content_of_digest(db: sqlite3.Connection, digest: bytes) -> int | None:
     return row[0] if row else None
 
 
-def knows_folder(db: sqlite3.Connection, folder: bytes) -> bool:
-    return bool(db.execute("SELECT 1 FROM folders WHERE path >= ? AND path < ?", span(folder)).fetchone())
-
-
 def knows_path(db: sqlite3.Connection, path: bytes) -> bool:
     """Whether it is a file that the index lists or keeps out, or a folder with such a file or a root."""
     query = """SELECT 1 FROM folders WHERE path >= ?1 AND path < ?2

@@ -1,5 +1,6 @@
 """Archives, and where their members lie. An archive is also a folder, and a member is also a file."""
 
+import functools
 import json
 import sqlite3
 from collections.abc import Iterable, Mapping
@@ -117,9 +118,10 @@ def by_file(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, Locati
            CROSS JOIN folders ON folders.id = archives.folder_id""",
         (json.dumps(list(file_ids)),),
     )
+    archive = functools.cache(Archive)  # One object for all of its members, which is then sent only once.
     return {
         file_id: Location(
-            Stamp(size, mtime_ns, ctime_ns, 0), Archive(folder[:-1], *version), json.loads(place), key
+            Stamp(size, mtime_ns, ctime_ns, 0), archive(folder[:-1], *version), json.loads(place), key
         )
         for file_id, place, key, size, mtime_ns, ctime_ns, folder, *version in rows
     }

@@ -12,7 +12,8 @@ import pytest
 from indexer.disk.paths import LIST_ROOT, Stamp, folder_key, stamp_of
 from indexer.indexing.scanner import comparison, messages
 from indexer.sources import UNREACHABLE, stores
-from indexer.store import files, lists, members, quarantine, relocation, roots
+from indexer.sources.source import Identity
+from indexer.store import drives, files, lists, members, quarantine, relocation, roots
 from indexer.workers import platform
 from tests.support import shards
 from tests.support.scans import scanning
@@ -209,6 +210,19 @@ def test_an_archive_that_was_unpacked_under_its_own_name_has_no_members(scan, pl
     shutil.unpack_archive(place.path.rename(tmp_path / "packed.tar"), place.path)
     scan()
     assert indexed(scan, place) == set(FIRST) and not members.by_file(scan.db, range(10))
+
+
+@of(Archive)
+def test_an_archive_on_a_drive_that_is_away_keeps_its_members_places(scan, place):
+    place.hold({"sub/c.jpg": b"3"})  # So its own folder has no file.
+    scan()
+    before = members.by_file(scan.db, range(10))
+    drives.swap(
+        scan.db, place.top, Identity(), [row[0] for row in scan.db.execute("SELECT id FROM folders")], None
+    )
+    [drive] = drives.away(scan.db)
+    drives.settle(scan.db, drive, prune=False)
+    assert members.by_file(scan.db, range(10)) == before and len(before) == 1
 
 
 @of(Folder, Archive)
