@@ -146,12 +146,14 @@ class Committer:
     ) -> None:
         self._note_age(file.stamp for file in files)
         vectors.attach(self._db, [(file.job_id, content_ids[file.digest], *file.stamp) for file in files])
-        self._tell(store_readings(self._db, {file.job_id: file.reading for file in files}, self._in_hand))
+        readings = {file.job_id: file.reading for file in files}
+        with_sidecars = (job_id for job_id in readings if self._in_hand[job_id].sidecars)
+        self._tell(store_readings(self._db, readings, with_sidecars))
 
     def _learned(self, results: list[events.Learned]) -> None:
         fresh = {result.job_id: result for result in results if result.job_id in self._in_hand}
         if finished := [fresh[job_id] for job_id in self._finish(fresh)]:
-            self._tell(cast(FollowUp, self._claims.kind).store(self._db, finished, self._in_hand))
+            self._tell(cast(FollowUp, self._claims.kind).store(self._db, finished))
         self._done(fresh)
 
     def _finish(self, job_ids: Iterable[int]) -> list[int]:

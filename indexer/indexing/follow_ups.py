@@ -50,32 +50,27 @@ class FollowUps:
         self._reporter, self._sweep, self._make_room = reporter, sweep, make_room
 
     def run(self, changed: frozenset[bytes] | None) -> None:
-        reporter, root_ids = self._reporter, set(self._root_ids)
+        db, reporter, startup = self._db, self._reporter, self._startup
         build = Build(
-            roots=[root for root in roots.listed(self._db) if root.id in root_ids],
-            changed=changed,
-            options=self._startup.options,
-            given=self._startup.given,
-            has_encoded="encoded" in reporter.changes(),
-            notify=reporter.notify,
+            changed, startup.options, startup.given, "encoded" in reporter.changes(), reporter.notify
         )
+        root_ids = set(self._root_ids)
+        mine = [root for root in roots.listed(db) if root.id in root_ids]
         for kind in FOLLOW_UPS:
-            wanted = {
-                root.id for root in build.roots if not kind.option or getattr(root.options, kind.option)
-            }
-            jobs.call_off(self._db, kind.name, root_ids - wanted)
-            kind.queue(self._db, build, wanted)
+            wanted = {root.id for root in mine if not kind.option or getattr(root.options, kind.option)}
+            jobs.call_off(db, kind.name, root_ids - wanted)
+            kind.queue(db, build, wanted)
         if changed is None:
-            unfinished.all_is_queued(self._db, root_ids)
+            unfinished.all_is_queued(db, self._root_ids)
         for kind in FOLLOW_UPS:
             if not kind.decoder_bytes:
                 self._do(kind)
         # Places and names take moments, and must not wait for a model that reads for hours.
-        if places.unlocated(self._db, 1):
+        if places.unlocated(db, 1):
             self._locate()
-        while places.localise_dates(self._db, _CELLS_AT_ONCE):
+        while places.localise_dates(db, _CELLS_AT_ONCE):
             reporter.listen()
-        index_names(self._db, reporter.listen)
+        index_names(db, reporter.listen)
         for kind in FOLLOW_UPS:
             if kind.decoder_bytes:
                 self._do(kind)

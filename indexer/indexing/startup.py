@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import sqlite3
-from collections.abc import Callable
 
 from indexer.decode import VERSION
 from indexer.disk.paths import LIST_ROOT
@@ -26,15 +25,10 @@ _DOWNLOAD_READ = "download read"
 
 class Startup:
     def __init__(
-        self,
-        request: Request,
-        db: sqlite3.Connection,
-        reporter: Reporter,
-        budget: int | None,
-        meanwhile: Callable[[], None],
+        self, request: Request, db: sqlite3.Connection, reporter: Reporter, budget: int | None
     ) -> None:
         self._request, self._db, self._reporter = request, db, reporter
-        self._budget, self._meanwhile, self.given = budget, meanwhile, request.given
+        self._budget, self.given = budget, request.given
         self._lapsed: list[int] = []
         if not (request.folders or request.listed or roots.listed(db)):
             raise UsageError(Message("This index has no folders yet. Name one: ", Command("build", "FOLDER")))
@@ -55,7 +49,7 @@ class Startup:
             Pin(self.stored.fingerprint, self.stored.revisions),
             self._reporter.notify,
             budget=self._budget,
-            meanwhile=self._meanwhile,
+            meanwhile=self._reporter.listen,
             verify=["image"],
         )
 
@@ -72,7 +66,7 @@ class Startup:
             may_fall_back=not name,
             budget=self._budget,
             notify=self._reporter.notify,
-            meanwhile=self._meanwhile,
+            meanwhile=self._reporter.listen,
             verify=[],  # A build with nothing to encode reads no weights.
         )
         is_fallback = not name and model.name == FALLBACK_MODEL
@@ -102,7 +96,9 @@ class Startup:
         own = find_own(stored.name, stored.fingerprint)
         revisions = own.revisions if own else ""
         if not (revisions or notes.get(db, _DOWNLOAD_READ)):  # That takes seconds, so it is done once.
-            revisions = downloaded_revisions(stored.name, stored.fingerprint, self._budget, self._meanwhile)
+            revisions = downloaded_revisions(
+                stored.name, stored.fingerprint, self._budget, self._reporter.listen
+            )
             notes.leave(db, _DOWNLOAD_READ, True)
         models.note_revisions(db, stored.fingerprint, revisions)
 

@@ -77,7 +77,7 @@ class Supervisor:
     ) -> None:
         self._request, self._backend, self._db, self._loop = request, backend, writer.db, loop
         self._reporter = reporter
-        self._startup = startup = Startup(request, writer.db, reporter, backend.budget, reporter.listen)
+        self._startup = startup = Startup(request, writer.db, reporter, backend.budget)
         reporter.notify(f"Building with {startup.stored.name} {backend.description}.", is_routine=True)
         self._claims = Claims(self._db, startup.root_ids, self._commit)
         self._committer = Committer(

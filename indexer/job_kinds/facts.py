@@ -1,7 +1,7 @@
 """Facts that were not read with the pixels: after a better reader has come, or a sidecar has changed."""
 
 import sqlite3
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from indexer.facts.record import VERSION, Facts, Reading
@@ -12,7 +12,7 @@ from indexer.store.unfinished import TO_FINISH
 
 if TYPE_CHECKING:
     from indexer.decode import Picture
-    from indexer.pipeline.executor import Job, Learned, Verdict
+    from indexer.pipeline.executor import Learned, Verdict
 
 _UNREAD_SIDECARS = """SELECT id FROM sidecars INDEXED BY sidecars_unread CROSS JOIN files ON id = file_id
                       WHERE stamp IS NOT read_stamp AND content_id IS NOT NULL"""
@@ -36,11 +36,10 @@ class ReadFacts(FollowUp):
     def read(self, picture: "Picture", reading: Reading | None, renew: Callable[[], None]) -> object:
         return reading
 
-    def store(
-        self, db: sqlite3.Connection, files: "list[Learned]", in_hand: "Mapping[int, Job]"
-    ) -> list[str]:
+    def store(self, db: sqlite3.Connection, files: "list[Learned]") -> list[str]:
         facts.correct_dates(db, ((job, stamp, reading and reading.facts) for job, stamp, reading in files))
-        return store_readings(db, {file.job_id: file.result for file in files}, in_hand)
+        readings = {file.job_id: file.result for file in files}
+        return store_readings(db, readings, readings)
 
     def store_failure(self, db: sqlite3.Connection, file_id: int, verdict: "Verdict") -> bool:
         db.execute("UPDATE sidecars SET read_stamp = stamp WHERE file_id = ?", (file_id,))
@@ -55,13 +54,12 @@ class ReadFacts(FollowUp):
 
 
 def store_readings(
-    db: sqlite3.Connection, readings: Mapping[int, Reading | None], in_hand: "Mapping[int, Job]"
+    db: sqlite3.Connection, readings: Mapping[int, Reading | None], with_sidecars: Iterable[int]
 ) -> list[str]:
     """Also for files that were encoded, since that reads their facts. Returns their sidecars' problems."""
     found = [(job, reading) for job, reading in readings.items() if reading]
     facts.replace(
         db, readings, [(job, reading.facts) for job, reading in found if reading.facts != _NO_FACTS]
     )
-    with_sidecars = ((job, reading) for job, reading in readings.items() if in_hand[job].sidecars)
-    sidecars.note_read(db, [(job, reading and reading.sidecar_stamp) for job, reading in with_sidecars])
+    sidecars.note_read(db, [(job, (read := readings[job]) and read.sidecar_stamp) for job in with_sidecars])
     return [problem for _, reading in found for problem in reading.problems]

@@ -2,27 +2,24 @@
 
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, NamedTuple
 
 from indexer.disk.paths import Stamp, shown
-from indexer.facts.record import Reading
+from indexer.pipeline.reader import Reader
 from indexer.report.messages import Message
 from indexer.report.options import BuildOptions
 from indexer.report.units import count_of
 from indexer.store import jobs
-from indexer.store.roots import StoredRoot
 from indexer.store.unfinished import TO_FINISH
 
-if TYPE_CHECKING:  # Every search imports the kinds, and needs none of these.
-    from indexer.decode import Picture
-    from indexer.pipeline.executor import Job, Learned, Reader, Verdict
+if TYPE_CHECKING:  # Every search imports the kinds, and needs neither of these.
+    from indexer.pipeline.executor import Learned, Verdict
 
 
 class Build(NamedTuple):
     """What a kind may know of the build whose jobs it queues."""
 
-    roots: list[StoredRoot]
     changed: frozenset[bytes] | None  # All that was scanned, if that was not everything.
     options: BuildOptions
     given: Collection[str]  # The remembered options that the user named this time.
@@ -34,7 +31,7 @@ class Kind(ABC):
     name: str  # In the job table.
 
     @property
-    def reader(self) -> "Reader | None":
+    def reader(self) -> Reader | None:
         """What a decoder does in place of making pixels for an encoder."""
         return None
 
@@ -49,20 +46,15 @@ class Kind(ABC):
         """Notices for an answer that needs this kind's results."""
 
 
-class FollowUp(Kind):
-    """A job for a file that is indexed. It takes the same way and blame, but never ends in quarantine.
-
-    It is pickled for decoders, so it keeps no state.
-    """
+class FollowUp(Kind, Reader):
+    """A job for a file that is indexed. It takes the same way and blame, but never ends in quarantine."""
 
     version: int  # Raising it has the files that are done, or have failed, read again.
-    what: str  # As in "Could not read the words in IMG_7.jpg".
-    option: str | None = None  # The remembered option that turns it on for a root. With none, it is on.
-    decoder_bytes = 0  # What `load` takes. With any, its decoders get the encoders' part of the budget.
-    reads_sidecars = False
     assurance = "Search works meanwhile."
 
-    # Which files need it
+    @property
+    def reader(self) -> Reader:
+        return self
 
     def begin(self, db: sqlite3.Connection) -> None:
         """At a build's start, before any file is encoded."""
@@ -75,29 +67,8 @@ class FollowUp(Kind):
         """Why its jobs must wait, such as a package that is missing."""
         return None
 
-    # In a decoder
-
-    @property
-    def reader(self) -> "Reader":
-        return self
-
-    def load(self) -> None:
-        """Before any file is opened, so that none is blamed for a broken installation."""
-
-    def cost(self, picture: "Picture") -> int:
-        """The memory that `read` takes, or 0 if it needs only the header."""
-        return 0
-
     @abstractmethod
-    def read(self, picture: "Picture", reading: Reading | None, renew: Callable[[], None]) -> object:
-        """Returns the `result` for `store`. `renew` starts the file's deadline again."""
-
-    # Its results
-
-    @abstractmethod
-    def store(
-        self, db: sqlite3.Connection, files: "list[Learned]", in_hand: "Mapping[int, Job]"
-    ) -> Iterable[str]:
+    def store(self, db: sqlite3.Connection, files: "list[Learned]") -> list[str]:
         """In the transaction that ends their jobs. Returns problems to tell the user."""
 
     @abstractmethod

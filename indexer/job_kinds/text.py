@@ -2,7 +2,7 @@
 
 import functools
 import sqlite3
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from indexer.disk.paths import Stamp
@@ -15,7 +15,7 @@ from indexer.store import facts, jobs
 
 if TYPE_CHECKING:
     from indexer.decode import Picture
-    from indexer.pipeline.executor import Job, Learned, Verdict
+    from indexer.pipeline.executor import Learned, Verdict
 
 _text_reader = functools.cache(text.TextReader)  # One in each decoder.
 
@@ -52,9 +52,7 @@ class ReadText(FollowUp):
         found = _text_reader().read(picture, renew, is_screenshot=is_screenshot)
         return found, words.padded([words.tokens(TEXT, found)])
 
-    def store(
-        self, db: sqlite3.Connection, files: "list[Learned]", in_hand: "Mapping[int, Job]"
-    ) -> list[str]:
+    def store(self, db: sqlite3.Connection, files: "list[Learned]") -> list[str]:
         for file in files:
             store_text(db, file.job_id, file.stamp, *file.result)
         return []

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from indexer.encode.devices import CPU_BATCH, GPU_BATCH, encoder_memory, is_cpu, resolve_devices
 from indexer.models import Model
-from indexer.pipeline.executor import Reader
+from indexer.pipeline.reader import Reader
 from indexer.report.errors import ResourceError
 from indexer.report.options import BuildOptions, flag
 from indexer.report.units import GB, MB, format_size

@@ -1,30 +1,12 @@
 """What a build asks of whatever does its jobs, and what it is told. All of it can cross a network."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from indexer.disk.paths import Stamp
 from indexer.facts.record import Reading, Sidecars
+from indexer.pipeline.reader import Reader
 from indexer.report.options import BuildOptions
 from indexer.sources import Location
-
-if TYPE_CHECKING:
-    from indexer.decode import Picture
-
-
-class Reader(Protocol):
-    """What a decoder does with a file that is not to be encoded. `job_kinds.kind.FollowUp` says more."""
-
-    what: str
-    option: str | None
-    decoder_bytes: int
-    reads_sidecars: bool
-
-    def load(self) -> None: ...
-
-    def cost(self, picture: "Picture") -> int: ...
-
-    def read(self, picture: "Picture", reading: Reading | None, renew: Callable[[], None]) -> object: ...
 
 
 class Setup(NamedTuple):

@@ -9,7 +9,7 @@ from indexer import job_kinds
 from indexer.disk.paths import Stamp
 from indexer.job_kinds import ENCODE, FACTS, FOLLOW_UPS, KINDS, TEXT
 from indexer.job_kinds.kind import Build
-from indexer.pipeline.executor import Job, Learned, Verdict
+from indexer.pipeline.executor import Learned, Verdict
 from indexer.report.options import BuildOptions
 from indexer.store import integrity, jobs, quarantine
 from tests.support.synthetic_index import library
@@ -34,7 +34,7 @@ def table(db):
 
 
 def queue(db, kind, changed=None, **options):
-    kind.queue(db, Build([], changed, BuildOptions(**options), (), False, print), [1])
+    kind.queue(db, Build(changed, BuildOptions(**options), (), False, print), [1])
     return [job_id for job_id, *_ in jobs.pending(db, [1], 0, 100, kind.name)]
 
 
@@ -122,7 +122,7 @@ def test_words_are_read_once_for_a_content_and_again_by_a_better_reader(made, mo
     first, _ = made.file("/p/a.png", content), made.file("/p/copy.png", content)
     assert queue(db, TEXT) == [first]
     jobs.finish(db, "text", [first])
-    TEXT.store(db, [Learned(first, STAMP, ("Exit", " wexit "))], {first: Job(first, b"", 1)})
+    TEXT.store(db, [Learned(first, STAMP, ("Exit", " wexit "))])
     assert queue(db, TEXT) == []
     monkeypatch.setattr(TEXT, "version", TEXT.version + 1)
     assert queue(db, TEXT) == [first]

@@ -33,8 +33,9 @@ from indexer.pipeline.decoders.replies import (
     Seen,
     Started,
 )
-from indexer.pipeline.executor import Decoded, Job, Learned, Reader
+from indexer.pipeline.executor import Decoded, Job, Learned
 from indexer.pipeline.known import KnownContents
+from indexer.pipeline.reader import Reader
 from indexer.report.options import BuildOptions
 from indexer.report.units import MB
 from indexer.sources import BadDataError, Location, NeedsMemoryError, container
