@@ -71,6 +71,7 @@ def test_of_several_encoders_one_that_keeps_failing_is_dropped(run, library, sab
     library.assert_complete(run.index)
 
 
+@pytest.mark.cold  # The pretence must come before the imports.
 def test_a_gpu_that_keeps_failing_hands_over_to_the_cpu(run, library, sabotage):
     result = run("build", library.folder, "--memory", "8G", env=sabotage.env(gpu=True, encoder="no device"))
     assert sabotage.fired("gpu") and sabotage.fired("encoder")
@@ -78,6 +79,7 @@ def test_a_gpu_that_keeps_failing_hands_over_to_the_cpu(run, library, sabotage):
     library.assert_complete(run.index)
 
 
+@pytest.mark.cold
 def test_a_gpu_that_the_budget_cannot_hold_is_passed_over_with_the_reason(run, library, sabotage):
     refused = run.json(
         "build", library.folder, "--memory", "2G", "--device", "cuda", env=sabotage.env(gpu=True), expect=1

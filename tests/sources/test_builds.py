@@ -237,7 +237,8 @@ def test_a_killer_in_a_shard_is_quarantined_alone_and_a_kill_redoes_no_committed
     [verdict] = [event for event in events if event["event"] == "verdict"]
     assert (verdict["path"], verdict["reason"]) == (f"{shard}/07000.jpg", "out-of-memory")
     assert [events[0]["event"], events[-1]["event"], events[-1]["report"]] == ["start", "end", report]
-    assert any(event["event"] == "progress" and event["rate"] > 0 < event["seconds_left"] for event in events)
+    estimates = [event for event in events if event["event"] == "progress" and event["seconds_left"]]
+    assert any(event["rate"] > 0 < event["seconds_left"] for event in estimates)
 
     second, first = run.json("history")
     assert (first["outcome"], first["encoded"], first["roots"]) == ("killed", committed, [str(shard)])

@@ -30,8 +30,6 @@ import json, os, sys, threading, urllib.parse, urllib.request
 from indexer import Index
 from indexer.search import scoring
 
-pytestmark = pytest.mark.cold
-
 scoring.Scorer.__init__.__kwdefaults__["faiss_from_bytes"] = 0  # As in a large index.
 
 def ask_the_page(address):
