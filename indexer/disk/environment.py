@@ -44,17 +44,16 @@ def is_default_index(folder: Path) -> bool:
 
 def _in_home(kind: str, variable: str) -> Path:
     """A container's user may have neither a HOME nor an entry in /etc/passwd."""
-    import contextlib
-
     import platformdirs
 
     from indexer.report.errors import PathError
 
-    with contextlib.suppress(RuntimeError):
+    try:
         folder: Path = getattr(platformdirs, kind)("indexer", appauthor=False)
-        if folder.is_absolute():  # Older releases of platformdirs leave the ~ in place.
-            return folder
-    raise PathError(f"This user has no home folder. Set HOME or {variable} to a folder's full path.")
+    except RuntimeError as error:
+        remedy = f"Set HOME or {variable} to a folder's full path."
+        raise PathError(f"This user has no home folder. {remedy}") from error
+    return folder
 
 
 def _folder_from(variable: str) -> Path | None:

@@ -10,17 +10,15 @@ from indexer.indexing import excludes, inputs, recovery
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.request import Request
 from indexer.job_kinds import FOLLOW_UPS
-from indexer.models import DEFAULT_MODEL, Model, canonical_name, find_own
+from indexer.models import DEFAULT_MODEL, Model, canonical_name
 from indexer.models.catalog import Pin
-from indexer.models.obtain import downloaded_revisions, obtain_model, ready_model
+from indexer.models.obtain import obtain_model, ready_model
 from indexer.report.errors import UsageError
 from indexer.report.messages import Command, Message, quoted
 from indexer.report.options import OF_A_ROOT, BuildOptions
 from indexer.report.units import count_of
 from indexer.spec.model_names import BASIC_MODEL, FALLBACK_MODEL, is_on_hub
 from indexer.store import jobs, lists, models, notes, options, quarantine, roots, status, unfinished
-
-_DOWNLOAD_READ = "download read"
 
 
 class Startup:
@@ -55,7 +53,6 @@ class Startup:
 
     def _choose_model(self) -> models.StoredModel:
         db, name = self._db, self._request.options.model
-        self._recover_revisions()
         if name is None and (stored := models.being_built(db)):
             return stored
         name = name or os.environ.get("INDEXER_MODEL")
@@ -87,20 +84,6 @@ class Startup:
             ):
                 return Pin(stored.fingerprint, stored.revisions)
         return None
-
-    def _recover_revisions(self) -> None:
-        """For an index of an earlier release."""
-        db, stored = self._db, models.being_built(self._db)
-        if not stored or stored.revisions or not is_on_hub(stored.name):
-            return
-        own = find_own(stored.name, stored.fingerprint)
-        revisions = own.revisions if own else ""
-        if not (revisions or notes.get(db, _DOWNLOAD_READ)):  # That takes seconds, so it is done once.
-            revisions = downloaded_revisions(
-                stored.name, stored.fingerprint, self._budget, self._reporter.listen
-            )
-            notes.leave(db, _DOWNLOAD_READ, True)
-        models.note_revisions(db, stored.fingerprint, revisions)
 
     def _begin_switch(self) -> None:
         db = self._db

@@ -80,22 +80,6 @@ def _prepare(
     )
 
 
-def downloaded_revisions(
-    name: str, fingerprint: str, budget: int | None, meanwhile: Callable[[], None]
-) -> str:
-    """Empty if the download is gone, or is not of these weights."""
-    service = Service("indexer.models.revisions", works_silently=True)
-    try:
-        revisions: str = service.ask(
-            (name, fingerprint), seconds=_STALL_SECONDS, memory=budget, meanwhile=meanwhile
-        )
-    except ChildFailedError:
-        return ""
-    finally:
-        service.child.stop()
-    return revisions
-
-
 def ready_model(
     name: str,
     pin: Pin,

@@ -4,10 +4,8 @@ import shutil
 
 import pytest
 
-from indexer.models import catalog
 from indexer.search import matches
 from indexer.spec.model_names import BASIC_MODEL
-from indexer.store import models
 from indexer.store.writer import open_writer
 from tests.encode.support import prepare
 from tests.models.hub import Hub
@@ -45,21 +43,12 @@ def test_a_search_asks_for_the_revision_that_the_index_was_built_with(hub, tmp_p
         assert run.json("search", "a dog") == before
 
 
-def test_an_earlier_index_learns_its_revision_from_the_download(hub, tmp_path, cache, photos):
+def test_a_search_prepares_the_matches_where_the_cache_has_lost_them(hub, tmp_path, cache, photos):
     write_photos(photos, 1)
     with Command(tmp_path / "index", REPO) as run:
         run.environment = hub.environment(INDEXER_INDEX=str(run.index))
         assert matches.NOTICE in run("build", photos, "--model", REPO).stderr
-        catalog.register(REPO, catalog.read_entry(REPO)._replace(revisions=""))
-        with open_writer(run.index, create=False) as writer:
-            writer.db.execute("UPDATE models SET revisions = ''")
-            writer.db.commit()
-        hub.requests.clear()
-        run("build")
-        with open_writer(run.index, create=False) as writer:
-            assert (models.being_built(writer.db).revisions, hub.requests) == (f"{REPO}@{FIRST}", [])
-
-        shutil.rmtree(cache / "everyday")  # Earlier releases made none, so a search has to.
+        shutil.rmtree(cache / "everyday")
         assert [matches.NOTICE in run("search", "a dog").stderr for _ in range(2)] == [True, False]
 
 
