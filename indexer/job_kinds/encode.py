@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from indexer.disk.paths import Stamp
 from indexer.job_kinds.kind import Kind
-from indexer.store import jobs, quarantine, unfinished, vectors
+from indexer.store import jobs, unfinished
 
 if TYPE_CHECKING:
     from indexer.pipeline.executor import Verdict
@@ -17,7 +17,8 @@ class Encode(Kind):
     def give_up(
         self, db: sqlite3.Connection, file_id: int, path: bytes, verdict: "Verdict", stamp: Stamp | None
     ) -> None:
-        from indexer.decode import VERSION
+        from indexer.decode import VERSION  # Every search imports the kinds, and needs none of this.
+        from indexer.store import quarantine, vectors
 
         if stamp:
             vectors.attach(db, [(file_id, None, *stamp)])
