@@ -66,6 +66,7 @@ def test_the_other_commands(finished, model):
     assert_holds(answer("quarantine", "list"), answers["quarantine"])
     assert run("quarantine", "list", "--reason", "corrupt", "--paths").stdout == f"{base}/home/cut.png\n"
     assert run("quarantine", "list", "--reason", "manual", "-0").stdout == f"{base}/work/late/private.png\0"
+    run("check", "--repair", "--sample", 0)  # Writes the segments that the migration dropped.
     min((base / "index/segments").iterdir()).unlink()
     assert_holds(json.loads(run("check", "--json", expect=1).stdout), {"ok": False, "problems": [str]})
     assert_holds(answer("check", "--repair"), {"ok": True, "problems": [], "repaired": [str]})
