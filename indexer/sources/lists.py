@@ -29,7 +29,8 @@ def lines_of(name: "str | bytes | os.PathLike[str]", option: str, *, nul_ends: b
         # Windows PowerShell's > writes UTF-16, whose NULs would be taken for ends.
         is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = data.decode("utf-16") if is_wide else data.decode("utf-8-sig", "surrogateescape")
-        if "\0" in text and (not nul_ends or "\0\n\0" in text):
+        items = text.split("\0") if nul_ends and "\0" in text else re.split(r"\0?(?:\r\n?|\n|\Z)", text)
+        if any("\0" in item or item == "\n" for item in items):
             raise ValueError("it is neither UTF-8, nor UTF-16 with a mark")
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
@@ -38,9 +39,7 @@ def lines_of(name: "str | bytes | os.PathLike[str]", option: str, *, nul_ends: b
                 f"Cannot read {os.fsdecode(name)} ({cause}). Give ", Option(option), " a text file, or -."
             )
         ) from None
-    if "\0" in text:
-        return [item for item in text.split("\0") if item]
-    return [line for line in re.split(r"\r\n?|\n", text) if line.strip()]
+    return [item for item in items if item.strip()]
 
 
 def paths_in(given: Listed, archives: list[bytes]) -> Iterator[bytes]:
