@@ -187,6 +187,14 @@ def test_members_keep_their_version_of_an_archive_until_its_listing_has_ended(sc
 
 
 @of(Archive)
+def test_a_listing_that_was_cut_short_is_repeated_and_queues_no_member_twice(scan, place):
+    place.hold(FIRST | {"z.jpg": b"6"})
+    scan(only=messages.Found)
+    assert len(queued(scan, place)) == 6
+    assert [type(message) for message in scan()] == [messages.ArchiveListed] and not queued(scan, place)
+
+
+@of(Archive)
 def test_an_unchanged_archive_is_listed_again_if_the_index_has_lost_a_member(scan, place):
     roots.drop(scan.db, os.path.join(place.top, b"sub", b""))
     scan()
