@@ -29,6 +29,7 @@ class Window(NamedTuple):
     box: Box
     size: Size
     orientation: int
+    target: "Target"  # What it is drawn for.
 
     @property
     def steps(self) -> tuple[float, float]:
@@ -74,7 +75,7 @@ class Target(NamedTuple):
             first = scaled[axis] - size[axis] - start[axis] if backwards else start[axis]
             edges.append([edge * stored[axis] / scaled[axis] for edge in (first, first + size[axis])])
         (left, right), (top, bottom) = edges
-        return Window((left, top, right, bottom), size, orientation)
+        return Window((left, top, right, bottom), size, orientation, self)
 
     def accepts(self, embedded: Size, stored: Size, orientation: int, density: float) -> bool:
         """Whether an embedded picture can stand in. For a model it needs `density` pixels for each one."""

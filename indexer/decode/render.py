@@ -40,10 +40,10 @@ _STRIP_PIXELS = 1 << 18
 _QUICK_GAP, _PREVIEW_GAP, _EXACT_GAP = 3, 1.5, 64
 
 
-def render(image: Image.Image, window: Window, target: Target, profile: bytes | None) -> Image.Image:
+def render(image: Image.Image, window: Window, profile: bytes | None) -> Image.Image:
     """Draw the window from a picture that is whole in memory."""
     # Not by one `resize`: Pillow orders its two passes by the picture's shape, and a cut changes that.
-    return render_strips(image.crop, image.size, image.mode, window, target, profile)
+    return render_strips(image.crop, image.size, image.mode, window, profile)
 
 
 def simd_cost(mode: str, size: Size, target: Target) -> int:
@@ -52,12 +52,11 @@ def simd_cost(mode: str, size: Size, target: Target) -> int:
     return 12 * math.prod(size) if suits else 0
 
 
-def render_simd(image: Image.Image, window: Window, target: Target, profile: bytes | None) -> Image.Image:
+def render_simd(image: Image.Image, window: Window, profile: bytes | None) -> Image.Image:
     """Like `render`, up to rounding. Pillow takes longer to scale a small JPEG than to decode it."""
     left, top, right, bottom = window.box
-    kernel = (
-        simd.FilterType.catmull_rom if target.frame.interpolation == "bicubic" else simd.FilterType.bilinear
-    )
+    is_bicubic = window.target.frame.interpolation == "bicubic"
+    kernel = simd.FilterType.catmull_rom if is_bicubic else simd.FilterType.bilinear
     crop = simd.CropBox(left, top, right - left - _MARGIN, bottom - top - _MARGIN)
     options = simd.ResizeOptions(simd.ResizeAlg.convolution(kernel), use_alpha=False, crop_box=crop)
     stored = simd.ImageData(*image.size, simd.PixelType.U8x4, image.tobytes("raw", "RGBX"))
@@ -67,15 +66,10 @@ def render_simd(image: Image.Image, window: Window, target: Target, profile: byt
 
 
 def render_strips(
-    crop: Callable[[Area], Image.Image],
-    stored: Size,
-    mode: str,
-    window: Window,
-    target: Target,
-    profile: bytes | None,
+    crop: Callable[[Area], Image.Image], stored: Size, mode: str, window: Window, profile: bytes | None
 ) -> Image.Image:
     """Draw the window from a picture of any mode that is handed over a rectangle at a time."""
-    layers = shrink(lambda area: [scalable(crop(area))], stored, window, target)
+    layers = shrink(lambda area: [scalable(crop(area))], stored, window)
     if layers[0].mode == "F":
         layers = colour.to_eight_bits(layers, 65535 if mode.startswith("I;16") else None)
     return finish(layers[0], window, profile)
@@ -93,14 +87,14 @@ def scalable(image: Image.Image) -> Image.Image:
     return image if image.mode == plain else image.convert(plain)
 
 
-def shrink(fetch: Fetch, stored: Size, window: Window, target: Target) -> list[Image.Image]:
+def shrink(fetch: Fetch, stored: Size, window: Window) -> list[Image.Image]:
     """Scale strip by strip, top down. The result is that of one `resize` of the whole picture."""
-    resample = _FILTERS[target.frame.interpolation]
-    factors = _factors(window, target)
+    resample = _FILTERS[window.target.frame.interpolation]
+    factors = _factors(window)
     left, top, right, bottom = window.reach(stored)
     box = window.within((left, top), factors).box
     width, rows = window.size[0], math.ceil((bottom - top) / factors[1])
-    step = strip_rows(stored, window, target)
+    step = strip_rows(stored, window)
     narrowed: list[Image.Image] = []
     for y in range(top, bottom, step):
         layers = fetch((left, y, right, min(y + step, bottom)))
@@ -112,12 +106,12 @@ def shrink(fetch: Fetch, stored: Size, window: Window, target: Target) -> list[I
     return [canvas.resize(window.size, resample, (0, box[1], width, box[3])) for canvas in narrowed]
 
 
-def render_cost(stored: Size, window: Window, target: Target, layers: int = 1) -> int:
+def render_cost(stored: Size, window: Window, layers: int = 1) -> int:
     """The memory that scaling takes, beside the decoded picture."""
-    factors = _factors(window, target)
+    factors = _factors(window)
     left, top, right, bottom = window.reach(stored)
     width = max(right - left, window.size[0])
-    strip = (width + 2) * strip_rows(stored, window, target)
+    strip = (width + 2) * strip_rows(stored, window)
     narrowed = (window.size[0] + 2) * ((bottom - top) // factors[1] + 1 + window.size[1])
     weights = 48 * ((right - left) // factors[0] + (bottom - top) // factors[1])
     return 4 * (layers * (4 * strip + narrowed)) + weights + MB
@@ -142,14 +136,15 @@ def pad(image: Image.Image, frame: Frame) -> Image.Image:
     return canvas
 
 
-def _factors(window: Window, target: Target) -> Size:
+def _factors(window: Window) -> Size:
+    target = window.target
     gap = _EXACT_GAP if not target.shortcuts else _PREVIEW_GAP if target.preview else _QUICK_GAP
     across, down = window.steps
     return max(1, int(across / gap)), max(1, int(down / gap))
 
 
-def strip_rows(stored: Size, window: Window, target: Target) -> int:
+def strip_rows(stored: Size, window: Window) -> int:
     left, top, right, bottom = window.reach(stored)
-    multiple = _factors(window, target)[1]
+    multiple = _factors(window)[1]
     rows = _STRIP_PIXELS // max(right - left, window.size[0])
     return min(bottom - top, max(1, rows // multiple) * multiple)

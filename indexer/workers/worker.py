@@ -44,7 +44,7 @@ _WINDOWS_DEATHS = {
 }
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
-# Idle BLAS threads cost tens of megabytes each, and only encoders compute.
+# Idle BLAS and OpenMP threads cost tens of megabytes each, and only encoders compute.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 

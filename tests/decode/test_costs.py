@@ -1,6 +1,7 @@
 """A picture's cost is enough under a real limit, and too little memory is never called corruption."""
 
 import io
+import os
 import platform
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from PIL import Image
 
 from indexer import decode
 from indexer.decode.errors import classify
+from indexer.workers.worker import ONE_THREAD
 from tests.decode.pictures import SHARED, WRITERS, needs_shared, photo, saved
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_DATA")
@@ -24,7 +26,9 @@ LARGE = """
 
 def outcomes(task, share, paths):
     command = [sys.executable, Path(__file__).with_name("limited.py"), task, str(share), *paths]
-    words = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    words = subprocess.run(
+        command, env=os.environ | ONE_THREAD, capture_output=True, text=True, check=True
+    ).stdout.split()
     return dict(zip((path.name for path in paths), words, strict=True))
 
 

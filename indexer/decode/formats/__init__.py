@@ -6,11 +6,9 @@ If it imports a library only for some files, it also has `preload(head)`.
 
 from __future__ import annotations
 
-import contextlib
 import importlib
-import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
@@ -90,22 +88,21 @@ EXTENSIONS, VIDEO_EXTENSIONS = (
     for formats in (FORMATS, VIDEO_FORMATS)
 )
 
+_CONVERT = "Convert it to a .jpg, .png or .tif file"
 _OTHER_FILES = (
     (rb"FLV\x01|\.RMF", "a Flash or RealMedia video", "Convert it to an .mp4 file with H.264"),
     (rb"ID3|OggS|fLaC|RIFF....WAVE", "a sound recording", "Give it its true extension"),
     (rb"PK\x03\x04|\x1f\x8b\x08|Rar!|7z\xbc\xaf", "an archive", "Unpack it"),
-)
-_OTHER_PICTURES = (
-    (rb"%PDF", "a PDF document"),
-    (rb"%!PS|\xc5\xd0\xd3\xc6", "a PostScript drawing"),
-    (rb"(?i)(?!.*<html)(\xef\xbb\xbf)?\s*(<[?!].*)?<svg", "an SVG drawing"),
-    (rb"\0\0[\x01\x02]\0[^\0]\0|icns", "an icon"),
-    (rb"v/1\x01", "an OpenEXR picture"),
-    (rb"#\?(RADIANCE|RGBE)", "a Radiance picture"),
-    (rb"II\xbc", "a JPEG XR picture"),
-    (rb"gimp xcf", "a GIMP document"),
-    (rb"FOVb", "a Sigma X3F picture"),
-    (rb"DDS |qoif|P[7Ff]\n", "a DDS, QOI, PAM or PFM picture"),
+    (rb"%PDF", "a PDF document", _CONVERT),
+    (rb"%!PS|\xc5\xd0\xd3\xc6", "a PostScript drawing", _CONVERT),
+    (rb"(?i)(?!.*<html)(\xef\xbb\xbf)?\s*(<[?!].*)?<svg", "an SVG drawing", _CONVERT),
+    (rb"\0\0[\x01\x02]\0[^\0]\0|icns", "an icon", _CONVERT),
+    (rb"v/1\x01", "an OpenEXR picture", _CONVERT),
+    (rb"#\?(RADIANCE|RGBE)", "a Radiance picture", _CONVERT),
+    (rb"II\xbc", "a JPEG XR picture", _CONVERT),
+    (rb"gimp xcf", "a GIMP document", _CONVERT),
+    (rb"FOVb", "a Sigma X3F picture", _CONVERT),
+    (rb"DDS |qoif|P[7Ff]\n", "a DDS, QOI, PAM or PFM picture", _CONVERT),
 )
 _NOT_PICTURES = (
     (rb"(?i).*<(!doctype html|html|head|body|script)", "a web page"),
@@ -138,10 +135,6 @@ def sniff(head: bytes, *, videos: bool = False) -> Format:
     for signature, kind, remedy in _OTHER_FILES:
         if re.match(signature, head, re.DOTALL):
             raise UnsupportedError(f"the file is {kind}, which indexer does not read", remedy)
-    for signature, kind in _OTHER_PICTURES:
-        if re.match(signature, head, re.DOTALL):
-            remedy = "Convert it to a .jpg, .png or .tif file"
-            raise UnsupportedError(f"the file is {kind}, which indexer does not read", remedy)
     for signature, kind in _NOT_PICTURES:
         if re.match(signature, head, re.DOTALL):
             fetch = "Fetch its content with `git lfs pull`" if "LFS" in kind else None
@@ -154,15 +147,3 @@ def preload(head: bytes, *, videos: bool = False) -> None:
     reader = sniff(head, videos=videos).reader()
     if hasattr(reader, "preload"):
         reader.preload(head)
-
-
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """OpenMP and numpy's BLAS size their thread pools as they load, and each thread costs memory."""
-    unset = [name for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS") if name not in os.environ]
-    os.environ.update(dict.fromkeys(unset, "1"))
-    try:
-        yield
-    finally:
-        for name in unset:
-            del os.environ[name]

@@ -38,13 +38,11 @@ def read_header(file: FileView, name: str) -> Header:
         if strict:
             codec = plain.Codec("AVIF", _bytes_a_pixel(properties), 2)
             route = plain.whole_route(
-                file, codec, size, "RGB", target.window(size, about.orientation), target, profile
+                file, codec, size, "RGB", target.window(size, about.orientation), profile
             )
             yield route._replace(cost=route.cost + _CODEC_BYTES)
         held = 3 * _bytes_a_pixel(properties) * size[0] * size[1] + 2 * file.size + 3 * _CODEC_BYTES
-        yield streamed.route(
-            file, streamed.Loader("heif", held), upright, target.window(upright, 1), target, profile
-        )
+        yield streamed.route(file, streamed.Loader("heif", held), upright, target.window(upright, 1), profile)
 
     return Header(name, size, about.orientation, about.metadata, routes)
 

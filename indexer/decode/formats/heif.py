@@ -40,7 +40,7 @@ def read_header(file: FileView, name: str) -> Header:
     def cost(size: Size, coded_pixels: int, target: Target) -> int:
         samples = (4 if has_alpha else 3) * (2 if deep else 1)
         pixels = samples * (2.5 * size[0] * size[1] + 2 * coded_pixels) + 4 * coded_pixels
-        scaling = render.render_cost(size, target.window(size, 1), target)
+        scaling = render.render_cost(size, target.window(size, 1))
         return int(pixels) + 2 * file.size + _CODEC_BYTES + scaling
 
     def routes(target: Target) -> Iterator[Route]:
@@ -72,7 +72,7 @@ def _draw_thumbnail(file: FileView, size: Size, target: Target, profile: bytes |
     if not image.draft(None, size):  # It checks that the crop, rotation and colours are the picture's own.
         raise UnsupportedError("the thumbnail does not show the same frame")
     image.load()
-    return render.render(image, target.window(image.size, 1), target, profile)
+    return render.render(image, target.window(image.size, 1), profile)
 
 
 def _draw(file: FileView, target: Target, profile: bytes | None) -> Image.Image:
@@ -87,4 +87,4 @@ def _draw(file: FileView, target: Target, profile: bytes | None) -> Image.Image:
         strip = Image.frombytes(mode, (size[0], bottom - top), rows, "raw", mode, stride)
         return strip.crop((left, 0, right, strip.height))
 
-    return render.render_strips(crop, size, mode, target.window(size, 1), target, profile)
+    return render.render_strips(crop, size, mode, target.window(size, 1), profile)

@@ -65,11 +65,11 @@ def read_header(file: FileView, name: str) -> Header:
     about = layout.about
 
     def routes(target: Target) -> Iterator[Route]:
-        for part, preview in _previews(file, layout):
+        for preview in _previews(layout):
             if target.accepts(preview.size, layout.size, about.orientation, _PREVIEW_DENSITY):
                 profile = preview.profile or layout.profile
-                yield route(part, preview._replace(profile=profile), about.orientation, target)
-        yield route(file, layout, about.orientation, target)
+                yield route(preview._replace(profile=profile), about.orientation, target)
+        yield route(layout, about.orientation, target)
 
     return Header(name, layout.size, about.orientation, about.metadata, routes)
 
@@ -84,36 +84,36 @@ def parse(file: FileView) -> Layout:
     return layout
 
 
-def _previews(file: FileView, layout: Layout) -> list[tuple[FileView, Layout]]:
+def _previews(layout: Layout) -> list[Layout]:
     """An MPO's smaller copies of the picture, smallest first."""
     found = []
-    for part in markers.large_previews(file, layout) if layout.pictures else ():
+    for part in markers.large_previews(layout) if layout.pictures else ():
         with contextlib.suppress(DecodeError):
             preview = parse(part)
             if 0 < preview.size[0] < layout.size[0] and same_shape(preview.size, layout.size, 0.005):
-                found.append((part, preview))
-    return sorted(found, key=lambda pair: pair[1].size)
+                found.append(preview)
+    return sorted(found, key=lambda preview: preview.size)
 
 
-def route(file: FileView, layout: Layout, orientation: int, target: Target) -> Route:
+def route(layout: Layout, orientation: int, target: Target) -> Route:
     """Decode as little of the file as the target needs. Also serves the JPEGs inside other formats."""
     window = target.window(layout.size, orientation)
     cut = _plan_cut(layout, window, target.shortcuts)
     simd_cost = render.simd_cost(layout.mode, cut.decoded_size, target)
 
     def draw() -> Image.Image:
-        coded = _without_filler(file)
+        coded = _without_filler(layout.file)
         _refuse_holes(coded, layout)
         image, top = (_decode_rows if layout.single_scan else _decode_scans)(coded, layout, cut)
         seen = window.within((0, top), (cut.scale,) * 2)
-        return (render.render_simd if simd_cost else render.render)(image, seen, target, layout.profile)
+        return (render.render_simd if simd_cost else render.render)(image, seen, layout.profile)
 
     scaled = window.within((0, 0), (cut.scale,) * 2)
     cost = (
         render.image_cost(cut.decoded_size, layout.mode)
-        + render.render_cost(cut.decoded_size, scaled, target)
+        + render.render_cost(cut.decoded_size, scaled)
         + (0 if layout.single_scan else 130 * layout.block_count(cut.size))  # Every coefficient is held.
-        + (3 * file.size if layout.arithmetic else 0)
+        + (3 * layout.file.size if layout.arithmetic else 0)
         + simd_cost
         + 200 * cut.size[0]
         + 2 * MB

@@ -45,10 +45,10 @@ def read_header(file: FileView, name: str) -> Header:
             if halvings:
                 image.reduce = halvings  # type: ignore[assignment, method-assign]
             image.load()
-            return render.render(image, window, target, profile)
+            return render.render(image, window, profile)
 
         codec = channels * (_SAMPLE_BYTES * math.prod(small) + math.prod(size) // 2) + 3 * file.size + 4 * MB
-        cost = codec + render.image_cost(small, "RGB") + render.render_cost(small, window, target)
+        cost = codec + render.image_cost(small, "RGB") + render.render_cost(small, window)
         return Route(cost, draw)
 
     def routes(target: Target) -> Iterator[Route]:

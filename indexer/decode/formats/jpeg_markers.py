@@ -28,6 +28,7 @@ _SEARCH_BYTES = 1 << 16
 
 
 class Layout(NamedTuple):
+    file: FileView
     coding: int  # The frame's marker.
     size: Size
     components: bytes  # Three bytes each: id, sampling, quantiser.
@@ -122,7 +123,7 @@ def parse_layout(file: FileView) -> Layout:
             about = describe(exif, xmp, iptc)
             icc = b"".join(profile[number] for number in sorted(profile)) or about.profile
             return Layout(
-                coding, size, components, tables, restart_interval, span, start[0], about, icc, pictures
+                file, coding, size, components, tables, restart_interval, span, start[0], about, icc, pictures
             )
     raise CorruptError("the JPEG file ends or is damaged before its pixel data starts")
 
@@ -209,8 +210,9 @@ def scans(file: FileView, layout: Layout) -> list[Scan]:
     return found
 
 
-def large_previews(file: FileView, layout: Layout) -> Iterator[FileView]:
+def large_previews(layout: Layout) -> Iterator[FileView]:
     """The pictures that an MPO's index calls large thumbnails: not stereo partners, depth or gain maps."""
+    file = layout.file
     index = Directory(file.part(layout.pictures))
     entries = index.data(_PICTURE_ENTRIES)[: 16 * 8]
     for kind, length, offset in struct.iter_unpack(index.order + "III4x", entries[: len(entries) // 16 * 16]):

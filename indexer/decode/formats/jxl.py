@@ -14,7 +14,7 @@ from indexer.decode import render
 from indexer.decode.containers import boxes
 from indexer.decode.errors import CorruptError
 from indexer.decode.fileview import MOST_METADATA, FileView
-from indexer.decode.formats import Header, Route, jpeg, one_thread
+from indexer.decode.formats import Header, Route, jpeg
 from indexer.decode.geometry import Size, Target, turned
 from indexer.decode.metadata import Metadata, describe
 from indexer.report.units import MB
@@ -36,7 +36,7 @@ class _Layout(NamedTuple):
 
 
 def preload(head: bytes) -> None:
-    with contextlib.suppress(CorruptError), one_thread():
+    with contextlib.suppress(CorruptError):
         if _parse(_Bits(_codestream_start(FileView(io.BytesIO(head)))[2:])).animated:
             importlib.import_module("imagecodecs").JPEGXL  # noqa: B018  (It loads each codec on first use.)
 
@@ -49,8 +49,7 @@ def read_header(file: FileView, name: str) -> Header:
     def draw(target: Target) -> Image.Image:
         is_jpeg, info, data, profile, _ = _decode(file)
         if is_jpeg:  # A recompressed JPEG comes back as the original file.
-            original = FileView(io.BytesIO(data))
-            return jpeg.route(original, jpeg.parse(original), layout.orientation, target).draw()
+            return jpeg.route(jpeg.parse(FileView(io.BytesIO(data))), layout.orientation, target).draw()
         mode = info.mode.replace("F;16", "F").replace("A", "a" if layout.premultiplied else "A")
         size = info.width, info.height
         if layout.animated:
@@ -58,12 +57,12 @@ def read_header(file: FileView, name: str) -> Header:
             image = _first_frame(file, layout, mode)
         else:
             image = Image.frombytes(mode, size, _narrowed(data, size) if mode.upper() == "LA" else data)
-        return render.render(image, target.window(image.size, 1), target, profile)
+        return render.render(image, target.window(image.size, 1), profile)
 
     def routes(target: Target) -> Iterator[Route]:
         size, window = layout.size, target.window(layout.size, 1)
         pixel = _RECOMPRESSED_PIXEL_BYTES if recompressed else _SAMPLE_BYTES * (3 + layout.extra_channels)
-        cost = pixel * size[0] * size[1] + 4 * file.size + render.render_cost(size, window, target)
+        cost = pixel * size[0] * size[1] + 4 * file.size + render.render_cost(size, window)
         yield Route(cost + 16 * MB, lambda: draw(target))
 
     return Header(name, layout.size, 1, _metadata(file) if contained else Metadata(), routes)
@@ -97,8 +96,7 @@ def _decode(file: FileView) -> Any:
 
 def _first_frame(file: FileView, layout: _Layout, mode: str) -> Image.Image:
     """The plugin gives only an animation's last frame, and imagecodecs gives no profile: it takes both."""
-    with one_thread():
-        from imagecodecs import jpegxl_decode
+    from imagecodecs import jpegxl_decode
 
     samples = jpegxl_decode(file.at(0, file.size), index=0, numthreads=1)
     white = 1 if samples.dtype.kind == "f" else 2**layout.depth - 1

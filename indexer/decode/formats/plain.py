@@ -45,7 +45,7 @@ def read_header(file: FileView, name: str) -> Header:
     profile = _bmp_profile(file, 14 if name == "BMP" else 0) if name in ("BMP", "DIB") else None
 
     def routes(target: Target) -> Iterator[Route]:
-        yield whole_route(file, codec, size, mode, target.window(size, about.orientation), target, profile)
+        yield whole_route(file, codec, size, mode, target.window(size, about.orientation), profile)
 
     return Header(name, size, about.orientation, about.metadata, routes)
 
@@ -68,19 +68,13 @@ def open_image(file: FileView, codec: Codec) -> ImageFile.ImageFile:
 
 
 def whole_route(
-    file: FileView,
-    codec: Codec,
-    size: Size,
-    mode: str,
-    window: Window,
-    target: Target,
-    profile: bytes | None,
+    file: FileView, codec: Codec, size: Size, mode: str, window: Window, profile: bytes | None
 ) -> Route:
     def draw() -> Image.Image:
         image = open_image(file, codec)
         image.load()
-        return render.render(image, window, target, profile)
+        return render.render(image, window, profile)
 
     decoder = size[0] * size[1] * codec.bytes_a_pixel + file.size * codec.file_copies + 24 * size[0] + MB
-    cost = decoder + render.image_cost(size, mode) + render.render_cost(size, window, target)
+    cost = decoder + render.image_cost(size, mode) + render.render_cost(size, window)
     return Route(cost, draw)

@@ -86,11 +86,9 @@ def read_header(file: FileView, name: str) -> Header:
 
             pixel_bytes = 4 if layout.depth <= 8 else 8
             loader = streamed.Loader("png", layout.interlaced * layout.pixel_count * pixel_bytes, pixel_bytes)
-            yield streamed.route(bare, loader, layout.size, window, target, profile)
+            yield streamed.route(bare, loader, layout.size, window, profile)
         else:
-            yield plain.whole_route(
-                bare, _CODEC, layout.size, "L" if bits <= 8 else "RGB", window, target, profile
-            )
+            yield plain.whole_route(bare, _CODEC, layout.size, "L" if bits <= 8 else "RGB", window, profile)
 
     return Header(name, layout.size, about.orientation, about.metadata, routes)
 

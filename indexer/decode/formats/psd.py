@@ -54,14 +54,14 @@ def read_header(file: FileView, name: str) -> Header:
 
         def draw() -> Image.Image:
             rows = _row_offsets(file, layout)
-            layers = render.shrink(lambda box: _strip(file, layout, rows, box), layout.size, window, target)
+            layers = render.shrink(lambda box: _strip(file, layout, rows, box), layout.size, window)
             if layout.depth == 32:
                 layers = [_merge(layout, colour.to_eight_bits(layers, 1))]
             return render.finish(layers[0], window, resources.get(_PROFILE) or about.profile)
 
-        strip = 4 * layout.planes * layout.row_bytes * render.strip_rows(layout.size, window, target)
+        strip = 4 * layout.planes * layout.row_bytes * render.strip_rows(layout.size, window)
         table = 100 * layout.planes * layout.size[1]
-        cost = strip + table + render.render_cost(layout.size, window, target, layout.planes) + MB
+        cost = strip + table + render.render_cost(layout.size, window, layout.planes) + MB
         yield Route(cost, draw)
 
     return Header(name, layout.size, about.orientation, about.metadata, routes)

@@ -11,7 +11,7 @@ from PIL import Image
 from indexer.decode import colour, render
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import Route
-from indexer.decode.geometry import Area, Size, Target, Window
+from indexer.decode.geometry import Area, Size, Window
 from indexer.report.units import MB
 
 logging.getLogger("pyvips").disabled = True
@@ -49,50 +49,43 @@ def load(file: FileView, loader: Loader) -> Iterator[Any]:
     yield open_source(source, **{"access": "sequential", "fail_on": "error", **loader.options})
 
 
-def route(
-    file: FileView, loader: Loader, size: Size, window: Window, target: Target, profile: bytes | None
-) -> Route:
+def route(file: FileView, loader: Loader, size: Size, window: Window, profile: bytes | None) -> Route:
     def draw() -> Image.Image:
         with load(file, loader) as image:
             fitted = window.within((0, 0), (size[0] / image.width, size[1] / image.height))
-            return draw_image(image, loader.has_alpha, fitted, target, profile)
+            return draw_image(image, loader.has_alpha, fitted, profile)
 
     layers = 1 if loader.pixel_bytes <= 4 else _MOST_BANDS
-    strip = size[0] * render.strip_rows(size, window, target) * (3 * loader.pixel_bytes + 16 * (layers - 1))
+    strip = size[0] * render.strip_rows(size, window) * (3 * loader.pixel_bytes + 16 * (layers - 1))
     rows = strip + min(size[1], _CACHED_ROWS) * size[0] * loader.pixel_bytes
-    cost = loader.held + rows + render.render_cost(size, window, target, layers) + 8 * MB
+    cost = loader.held + rows + render.render_cost(size, window, layers) + 8 * MB
     return Route(cost, draw)
 
 
-def draw_image(
-    image: Any, has_alpha: bool, window: Window, target: Target, profile: bytes | None
-) -> Image.Image:
+def draw_image(image: Any, has_alpha: bool, window: Window, profile: bytes | None) -> Image.Image:
     if image.interpretation in ("lab", "labq", "labs", "xyz"):
         image, profile = image.colourspace("srgb"), None
-    mode = "CMYK" if image.interpretation == "cmyk" else "RGB" if _is_colour(image) else "L"
+    is_colour = image.bands >= 3 and image.interpretation not in ("b-w", "grey16")
+    mode = "CMYK" if image.interpretation == "cmyk" else "RGB" if is_colour else "L"
     has_alpha = has_alpha and image.bands > len(mode) and mode != "CMYK"
     image = image.extract_band(0, n=len(mode) + has_alpha)
     draw = _shrink_bytes if image.format == "uchar" else _shrink_deep
-    return render.finish(draw(image, mode, has_alpha, window, target), window, profile)
+    return render.finish(draw(image, mode, has_alpha, window), window, profile)
 
 
-def _is_colour(image: Any) -> bool:
-    return bool(image.bands >= 3 and image.interpretation not in ("b-w", "grey16"))
-
-
-def _shrink_bytes(image: Any, mode: str, has_alpha: bool, window: Window, target: Target) -> Image.Image:
+def _shrink_bytes(image: Any, mode: str, has_alpha: bool, window: Window) -> Image.Image:
     rows = _Rows(image)
 
     def fetch(box: Area) -> list[Image.Image]:
         size = box[2] - box[0], box[3] - box[1]
         return [render.scalable(Image.frombytes(mode + "A" * has_alpha, size, rows.fetch(box)))]
 
-    [small] = render.shrink(fetch, (image.width, image.height), window, target)
+    [small] = render.shrink(fetch, (image.width, image.height), window)
     rows.check_rest()
     return small
 
 
-def _shrink_deep(image: Any, mode: str, has_alpha: bool, window: Window, target: Target) -> Image.Image:
+def _shrink_deep(image: Any, mode: str, has_alpha: bool, window: Window) -> Image.Image:
     """Scale as floats, so that the levels can be chosen from the small picture."""
     white = _WHITE.get(image.format)
     is_float = image.format in ("float", "double")
@@ -110,7 +103,7 @@ def _shrink_deep(image: Any, mode: str, has_alpha: bool, window: Window, target:
         picks = ((bands, 0, band + 0.5 - bands / 2, 0, 1, 0) for band in range(bands))
         return [samples.transform((width, height), Image.Transform.AFFINE, pick) for pick in picks]
 
-    layers = render.shrink(fetch, (image.width, image.height), window, target)
+    layers = render.shrink(fetch, (image.width, image.height), window)
     rows.check_rest()
     channels = colour.to_eight_bits(layers[: len(mode)], white)
     return Image.merge(

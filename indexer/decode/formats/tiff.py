@@ -14,7 +14,7 @@ from indexer.decode.containers import Directory
 from indexer.decode.errors import CorruptError, UnsupportedError, silenced
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import Header, Route, plain, streamed
-from indexer.decode.geometry import Size, Target
+from indexer.decode.geometry import Size, Target, Window
 from indexer.decode.metadata import describe
 from indexer.report.units import MB
 
@@ -60,15 +60,15 @@ def read_header(file: FileView, name: str) -> Header:
         if _needs_tifffile(page):
             from indexer.decode.formats import tiff_arrays
 
-            yield tiff_arrays.route(page, size, _pixel_bytes(page), has_alpha, window, target, profile)
+            yield tiff_arrays.route(page, size, _pixel_bytes(page), has_alpha, window, profile)
             return
         # To libvips, a tile that does not decode is only a warning, and comes out black.
         settings = {"unlimited": True, "fail_on": "warning" if _TILE_WIDTH in page else "error", **options}
         loader = streamed.Loader("tiff", _held(page), _pixel_bytes(page), settings, has_alpha)
         if page.number(_PHOTOMETRIC) != _YCBCR or page.number(_COMPRESSION) in _JPEG:  # Else read as RGB.
-            yield streamed.route(file, loader, size, window, target, profile)
+            yield streamed.route(file, loader, size, window, profile)
         if not options and not _has_deep_planes(page):  # Pillow would read those as bytes.
-            yield _whole_route(file, page, target, about.orientation, profile)
+            yield _whole_route(page, window, profile)
 
     return Header(name, size, about.orientation, about.metadata, routes)
 
@@ -182,18 +182,17 @@ def _held(page: Directory) -> int:
     return coded + 4 * width * pixel * (min(rows, 128) if by_line else rows) + 16 * height // max(1, rows)
 
 
-def _whole_route(file: FileView, page: Directory, target: Target, orientation: int, profile: bytes) -> Route:
+def _whole_route(page: Directory, window: Window, profile: bytes) -> Route:
     """Pillow has codecs and bit depths that libvips lacks."""
-    size = _size(page)
+    file, size = page.file, _size(page)
 
     def draw() -> Image.Image:
         image = plain.open_image(file, plain.Codec("TIFF"))
         with silenced():
             image.load()  # Which also turns it upright.
-        return render.render(image, target.window(image.size, 1), target, profile)
+        return render.render(image, window.target.window(image.size, 1), profile)
 
     strip = size[0] * min(size[1], page.number(_ROWS_PER_STRIP) or size[1]) * _pixel_bytes(page)
-    image = render.image_cost(size, "RGB") * (1 if orientation == 1 else 2)
-    window = target.window(size, orientation)
-    cost = file.copy_cost + 2 * strip + image + render.render_cost(size, window, target) + 2 * MB
+    image = render.image_cost(size, "RGB") * (1 if window.orientation == 1 else 2)
+    cost = file.copy_cost + 2 * strip + image + render.render_cost(size, window) + 2 * MB
     return Route(cost, draw)

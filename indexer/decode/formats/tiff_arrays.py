@@ -3,19 +3,17 @@
 import logging
 from typing import IO, cast
 
+import numpy as np
 import pyvips
+import tifffile
 from PIL import Image
 
 from indexer.decode import render
 from indexer.decode.containers import Directory
 from indexer.decode.errors import CorruptError, UnsupportedError
-from indexer.decode.formats import Route, one_thread, streamed
-from indexer.decode.geometry import Size, Target, Window
+from indexer.decode.formats import Route, streamed
+from indexer.decode.geometry import Size, Window
 from indexer.report.units import MB
-
-with one_thread():
-    import numpy as np
-    import tifffile
 
 logging.getLogger("tifffile").disabled = True
 
@@ -24,20 +22,14 @@ _COPIES = 5  # Coded, inflated, the array, its planes interleaved, and libvips's
 
 
 def route(
-    page: Directory,
-    size: Size,
-    pixel_bytes: int,
-    has_alpha: bool,
-    window: Window,
-    target: Target,
-    profile: bytes,
+    page: Directory, size: Size, pixel_bytes: int, has_alpha: bool, window: Window, profile: bytes
 ) -> Route:
     def draw() -> Image.Image:
-        return streamed.draw_image(_decode(page), has_alpha, window, target, profile)
+        return streamed.draw_image(_decode(page), has_alpha, window, profile)
 
-    strip = size[0] * render.strip_rows(size, window, target) * (3 * pixel_bytes + 48)
+    strip = size[0] * render.strip_rows(size, window) * (3 * pixel_bytes + 48)
     whole = _COPIES * size[0] * size[1] * pixel_bytes
-    return Route(whole + strip + render.render_cost(size, window, target, layers=4) + 8 * MB, draw)
+    return Route(whole + strip + render.render_cost(size, window, layers=4) + 8 * MB, draw)
 
 
 def _decode(directory: Directory) -> pyvips.Image:

@@ -4,7 +4,6 @@ FFmpeg follows playlists and addresses that a file names. So it gets an open fil
 that we recognised, and may use no protocol.
 """
 
-import contextlib
 import math
 import re
 import struct
@@ -18,6 +17,7 @@ from av.video.frame import VideoFrame
 from PIL import Image
 
 from indexer.decode import annotations, profiles, render
+from indexer.decode.containers import boxes
 from indexer.decode.errors import CorruptError, UnsupportedError
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import Header, Route
@@ -46,7 +46,7 @@ class Video:
     def __init__(self, file: FileView, name: str) -> None:
         self._name = name
         file.seek(0)
-        with self._explained(file):
+        try:
             container = av.open(
                 cast(BinaryIO, file),
                 "r",
@@ -55,6 +55,12 @@ class Video:
                 metadata_errors="replace",
                 buffer_size=1 << 18,
             )
+        except MemoryError:
+            raise
+        except av.FFmpegError as error:  # Its number would read as the storage's.
+            if name == "MP4" and all(kind != b"moov" for kind, _ in boxes(file)):
+                raise CorruptError("the recording has no index, as when a camera loses power") from None
+            raise CorruptError(f"the {name} video is damaged ({error.strerror})") from None
         covers = av.stream.Disposition.attached_pic
         streams = [stream for stream in container.streams.video if not stream.disposition & covers]
         if not streams:
@@ -72,18 +78,6 @@ class Video:
         self.frames_cost = stream.width * stream.height * bits // 8 * _FRAMES_HELD
         self.at_ms = min(self.duration_ms // 2, 1000)  # What stands for it as a picture.
         self.header = Header(name, size, 1, _metadata(container.metadata, file, name), self._routes, self)
-
-    @contextlib.contextmanager
-    def _explained(self, file: FileView) -> Iterator[None]:
-        """FFmpeg's errors carry numbers that would read as the storage's."""
-        try:
-            yield
-        except MemoryError:
-            raise
-        except av.FFmpegError as error:
-            if self._name == "MP4" and not _has_index(file):
-                raise CorruptError("the recording has no index, as when a camera loses power") from None
-            raise CorruptError(f"the {self._name} video is damaged ({error.strerror})") from None
 
     def _routes(self, target: Target) -> Iterator[Route]:
         scaling = 8 * math.prod(self._scaled_size(target))
@@ -133,7 +127,7 @@ class Video:
         # Players show every other curve as they show sRGB.
         curve = frame.color_trc if frame.color_trc in _HDR_CURVES else _UNSPECIFIED
         profile = profiles.from_code_points(frame.color_primaries, curve)
-        return render.render(image, target.window(image.size, self.header.orientation), target, profile)
+        return render.render(image, target.window(image.size, self.header.orientation), profile)
 
 
 def _orientation(frame: VideoFrame) -> int | None:
@@ -144,16 +138,6 @@ def _orientation(frame: VideoFrame) -> int | None:
     is_turned = abs(b) > abs(a)
     signs = [(value > 0) - (value < 0) for value in ((0, b, c, 0) if is_turned else (a, 0, 0, d))]
     return _ORIENTATIONS.get((signs[0], signs[1], signs[2], signs[3]), 1)
-
-
-def _has_index(file: FileView) -> bool:
-    offset = 0
-    while len(box := file.at(offset, 16)) >= 8 and box[4:8] != b"moov":
-        size = int.from_bytes(box[:4])
-        if (size := int.from_bytes(box[8:]) if size == 1 else size) < 8:
-            return False
-        offset += size
-    return box[4:8] == b"moov"
 
 
 # Facts

@@ -36,7 +36,7 @@ def read_header(file: FileView, name: str) -> Header:
     def routes(target: Target) -> Iterator[Route]:
         window = target.window(size, about.orientation)
         if math.prod(size) <= _STREAM_ABOVE_PIXELS:
-            yield plain.whole_route(file, _CODEC, size, "RGB", window, target, profile)
+            yield plain.whole_route(file, _CODEC, size, "RGB", window, profile)
             return
         from indexer.decode.formats import streamed
 
@@ -45,7 +45,7 @@ def read_header(file: FileView, name: str) -> Header:
         whole = 0 if b"VP8 " in chunks and b"ALPH" not in chunks else 6  # Lossless is decoded at full size.
         held = int(math.prod(size) * (whole + 13 / factor**2)) + 3 * file.size + 16 * MB
         yield streamed.route(
-            file, streamed.Loader("webp", held, 4, {"scale": 1 / factor}), size, window, target, profile
+            file, streamed.Loader("webp", held, 4, {"scale": 1 / factor}), size, window, profile
         )
 
     return Header(name, size, about.orientation, about.metadata, routes)
