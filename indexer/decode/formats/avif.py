@@ -36,7 +36,7 @@ def read_header(file: FileView, name: str) -> Header:
 
     def routes(target: Target) -> Iterator[Route]:
         if strict:
-            codec = plain.Codec("AVIF", _bytes_a_pixel(properties), 2)
+            codec = plain.Codec(AvifImagePlugin.AvifImageFile, _bytes_a_pixel(properties), 2)
             route = plain.whole_route(
                 file, codec, size, "RGB", target.window(size, about.orientation), profile
             )
@@ -48,8 +48,8 @@ def read_header(file: FileView, name: str) -> Header:
 
 
 def _strict_header(file: FileView) -> tuple[Size, Description, bytes | None]:
-    image = plain.open_image(file, plain.Codec("AVIF"))  # Its EXIF is made to carry the container's rotation.
-    exif = image.info.get("exif")
+    image = plain.open_image(file, plain.Codec(AvifImagePlugin.AvifImageFile))
+    exif = image.info.get("exif")  # It is made to carry the container's rotation.
     about = describe(exif, image.info.get("xmp"))._replace(orientation=describe(exif).orientation)
     return image.size, about, image.info.get("icc_profile")
 

@@ -1,12 +1,12 @@
 """JPEG 2000, through Pillow. The format holds each picture at half, quarter and smaller sizes too."""
 
-import importlib
 import math
 import re
 import struct
 from collections.abc import Iterator
 
 from PIL import Image
+from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
 from indexer.decode import render
 from indexer.decode.containers import XMP_UUID, boxes
@@ -16,9 +16,7 @@ from indexer.decode.geometry import Target
 from indexer.decode.metadata import Description, describe
 from indexer.report.units import MB
 
-importlib.import_module("PIL.Jpeg2KImagePlugin")
-
-_CODEC = plain.Codec("JPEG2000")
+_CODEC = plain.Codec(Jpeg2KImageFile)
 _SAMPLE_BYTES = 8  # OpenJPEG's 32-bit samples, and the tile that it hands over.
 # The boxes that hold metadata, by their UUIDs.
 _EXIF = b"JpgTiffExif->JP2", bytes.fromhex("0537cdab9d0c4431a72afa561f2a113e")

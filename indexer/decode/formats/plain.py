@@ -1,11 +1,10 @@
 """Formats that Pillow decodes whole: GIF, BMP and PNM, and the ordinary sizes of several others."""
 
-import importlib
 import struct
 from collections.abc import Iterator
 from typing import IO, NamedTuple, cast
 
-from PIL import Image, ImageFile
+from PIL import BmpImagePlugin, GifImagePlugin, Image, ImageFile, PpmImagePlugin
 
 from indexer.decode import render
 from indexer.decode.errors import CorruptError
@@ -15,23 +14,20 @@ from indexer.decode.geometry import Size, Target, Window
 from indexer.decode.metadata import describe
 from indexer.report.units import MB
 
-for _plugin in ("Bmp", "Gif", "Ppm"):
-    importlib.import_module(f"PIL.{_plugin}ImagePlugin")  # Else Pillow loads every plugin that it has.
-
 
 class Codec(NamedTuple):
-    """Pillow's name for a format, and the memory that its decoder needs beside the image."""
+    """Pillow's class for a format, and the memory that its decoder needs beside the image."""
 
-    name: str
+    reader: type[ImageFile.ImageFile]
     bytes_a_pixel: int = 0
     file_copies: int = 0
 
 
 _CODECS = {
-    "BMP": Codec("BMP", 3),
-    "DIB": Codec("DIB", 3),
-    "GIF": Codec("GIF", 4),
-    "PNM": Codec("PPM", 0, 2),
+    "BMP": Codec(BmpImagePlugin.BmpImageFile, 3),
+    "DIB": Codec(BmpImagePlugin.DibImageFile, 3),
+    "GIF": Codec(GifImagePlugin.GifImageFile, 4),
+    "PNM": Codec(PpmImagePlugin.PpmImageFile, 0, 2),
 }
 
 
@@ -62,9 +58,9 @@ def _bmp_profile(file: FileView, start: int) -> bytes | None:
 
 
 def open_image(file: FileView, codec: Codec) -> ImageFile.ImageFile:
-    """Open with this one plugin. Unlike `Image.open`, it says what is wrong with a header."""
+    """Unlike `Image.open`, it loads no other plugin, and says what is wrong with a header."""
     file.seek(0)
-    return Image.OPEN[codec.name][0](cast(IO[bytes], file), "")
+    return codec.reader(cast(IO[bytes], file))
 
 
 def whole_route(

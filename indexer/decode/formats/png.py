@@ -8,6 +8,8 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from PIL.PngImagePlugin import PngImageFile
+
 from indexer.decode import annotations, profiles
 from indexer.decode.errors import CorruptError, UnsupportedError
 from indexer.decode.fileview import MOST_METADATA, FileView
@@ -15,9 +17,7 @@ from indexer.decode.formats import Header, Route, plain
 from indexer.decode.geometry import Size, Target
 from indexer.decode.metadata import Description, describe
 
-importlib.import_module("PIL.PngImagePlugin")
-
-_CODEC = plain.Codec("PNG")
+_CODEC = plain.Codec(PngImageFile)
 _STREAM_ABOVE_PIXELS = 13_000_000
 _BEST_COMPRESSION = 1032  # Deflate's limit.
 _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}

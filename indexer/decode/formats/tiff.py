@@ -187,7 +187,7 @@ def _whole_route(page: Directory, window: Window, profile: bytes) -> Route:
     file, size = page.file, _size(page)
 
     def draw() -> Image.Image:
-        image = plain.open_image(file, plain.Codec("TIFF"))
+        image = plain.open_image(file, plain.Codec(TiffImagePlugin.TiffImageFile))
         with silenced():
             image.load()  # Which also turns it upright.
         return render.render(image, window.target.window(image.size, 1), profile)

@@ -5,6 +5,8 @@ import io
 import math
 from collections.abc import Iterator
 
+from PIL.WebPImagePlugin import WebPImageFile
+
 from indexer.decode.errors import CorruptError
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import Header, Route, plain
@@ -12,9 +14,7 @@ from indexer.decode.geometry import Size, Target
 from indexer.decode.metadata import describe
 from indexer.report.units import MB
 
-importlib.import_module("PIL.WebPImagePlugin")
-
-_CODEC = plain.Codec("WEBP", 18, 2)
+_CODEC = plain.Codec(WebPImageFile, 18, 2)
 _STREAM_ABOVE_PIXELS = 2_500_000
 _MOST_CHUNKS = 10_000
 _LEFT_TO_SCALE = 2  # Pixels that libwebp's plain averaging leaves for each one drawn.
