@@ -1,7 +1,6 @@
 """Pixels to vectors for a build: in fp32 at first, then in the quickest precision that passes the check."""
 
 import contextlib
-import importlib.util
 import os
 import threading
 import time
@@ -34,7 +33,7 @@ _SECONDS_BETWEEN_ATTEMPTS = 30
 def open_image_encoder(model: Model, device: str, *, full_quality: bool, threads: int) -> "ImageEncoder":
     """`device` is one of `resolve_devices`, and `threads` is how many cores a CPU encoder may keep busy."""
     runtime: Runtime
-    if is_cpu(device) and model.image_kind != "torch" and importlib.util.find_spec("openvino"):
+    if is_cpu(device) and model.image_kind != "torch":
         from indexer.encode.openvino_runtime import OpenVinoRuntime
 
         runtime = OpenVinoRuntime(model, threads)

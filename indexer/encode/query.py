@@ -1,7 +1,6 @@
 """A few texts or pictures to vectors in fp32, for a search: a quick start, and no torch in this process."""
 
 import contextlib
-import importlib.util
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
@@ -114,13 +113,13 @@ def _one_by_one(encode: Callable[[str], Array]) -> Callable[[Sequence[str]], Arr
 
 
 def open_exact_tower(model: Model) -> Callable[[Array], Array]:
-    if model.image_kind == "traced" and importlib.util.find_spec("openvino"):
+    if model.image_kind == "traced":
         from indexer.encode.openvino_graph import CompiledGraph
 
         model.verify("image", but=[IMAGE_WEIGHTS])
         return CompiledGraph(model.folder / IMAGE_GRAPH, "f32")
     model.verify("image")
-    if model.image_kind != "plain":
+    if model.image_kind == "torch":
         return _in_a_child(model, "image")
     file, settings = Weights(model.folder / IMAGE_WEIGHTS), model.manifest()["image"]
     weights = plain_names(file)

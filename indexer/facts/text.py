@@ -103,9 +103,8 @@ class TextReader:
             if not self._may_have_text(picture.drawn(int(_GLANCE_SIDE * stretch))):
                 return ""
         whole = picture.drawn(side_to_draw(picture.width, picture.height))
-        return "\n".join(self._lines_in_pieces(whole, renew) if is_long else self._texts(whole))[
-            :LONGEST_TEXT
-        ]
+        lines = self._lines_in_pieces(whole, renew) if is_long else (text for text, _ in self._lines(whole))
+        return "\n".join(lines)[:LONGEST_TEXT]
 
     def _may_have_text(self, image: "Image") -> bool:
         """A drawing or a screen may have letters that are too small for a glance."""
@@ -132,9 +131,6 @@ class TextReader:
                 as_it_is, turned_over = self._read.recognize_txt([line, other]).scores
                 turned[number] = other if turned_over > as_it_is else line
         return turned, verdicts
-
-    def _texts(self, image: "Image") -> Iterator[str]:
-        return (text for text, _ in self._lines(image))
 
     def _lines(self, image: "Image") -> Iterator[tuple[str, tuple[float, float]]]:
         """Each with its middle."""
