@@ -147,26 +147,34 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def sole_writer(parent: Path, notify: Callable[[str], None]) -> Iterator[None]:
-    """Holds a lock that dies with its holder, and clears away what a killed holder left."""
+def locked(path: Path, notify: Callable[[str], None], holder: str) -> Iterator[None]:
+    """The lock dies with its holder. A long wait is told again, or the parent would take it for a freeze."""
     import filelock  # Not for a search, which writes nothing.
 
+    lock, seconds = filelock.FileLock(path), 1
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=seconds)
+        except filelock.Timeout:
+            notify(f"Waiting for {holder}.")
+            seconds = 30
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextlib.contextmanager
+def sole_writer(parent: Path, notify: Callable[[str], None]) -> Iterator[None]:
+    """Holds the folder's lock, and clears away what a killed holder left."""
     parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(parent / "lock")
-    try:
-        lock.acquire(timeout=1)
-    except filelock.Timeout:
-        notify("Waiting for another indexer that is preparing a model.")
-        lock.acquire()
-    try:
+    with locked(parent / "lock", notify, "another indexer that is preparing a model"):
         for leftover in [*parent.glob(f"*{TEMPORARY_SUFFIX}"), *parent.glob(f"names/*{TEMPORARY_SUFFIX}")]:
             if leftover.is_dir():
                 shutil.rmtree(leftover)
             else:
                 leftover.unlink()
         yield
-    finally:
-        lock.release()
 
 
 @contextlib.contextmanager

@@ -39,12 +39,10 @@ from indexer.encode.transformer import Shape, encode_pixels, plain_names
 from indexer.encode.vocabulary import RULES_FILE, TABLE_FILE, write_vocabulary
 from indexer.encode.weights import Array, Weights, write_weights
 from indexer.models.families import FAMILIES
-from indexer.models.model_files import ModelFiles
+from indexer.models.model_files import JsonObject, ModelFiles
 from indexer.models.open_clip_files import NEEDS_TRANSFORMERS, has_transformers, require_libraries
 from indexer.report.errors import ModelError, StorageError
 from indexer.spec.frame import Frame
-
-JsonObject = dict[str, Any]
 
 _PROBE_TEXTS = ["A dog's café &amp; 2 cats_on a beach 🐶", "red", "a long walk by the sea, " * 40]
 _FOREIGN_TEXTS = ["Ein Hund läuft über die Straße", "собака на пляже", "海辺を走る犬", "كلب على الشاطئ"]
@@ -137,9 +135,9 @@ def _frame(size: int | tuple[int, int], preprocessing: JsonObject) -> Frame:
     mode, fill = preprocessing["resize_mode"], preprocessing["fill_color"]
     if mode not in ("shortest", "squash", "longest"):
         raise ModelError(f"This model's resize_mode, {mode!r}, is unknown. Choose another --model.")
-    frame = Frame(width, height, mode, fill=fill, crop=preprocessing.get("crop", 1.0))
-    frame = frame._replace(rounds_down=preprocessing.get("rounds_down", False))
-    return frame._replace(interpolation="bilinear") if preprocessing["interpolation"] == "bilinear" else frame
+    interpolation: Any = "bilinear" if preprocessing["interpolation"] == "bilinear" else "bicubic"
+    crop, rounds_down = preprocessing.get("crop", 1.0), preprocessing.get("rounds_down", False)
+    return Frame(width, height, mode, interpolation, fill, crop, rounds_down)
 
 
 def _convert_image(

@@ -5,23 +5,24 @@ neither resumes nor verifies, and its Xet transport knows no time-out and needs 
 """
 
 import contextlib
-import email.utils
 import hashlib
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import filelock
 from huggingface_hub import constants, get_hf_file_metadata, get_session, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from indexer.disk.files import atomic_write, patiently, sync_folder
+from indexer.encode.conversion import locked
 from indexer.encode.failures import is_shortage, is_storage_failure, summary
+from indexer.models.model_files import RefusedError
 from indexer.report.errors import IndexerError, ModelError, StorageError
 from indexer.report.units import MB, format_size
 
@@ -38,13 +39,6 @@ Notify = Callable[[str], None]
 _rejected_tokens: set[str] = set()
 
 
-class RefusedError(ModelError):
-    """The hub answered, and said no. A time-out or a server's error is not a refusal."""
-
-    status = 404
-    is_absent = False  # The repository is there, and the file is not.
-
-
 class _TransferError(Exception):
     """What arrived is not the whole file. Worth another try."""
 
@@ -55,7 +49,7 @@ class _Listing(NamedTuple):
     size: int | None
 
 
-def fetch(repo: str, files: Sequence[str], notify: Notify, revision: str | None = None) -> Path:
+def fetch(repo: str, files: Sequence[str], notify: Notify, revision: str | None) -> Path:
     """The first of `files` that the repository has. One that is already here, and sound, needs no network."""
     with contextlib.suppress(RefusedError):
         return find_downloaded(repo, files, notify, revision)
@@ -68,7 +62,7 @@ def fetch(repo: str, files: Sequence[str], notify: Notify, revision: str | None 
     return _Download(repo, files[-1], revision, notify).run()
 
 
-def find_downloaded(repo: str, files: Sequence[str], notify: Notify, revision: str | None = None) -> Path:
+def find_downloaded(repo: str, files: Sequence[str], notify: Notify, revision: str | None) -> Path:
     """As `fetch`, with no network: a file that is not here counts as refused."""
     for file in files:
         if isinstance(cached := try_to_load_from_cache(repo, file, revision=revision), str):
@@ -135,8 +129,8 @@ class _Download:
         link = self._folder / "snapshots" / listing.commit / self._file
         for folder in (blob.parent, link.parent, self._folder / "refs"):
             folder.mkdir(parents=True, exist_ok=True)
-        self._remove_abandoned(blob.parent)
-        with self._sole_download(listing.etag):
+        lock = self._folder.parent / ".locks" / self._folder.name / f"{listing.etag}.lock"  # The client's.
+        with locked(lock, self._notify, f"another program that is downloading {self._repo}"):
             if not (blob.exists() and _matches(blob, listing.etag)):
                 partial = blob.with_name(f"{blob.name}.incomplete")
                 self._receive(partial, listing.size)
@@ -245,30 +239,6 @@ class _Download:
             time.sleep(min(seconds, _SECONDS_BETWEEN_REMINDERS))
             seconds -= _SECONDS_BETWEEN_REMINDERS
 
-    def _lock(self, etag: str) -> filelock.BaseFileLock:
-        """The one that the client takes too."""
-        return filelock.FileLock(self._folder.parent / ".locks" / self._folder.name / f"{etag}.lock")
-
-    @contextlib.contextmanager
-    def _sole_download(self, etag: str) -> Iterator[None]:
-        lock, seconds = self._lock(etag), 1
-        while not lock.is_locked:
-            try:
-                lock.acquire(timeout=seconds)
-            except filelock.Timeout:
-                self._notify(f"Waiting for another program that is downloading {self._repo}.")
-                seconds = _SECONDS_BETWEEN_REMINDERS
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def _remove_abandoned(self, blobs: Path) -> None:
-        """The client's own killed downloads, which nothing can resume. A live one holds its lock."""
-        for path in blobs.glob("*.*.incomplete"):
-            with contextlib.suppress(OSError), self._lock(path.name.partition(".")[0]).acquire(timeout=0):
-                path.unlink()
-
 
 def _matches(path: Path, etag: str) -> bool | None:
     """None if the etag is no hash. The hub's is a large file's SHA-256, and git's name for a small one."""
@@ -277,10 +247,8 @@ def _matches(path: Path, etag: str) -> bool | None:
     for prefix in (b"", b"blob %d\0" % path.stat().st_size):
         digest = hashlib.new("sha1" if len(etag) == 40 else "sha256", prefix, usedforsecurity=False)
         with path.open("rb") as file:
-            while piece := file.read(MB):
-                digest.update(piece)
-        if digest.hexdigest() == etag:
-            return True
+            if hashlib.file_digest(file, digest.copy).hexdigest() == etag:
+                return True
     return False
 
 
@@ -296,9 +264,5 @@ def _seconds_asked(headers: Mapping[str, str]) -> float:
         return float(spent[1])
     after = headers.get("Retry-After", "")
     with contextlib.suppress(ValueError):
-        return (
-            int(after)
-            if after.isdigit()
-            else email.utils.parsedate_to_datetime(after).timestamp() - time.time()
-        )
+        return int(after) if after.isdigit() else parsedate_to_datetime(after).timestamp() - time.time()
     return 0

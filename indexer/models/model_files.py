@@ -1,6 +1,8 @@
 """A model's own files, whatever their layout, and the fingerprint that they give."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,31 @@ from indexer.disk.files import hashed
 from indexer.encode.failures import summary
 from indexer.report.errors import ModelError
 
+JsonObject = dict[str, Any]
+
+
+class RefusedError(ModelError):
+    """The hub answered, and said no. A time-out or a server's error is not a refusal."""
+
+    status = 404
+    is_absent = False  # The repository is there, and the file is not.
+
+
+@contextlib.contextmanager
+def reading(path: Path, kind: str, remedy: str = "Get the file again") -> Iterator[JsonObject]:
+    """A JSON file. A key that the block misses, or a value of the wrong type, is the file's fault too."""
+    try:
+        yield dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = f"it has no {error.args[0]}" if isinstance(error, KeyError) else summary(error)
+        raise ModelError(f"{path} cannot be read as {kind} ({cause}). {remedy}.") from error
+
 
 @dataclass(frozen=True)
 class ModelFiles:
     weights: Path
-    architecture: dict[str, Any]  # open_clip's `model_cfg`.
-    preprocessing: dict[str, Any]
+    architecture: JsonObject  # open_clip's `model_cfg`.
+    preprocessing: JsonObject
     tokenizer_files: tuple[Path, ...]  # Only for a tokenizer from the transformers family.
     folder: Path | None = None  # A local model's folder, whose files may change.
     config_files: tuple[Path, ...] = ()

@@ -40,17 +40,6 @@ def obtain_model(
         with contextlib.suppress(DamagedModelError):
             model.verify(*verify, meanwhile=meanwhile)
             return model
-    return _prepare(name, pin, may_fall_back, budget, notify, meanwhile)
-
-
-def _prepare(
-    name: str,
-    pin: Pin | None,
-    may_fall_back: bool,
-    budget: int | None,
-    notify: Callable[[str], None],
-    meanwhile: Callable[[], None],
-) -> Model:
     service = Service("indexer.models.prepare", works_silently=True)
     for _ in range(_ATTEMPTS):
         try:

@@ -2,20 +2,15 @@
 
 import difflib
 import importlib.util
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from indexer.encode.conversion import CONFIG_FILE
-from indexer.encode.failures import summary
 from indexer.encode.tokenizer import HUB_TOKENIZER_FILE
-from indexer.models.model_files import ModelFiles
+from indexer.models.hub import Hub
+from indexer.models.model_files import JsonObject, ModelFiles, reading
 from indexer.report.errors import ModelError
 from indexer.spec.model_names import DEFAULT_MODEL, HUB_PREFIX, LIGHT_MODEL, architectures
-
-if TYPE_CHECKING:  # The hub's client takes a while to import.
-    from indexer.models.hub import Hub
 
 WEIGHTS_FILES = (  # In open_clip's order of preference.
     "open_clip_model.safetensors",
@@ -27,17 +22,14 @@ WEIGHTS_FILES = (  # In open_clip's order of preference.
     "pytorch_model.pth",
     "model.pth",
 )
-TOKENIZER_FILES: tuple[str, ...] = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "config.json",
+TOKENIZER_FILES = (
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "config.json"),
+    *("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model"),
 )
-TOKENIZER_FILES += ("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model")
 DEFAULT_REPO = "timm/ViT-B-32-SigLIP2-256"
 LIGHT_REPO = "laion/CLIP-ViT-B-32-256x256-DataComp-s34B-b86K"
 _HUB_WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
-CLIP_PREPROCESSING: dict[str, Any] = {
+CLIP_PREPROCESSING: JsonObject = {
     "mean": (0.48145466, 0.4578275, 0.40821073),
     "std": (0.26862954, 0.26130258, 0.27577711),
     "interpolation": "bicubic",
@@ -50,30 +42,24 @@ NEEDS_TRANSFORMERS = (
 )
 
 
-def preprocessing_from(settings: dict[str, Any]) -> dict[str, Any]:
+def preprocessing_from(settings: JsonObject) -> JsonObject:
     return {
         key: default if settings.get(key) is None else settings[key]
         for key, default in CLIP_PREPROCESSING.items()
     }
 
 
-def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def read_config(path: Path) -> tuple[JsonObject, JsonObject]:
     """The architecture and the preprocessing."""
-    try:
-        config = json.loads(path.read_bytes())
+    with reading(path, "an open_clip configuration") as config:
         return dict(config["model_cfg"]), preprocessing_from(config.get("preprocess_cfg") or {})
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        cause = "it has no model_cfg" if isinstance(error, KeyError) else summary(error)
-        raise ModelError(
-            f"{path} cannot be read as an open_clip configuration ({cause}). Get the file again."
-        ) from error
 
 
 def has_transformers() -> bool:
     return importlib.util.find_spec("transformers") is not None
 
 
-def require_libraries(architecture: dict[str, Any], tokenizer_files: Sequence[Path]) -> None:
+def require_libraries(architecture: JsonObject, tokenizer_files: Sequence[Path]) -> None:
     """Without transformers, we read only a `tokenizer.json` with no options, and run no tower of its."""
     text = architecture.get("text_cfg", {})
     options = {"mode": text.get("tokenizer_mode"), **(text.get("tokenizer_kwargs") or {}), "clean": None}
@@ -96,11 +82,11 @@ def in_folder(folder: Path) -> ModelFiles:
     return ModelFiles(weights, architecture, preprocessing, tokenizer, folder, (folder / CONFIG_FILE,))
 
 
-def in_repository(repo: str, config: Path, hub: "Hub") -> ModelFiles:
+def in_repository(repo: str, config: Path, hub: Hub) -> ModelFiles:
     return _fetched(*read_config(config), hub, repo, _HUB_WEIGHTS)
 
 
-def listed(name: str, hub: "Hub") -> ModelFiles:
+def listed(name: str, hub: Hub) -> ModelFiles:
     """For `ARCH/TAG`."""
     if name == LIGHT_MODEL:  # Its fingerprint is of its repository's configuration, not of open_clip's.
         weights, config = hub.fetch(LIGHT_REPO, *_HUB_WEIGHTS), hub.find(LIGHT_REPO, CONFIG_FILE)
@@ -114,7 +100,7 @@ def listed(name: str, hub: "Hub") -> ModelFiles:
 
 
 def _fetched(
-    architecture: dict[str, Any], preprocessing: dict[str, Any], hub: "Hub", repo: str, files: Sequence[str]
+    architecture: JsonObject, preprocessing: JsonObject, hub: Hub, repo: str, files: Sequence[str]
 ) -> ModelFiles:
     require_libraries(architecture, ())  # Both times before the weights, which may be gigabytes.
     tokenizer: tuple[Path, ...] = ()
@@ -124,7 +110,7 @@ def _fetched(
     return ModelFiles(hub.fetch(repo, *files), architecture, preprocessing, tokenizer)
 
 
-def _look_up(name: str) -> tuple[dict[str, Any], dict[str, Any], str]:
+def _look_up(name: str) -> tuple[JsonObject, JsonObject, str]:
     """The architecture, the preprocessing and the place on the hub that open_clip lists for `ARCH/TAG`."""
     arch, tag = name.split("/")
     if arch not in (known := architectures()):

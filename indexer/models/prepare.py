@@ -21,7 +21,8 @@ from indexer.encode.conversion import (
 from indexer.encode.failures import is_storage_failure, raise_if_shortage, summary
 from indexer.models import catalog
 from indexer.models.catalog import Pin
-from indexer.models.model_files import ModelFiles
+from indexer.models.hub import Hub
+from indexer.models.model_files import ModelFiles, RefusedError
 from indexer.models.sources import download_files, local_files
 from indexer.report.errors import IndexerError, ModelError, ResourceError, StorageError
 from indexer.report.messages import Command, Message
@@ -51,12 +52,10 @@ def prepare_model(
             return _convert(name, _basic_files(pin), notify)
         if is_local(name):
             return _convert(name, local_files(name), notify)
-        from indexer.models.download import RefusedError
-
         may_fall_back &= name == DEFAULT_MODEL
         try:
-            if model := _without_network(name, pin, notify):
-                return model
+            if here := _without_network(name, pin):
+                return _convert(name, here, notify, pin)
             files = _download(name, pin, notify)
         except RefusedError:
             if not may_fall_back:
@@ -79,9 +78,6 @@ def _without_remedy(error: ModelError) -> str:
 
 
 def _download(name: str, pin: Pin | None, notify: Callable[[str], None]) -> ModelFiles:
-    from indexer.models.download import RefusedError
-    from indexer.models.hub import Hub
-
     if pin and pin.revisions:
         # A publisher can rewrite its history. The newest commit may still have the same weights.
         with contextlib.suppress(RefusedError):
@@ -97,18 +93,16 @@ def _is_sound(model: Model) -> bool:
     return True
 
 
-def _without_network(name: str, pin: Pin | None, notify: Callable[[str], None]) -> Model | None:
-    """A published model whose fingerprint is known, from what is still here."""
-    if (entry := pin or catalog.read_entry(name)) is None:
+def _without_network(name: str, pin: Pin | None) -> ModelFiles | None:
+    """A published model's files, if they are still here and have the known fingerprint."""
+    if (known := pin or catalog.read_entry(name)) is None:
         return None
-    from indexer.models.hub import Hub
-
     try:
-        files = download_files(name, Hub(lambda _: None, entry.revisions, offline=True))
+        files = download_files(name, Hub(lambda _: None, known.revisions, offline=True))
     except ModelError as error:
         raise_if_shortage(error, name)
         return None
-    return _convert(name, files, notify, pin) if files.fingerprint() == entry.fingerprint else None
+    return files if files.fingerprint() == known.fingerprint else None
 
 
 def _basic_files(pin: Pin | None) -> ModelFiles:

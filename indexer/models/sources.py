@@ -3,17 +3,14 @@
 import dataclasses
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from indexer.encode.conversion import CONFIG_FILE
 from indexer.models import open_clip_files, timm_files
-from indexer.models.model_files import ModelFiles
+from indexer.models.hub import Hub
+from indexer.models.model_files import ModelFiles, RefusedError
 from indexer.models.transformers_files import transformers_files, unsupported
 from indexer.report.errors import ModelError
 from indexer.spec.model_names import FALLBACK_MODEL, HUB_PREFIX, LOCAL_PREFIX, TIMM_PREFIX, is_listed
-
-if TYPE_CHECKING:  # The hub's client takes a while to import.
-    from indexer.models.hub import Hub
 
 _CONFIG = "config.json"
 
@@ -38,7 +35,7 @@ def local_files(name: str) -> ModelFiles:
     return transformers_files(str(folder), folder / _CONFIG, find, require, folder)
 
 
-def download_files(name: str, hub: "Hub") -> ModelFiles:
+def download_files(name: str, hub: Hub) -> ModelFiles:
     if name.startswith(TIMM_PREFIX):
         files = timm_files.on_hub(name.removeprefix(TIMM_PREFIX), hub)
     elif is_listed(name):
@@ -48,10 +45,8 @@ def download_files(name: str, hub: "Hub") -> ModelFiles:
     return dataclasses.replace(files, revisions=hub.revisions)
 
 
-def _in_repository(repo: str, hub: "Hub") -> ModelFiles:
+def _in_repository(repo: str, hub: Hub) -> ModelFiles:
     """Of a repository that has both layouts, open_clip's is used."""
-    from indexer.models.download import RefusedError
-
     if repo != FALLBACK_MODEL and (config := hub.find(repo, CONFIG_FILE)):
         return open_clip_files.in_repository(repo, config, hub)
     try:

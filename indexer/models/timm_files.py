@@ -4,18 +4,13 @@ It has an image tower only. Its vector is what timm gives without the classifier
 """
 
 import difflib
-import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from indexer.encode.conversion import TIMM
-from indexer.encode.failures import summary
-from indexer.models.model_files import ModelFiles
+from indexer.models.hub import Hub
+from indexer.models.model_files import JsonObject, ModelFiles, reading
 from indexer.report.errors import ModelError
 from indexer.spec.model_names import HUB_PREFIX
-
-if TYPE_CHECKING:  # The hub's client takes a while to import.
-    from indexer.models.hub import Hub
 
 _CONFIG = "config.json"
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
@@ -29,7 +24,7 @@ def in_folder(folder: Path) -> ModelFiles:
     return ModelFiles(weights, architecture, preprocessing, (), folder, (folder / _CONFIG,))
 
 
-def on_hub(name: str, hub: "Hub") -> ModelFiles:
+def on_hub(name: str, hub: Hub) -> ModelFiles:
     if name.startswith(HUB_PREFIX):
         repo = name.removeprefix(HUB_PREFIX)
         architecture, preprocessing = _read_config(hub.fetch(repo, _CONFIG))
@@ -38,7 +33,7 @@ def on_hub(name: str, hub: "Hub") -> ModelFiles:
     return ModelFiles(hub.fetch(repo, *_WEIGHTS), architecture, preprocessing, ())
 
 
-def _look_up(name: str) -> tuple[dict[str, Any], dict[str, Any], str]:
+def _look_up(name: str) -> tuple[JsonObject, JsonObject, str]:
     import timm
 
     known = timm.list_pretrained()
@@ -54,21 +49,15 @@ def _look_up(name: str) -> tuple[dict[str, Any], dict[str, Any], str]:
     return {TIMM: {"model_name": whole}}, _preprocessing(listing), listing["hf_hub_id"]
 
 
-def _read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    try:
-        config = json.loads(path.read_bytes())
+def _read_config(path: Path) -> tuple[JsonObject, JsonObject]:
+    with reading(path, "a timm configuration", "Name a model that timm has saved") as config:
         settings = {key: value for key, value in config["pretrained_cfg"].items() if key not in _SOURCES}
         settings["num_classes"] = config.get("num_classes", settings.get("num_classes", 0))
         arguments = dict(config.get("model_args") or {}, model_name=config["architecture"])
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        cause = f"it has no {error.args[0]}" if isinstance(error, KeyError) else summary(error)
-        raise ModelError(
-            f"{path} cannot be read as a timm configuration ({cause}). Name a model that timm has saved."
-        ) from error
     return {TIMM: arguments | {"pretrained_cfg": settings}}, _preprocessing(settings)
 
 
-def _preprocessing(settings: dict[str, Any]) -> dict[str, Any]:
+def _preprocessing(settings: JsonObject) -> JsonObject:
     """That of timm's evaluation transform, under open_clip's names where it has them."""
     from timm.data import resolve_data_config
 

@@ -1,17 +1,15 @@
 """The files of a model in the layout of `transformers`, from a folder or a hub repository."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from blake3 import blake3
 
-from indexer.encode.failures import summary
 from indexer.encode.tokenizer import HUB_TOKENIZER_FILE
 from indexer.models.families import FAMILIES
-from indexer.models.families.common import JsonObject, UnsupportedError
-from indexer.models.model_files import ModelFiles
+from indexer.models.families.common import UnsupportedError
+from indexer.models.model_files import JsonObject, ModelFiles, reading
 from indexer.report.errors import ModelError
 from indexer.report.messages import Command, Message
 from indexer.spec.model_names import HUB_PREFIX, LOCAL_PREFIX, TIMM_PREFIX
@@ -74,10 +72,8 @@ def unsupported(source: str, what: str) -> ModelError:
 
 
 def _read(path: Path) -> JsonObject:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise ModelError(f"{path} cannot be read ({summary(error)}). Get the file again.") from error
+    with reading(path, "JSON") as document:
+        return document
 
 
 def _preprocessing(processor: JsonObject) -> JsonObject:

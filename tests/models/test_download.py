@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from indexer.models import canonical_name, find_model
-from indexer.models.download import RefusedError
 from indexer.models.hub import Hub as Client
+from indexer.models.model_files import RefusedError
 from indexer.models.open_clip_files import DEFAULT_REPO, LIGHT_REPO
 from indexer.models.sources import download_files, local_files
 from indexer.report.errors import ModelError

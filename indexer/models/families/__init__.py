@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from indexer.encode.weights import Array
 from indexer.models.families import clip, dinov2, siglip
-from indexer.models.families.common import JsonObject
+from indexer.models.model_files import JsonObject
 
 
 class Family(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from indexer.encode.weights import Array
 from indexer.models.families import common
-from indexer.models.families.common import JsonObject
+from indexer.models.model_files import JsonObject
 
 PROCESSOR = {
     "size": {"shortest_edge": 224},
@@ -50,9 +50,7 @@ def architecture(config: JsonObject, size: list[int]) -> JsonObject:
 
 
 def tensors(weights: Mapping[str, Array], architecture: JsonObject) -> dict[str, Array]:
-    result = common.renamed(
-        common.fused(weights, (".q_proj.", ".k_proj.", ".v_proj."), ".in_proj_"), _RENAMES
-    )
+    result = common.renamed(weights, (".q_proj.", ".k_proj.", ".v_proj."), _RENAMES)
     result["visual.proj"] = result.pop("visual_projection.weight").T
     result["text_projection"] = result.pop("text_projection.weight").T
     return result | {"logit_scale": result["logit_scale"].reshape(())}

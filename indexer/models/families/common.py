@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from indexer.encode.weights import Array
-
-JsonObject = dict[str, Any]
+from indexer.models.model_files import JsonObject
 
 _GELU_FORMS = {"gelu": "none", "gelu_pytorch_tanh": "tanh", "gelu_new": "tanh"}
 # The size of a ViT-B, which most configs take as their default.
@@ -62,19 +60,17 @@ def text_tower(config: JsonObject) -> JsonObject:
     }
 
 
-def fused(tensors: Mapping[str, Array], parts: tuple[str, ...], whole: str) -> dict[str, Array]:
-    """With each layer's query, key and value as one tensor. Tables of positions that are no weights go."""
-    result = {name: tensors[name] for name in tensors if not name.endswith("position_ids")}
-    for name in [name for name in result if parts[0] in name]:
-        pieces = [result.pop(name.replace(parts[0], part)) for part in parts]
-        result[name.replace(parts[0], whole)] = np.concatenate(pieces)
-    return result
-
-
-def renamed(tensors: Mapping[str, Array], rules: Mapping[str, str]) -> dict[str, Array]:
-    """Every rule is applied, in order."""
+def renamed(
+    tensors: Mapping[str, Array], parts: tuple[str, ...], rules: Mapping[str, str]
+) -> dict[str, Array]:
+    """Each layer's query, key and value, named by `parts`, become one tensor. Then each rule is applied."""
     result = {}
     for name, tensor in tensors.items():
+        if name.endswith("position_ids") or any(part in name for part in parts[1:]):
+            continue  # Tables of positions that are no weights go too.
+        if parts[0] in name:
+            tensor = np.concatenate([tensors[name.replace(parts[0], part)] for part in parts])
+            name = name.replace(parts[0], ".in_proj_")
         for pattern, replacement in rules.items():
             name = re.sub(pattern, replacement, name)
         result[name] = tensor

@@ -10,7 +10,7 @@ import numpy as np
 
 from indexer.encode.weights import Array
 from indexer.models.families import clip, common
-from indexer.models.families.common import JsonObject
+from indexer.models.model_files import JsonObject
 
 PROCESSOR = clip.PROCESSOR
 _DEFAULTS: JsonObject = common.BASE | {
@@ -45,7 +45,7 @@ def architecture(config: JsonObject, size: list[int]) -> JsonObject:
 
 
 def tensors(weights: Mapping[str, Array], architecture: JsonObject) -> dict[str, Array]:
-    named = common.renamed(common.fused(weights, (".query.", ".key.", ".value."), ".in_proj_"), _RENAMES)
+    named = common.renamed(weights, (".query.", ".key.", ".value."), _RENAMES)
     result = {
         name: tensor.astype(np.float32, copy=False)
         for name, tensor in named.items()

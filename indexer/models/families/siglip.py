@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from indexer.encode.tokenizer import HUB_TOKENIZER_FILE
 from indexer.encode.weights import Array
 from indexer.models.families import common
-from indexer.models.families.common import JsonObject
+from indexer.models.model_files import JsonObject
 
 PROCESSOR = {"size": {"height": 224, "width": 224}, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
 _EPSILON = 1e-6
@@ -74,9 +74,7 @@ def architecture(config: JsonObject, size: list[int]) -> JsonObject:
 
 
 def tensors(weights: Mapping[str, Array], architecture: JsonObject) -> dict[str, Array]:
-    result = common.renamed(
-        common.fused(weights, (".q_proj.", ".k_proj.", ".v_proj."), ".in_proj_"), _RENAMES
-    )
+    result = common.renamed(weights, (".q_proj.", ".k_proj.", ".v_proj."), _RENAMES)
     pool, width = "visual.trunk.attn_pool.", architecture["embed_dim"]
     for kind in ("weight", "bias"):
         packed = result.pop(f"{pool}attention.in_proj_{kind}")
