@@ -12,10 +12,12 @@ import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
+
+from indexer.models.obtain import obtain_model
 
 PREPARE = """
 import json, os, sys
-from indexer.models.catalog import Pin
 from indexer.models.prepare import prepare_model
 from indexer.report.errors import IndexerError
 if constants := json.loads(os.environ.get("DOWNLOAD_CONSTANTS", "{}")):
@@ -23,8 +25,8 @@ if constants := json.loads(os.environ.get("DOWNLOAD_CONSTANTS", "{}")):
     vars(download).update(constants)
 report = {"notices": []}
 try:
-    name, may_fall_back, pin = sys.argv[1], sys.argv[2] == "True", sys.argv[3:] and Pin(*sys.argv[3:])
-    model = prepare_model(name, pin or None, may_fall_back=may_fall_back, notify=report["notices"].append)
+    name, may_fall_back = sys.argv[1], sys.argv[2] == "True"
+    model = prepare_model(name, may_fall_back=may_fall_back, notify=report["notices"].append)
     report |= {"name": model.name, "fingerprint": model.fingerprint}
 except IndexerError as error:
     report |= {"error": error.code, "message": str(error)}
@@ -65,14 +67,20 @@ class Hub(ThreadingHTTPServer):
             if not name.startswith("HF_") and not name.lower().endswith("_proxy")
         } | ours
 
-    def start_preparing(self, name, may_fall_back=False, pin=(), **variables):
-        command = [sys.executable, "-c", PREPARE, name, str(may_fall_back), *pin]
+    def start_preparing(self, name, may_fall_back=False, **variables):
+        command = [sys.executable, "-c", PREPARE, name, str(may_fall_back)]
         return subprocess.Popen(
             command, env=self.environment(**variables), stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
 
     def prepare(self, *arguments, **variables):
         return report_of(self.start_preparing(*arguments, **variables))
+
+    def obtain(self, name, **options):
+        """For a model that must be converted: its process is a warm one, which has imported torch already."""
+        environment = self.environment(HF_HUB_DISABLE_TELEMETRY="1")  # A fork does not import indexer anew.
+        with mock.patch.dict(os.environ, environment, clear=True):
+            return obtain_model(name, **options)
 
 
 def report_of(process):

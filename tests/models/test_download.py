@@ -36,13 +36,14 @@ def converted(hub):
 
 
 def test_a_model_is_downloaded_once_and_then_needs_no_network(hub, cache):
-    report = hub.prepare(LIGHT_MODEL)
-    assert report["name"] == LIGHT_MODEL
-    assert [notice.split()[0] for notice in report["notices"]] == ["Downloading", "Converting"]
-    assert find_model(LIGHT_MODEL).fingerprint == report["fingerprint"]
+    notices = []
+    model = hub.obtain(LIGHT_MODEL, notify=notices.append)
+    assert model.name == LIGHT_MODEL
+    assert [notice.split()[0] for notice in notices] == ["Downloading", "Converting"]
+    assert find_model(LIGHT_MODEL).fingerprint == model.fingerprint
     hub.requests.clear()
     shutil.rmtree(cache / "models" / "names")
-    assert hub.prepare(LIGHT_MODEL)["fingerprint"] == report["fingerprint"]
+    assert hub.prepare(LIGHT_MODEL)["fingerprint"] == model.fingerprint
     assert hub.requests == []
 
 

@@ -13,8 +13,9 @@ from indexer.models import canonical_name, find_model
 from indexer.models.sources import local_files
 from indexer.report.errors import ModelError, StorageError
 from indexer.spec.frame import Frame
+from indexer.workers import platform
+from indexer.workers.worker import Worker
 from tests.encode.support import prepare
-from tests.models.hub import PREPARE
 from tests.support.models import write_tiny_model
 
 
@@ -132,11 +133,12 @@ def test_a_full_disk_is_named_and_leaves_nothing(folder, cache):
 
 def test_a_conversion_that_was_killed_leaves_nothing_behind_the_next(folder, cache):
     name = f"local-dir:{folder}"
-    with subprocess.Popen([sys.executable, "-c", PREPARE, name, "False"]) as child:
-        while not list(cache.glob("models/*.partial")):
-            assert child.poll() is None
-            time.sleep(0.002)
-        child.kill()
+    child, deadline = Worker("indexer.models.prepare"), time.monotonic() + 120
+    child.channel.send((name, None, False))
+    while not list(cache.glob("models/*.partial")):
+        assert platform.is_alive(child.pid) and time.monotonic() < deadline
+        time.sleep(0.002)
+    child.end()
     assert list(cache.rglob("*.partial"))
     assert find_model(name) is None
     assert prepare(name) == find_model(name)

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from indexer.models.catalog import Pin
 from indexer.search import matches
 from indexer.spec.model_names import BASIC_MODEL
 from indexer.store.writer import open_writer
@@ -34,7 +35,7 @@ def test_a_search_asks_for_the_revision_that_the_index_was_built_with(hub, tmp_p
         hub.commit, hub.repos[REPO], hub.history[FIRST] = SECOND, tmp_path / SECOND, tmp_path / FIRST
         for folder in (cache, tmp_path / "hub"):
             shutil.rmtree(folder)
-        newest = hub.prepare(REPO)["fingerprint"]  # As for another index.
+        newest = hub.obtain(REPO).fingerprint  # As for another index.
         assert run.json("search", "a dog") == before
         hub.requests.clear()
         assert run.json("search", "a dog") == before
@@ -56,7 +57,7 @@ def test_a_revision_that_is_gone_gives_way_to_the_newest_with_the_same_weights(h
     fingerprint = prepare(f"local-dir:{tmp_path / FIRST}").fingerprint
     hub.commit = SECOND
     shutil.rmtree(cache)
-    assert hub.prepare(REPO, pin=(fingerprint, f"{REPO}@{FIRST}"))["fingerprint"] == fingerprint
+    assert hub.obtain(REPO, pin=Pin(fingerprint, f"{REPO}@{FIRST}")).fingerprint == fingerprint
     assert FIRST in hub.requests[0]
 
 
