@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from indexer.decode import has_video_name
 from indexer.disk.paths import native, stamp_of
 from indexer.report.errors import ModelError, PathError, UsageError
 from indexer.report.units import format_time
@@ -84,6 +83,8 @@ class Embedder:
                     f"{model.dimensions:,}. Give one from this index's embed or export."
                 )
             return np.asarray(term.value, np.float32)
+        from indexer.decode import has_video_name  # A search by words needs no format.
+
         file, file_id = term.value, term.value if term.kind == "id" else None
         if term.is_path and (not os.path.exists(native(file)) or has_video_name(os.fsencode(file))):
             with self.snapshot(model) as db:

@@ -8,7 +8,6 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from indexer import job_kinds
 from indexer.facts import words
 from indexer.report.errors import UsageError
 from indexer.report.messages import Message, Option
@@ -39,7 +38,7 @@ class Filter(NamedTuple):
     most: int = 100  # Values.
     type: Any = str  # Of a value on the command line and in the address.
     names: Mapping[str, str] = {}  # What the page calls some values.
-    needs: tuple[job_kinds.Kind, ...] = (job_kinds.FACTS,)  # The jobs whose results it matches.
+    needs: tuple[str, ...] = ("facts",)  # The kinds of job whose results it matches, by name.
     fact: str = ""  # The fact whose values are offered: as the user types, and for a value that no photo has.
     offers: Callable[[str], Iterable[tuple[str, str]]] = lambda value: [(value, value)]  # Each with its name.
     unknown: str = ""  # The notice for a value that no photo has.
@@ -196,7 +195,7 @@ _ROWS = (
     Filter("rating", "Rating", "N", "At least this many stars.",
            _stars, has_token("rating"), repeated="never", type=int, names=_STARS),
     Filter("text_", "Words", "WORDS", "Words in the picture, its title or its caption.",
-           _words, Conditions.with_text, repeated="never", needs=(job_kinds.FACTS, job_kinds.TEXT)),
+           _words, Conditions.with_text, repeated="never", needs=("facts", "text")),
     Filter("name", "File name", "WORDS", "Words of the file's name.",
            _words, Conditions.named, repeated="never", needs=()),
 )  # fmt: skip

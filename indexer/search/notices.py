@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from indexer import job_kinds
 from indexer.disk.paths import LIST_ROOT, as_path
 from indexer.facts import words
 from indexer.facts.record import FACTS
@@ -34,12 +33,17 @@ _NO_TEXTS = Message(
 
 def about_filters(db: sqlite3.Connection, filters: Filters) -> Iterator[str]:
     """Why they may find less than there is. Takes them resolved."""
+    if not filters:
+        return
+    from indexer import job_kinds  # A plain search cannot afford it.
+
     for folder in filters.folders:
         if not files.has_folders(db, folder):
             cause = f"The index has no photos in {as_path(folder)}."
             yield Message(f"{cause} Add them with: ", Command("build", "FOLDER"))
     rows = [FILTERS[each.keyword] for each in filters]
-    if unread := job_kinds.unfinished(db, dict.fromkeys(kind for row in rows for kind in row.needs)):
+    needed = dict.fromkeys(job_kinds.KINDS[name] for row in rows for name in row.needs)
+    if unread := job_kinds.unfinished(db, needed):
         yield from unread
     else:
         for row in (row for row in rows if row.unknown):

@@ -115,6 +115,7 @@ from indexer import Index
 index = Index(sys.argv[1])
 hits = index.search("cat")
 assert not {"torch", "faiss", "openvino", "PIL", "sqlite_utils"} & set(sys.modules)
+assert not {"indexer.job_kinds", "indexer.decode"} & set(sys.modules)
 jpeg = index.thumbnail(hits[0].id)
 assert index.search(like=jpeg)[0].id == hits[0].id
 assert "torch" not in sys.modules
