@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 import indexer
-from indexer.cli import build, duplicates, facts, history, maintenance, output, quarantine, search, serve
+from indexer.cli import build, duplicates, facts, maintenance, output, quarantine, search, serve
 from indexer.cli.options import NoRepeats
 from indexer.workers import limits
 
@@ -39,7 +39,7 @@ app.command()(maintenance.status)
 app.add_typer(quarantine.app, name="quarantine")
 app.command(cls=NoRepeats)(duplicates.duplicates)
 app.command(cls=NoRepeats)(search.export)
-app.command()(history.history)
+app.command()(build.history)
 app.command()(maintenance.models)
 app.command()(maintenance.check)
 app.command()(maintenance.forget)

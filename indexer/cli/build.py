@@ -1,4 +1,4 @@
-"""indexer build"""
+"""indexer build, and history"""
 
 import contextlib
 from typing import Annotated, Literal
@@ -7,10 +7,9 @@ import typer
 
 import indexer
 from indexer.cli import output
-from indexer.cli.events import Events
 from indexer.cli.maintenance import tally
 from indexer.cli.options import AsJson, IndexFolder, Keywords, with_remembered
-from indexer.cli.progress import ProgressDisplay, duration
+from indexer.cli.progress import Events, ProgressDisplay, duration
 from indexer.report.messages import Command
 from indexer.report.units import count_of, describe_skipped
 from indexer.spec.model_names import TIMM_PREFIX
@@ -156,3 +155,42 @@ def _summarise(report: indexer.BuildReport) -> None:
     if status.indexed or status.offline:
         query = ["--like", "FILE"] if (status.model or "").startswith(TIMM_PREFIX) else ["a dog on a beach"]
         output.line("Search it: ", Command("search", *query))
+
+
+def history(
+    id: Annotated[
+        int | None, typer.Argument(metavar="[ID]", help="One build, with the files removed and quarantined.")
+    ] = None,
+    index: IndexFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what each build did, newest first. Killed builds too."""
+    builds = indexer.Index(index).history(id)
+    if as_json:
+        output.show_json(builds)
+        return
+    for one in builds:
+        output.line(_history_line(one))
+        if isinstance(one, indexer.BuildDetails):
+            _show_details(one)
+    if not builds:
+        output.notice("No build is on record yet. The next one will be: ", Command("build"))
+
+
+def _history_line(build: indexer.Build) -> str:
+    names = ("encoded", "reused", "removed", "newly_quarantined", "kept")
+    counts = [f"{count:,} {name.replace('_', ' ')}" for name in names if (count := getattr(build, name))]
+    if build.outcome != "done" and build.total > build.done:
+        counts.append(f"{build.total - build.done:,} left")
+    when = f"{build.started:%Y-%m-%d %H:%M:%S}  {duration(build.seconds):>11}"
+    return f"{build.id:>4}  {when}  {build.outcome:<7}  {', '.join(counts) or 'nothing changed'}"
+
+
+def _show_details(build: indexer.BuildDetails) -> None:
+    for label, values in {"Model": [build.model], "Root": build.roots, "Ended": [build.message]}.items():
+        for value in filter(None, values):
+            output.line(f"{label:<12} {value}")
+    for path in build.removed_files:
+        output.line(f"Removed      {path}")
+    for file in build.quarantined_files:
+        output.line(f"Quarantined  {file.path} ({file.reason})")

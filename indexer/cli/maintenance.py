@@ -152,10 +152,8 @@ def relocate(
 ) -> None:
     """Tell the index that a folder has moved, or has another path on this machine."""
     report = indexer.Index(index).relocate(old, new)
-    if as_json:
-        output.show_json(report)
-    else:
-        output.line(f"Relocated {count_of(report.relocated, 'file')}. The photos were not touched.")
+    files = count_of(report.relocated, "file")
+    output.result(report, as_json, f"Relocated {files}. The photos were not touched.")
     if report.differing:
         output.notice(
             f"Of the {report.compared:,} that were compared, {report.differing:,} differed or had gone. "
@@ -171,8 +169,5 @@ def backup(
 ) -> None:
     """Copy the index, to keep or for another machine. It is safe while a build runs."""
     report = indexer.Index(index).backup(out)
-    if as_json:
-        output.show_json(report)
-    else:
-        what = f"{count_of(report.files, 'file')} ({format_size(report.size)})"
-        output.line(f"Copied the index of {what} to {report.folder}")
+    what = f"{count_of(report.files, 'file')} ({format_size(report.size)})"
+    output.result(report, as_json, f"Copied the index of {what} to {report.folder}")

@@ -116,6 +116,13 @@ def show_json(value: object) -> None:
     write(sys.stdout, json.dumps(value, default=form, indent=2 if sys.stdout.isatty() else None) + "\n")
 
 
+def result(report: object, as_json: bool, sentence: str) -> None:
+    if as_json:
+        show_json(report)
+    else:
+        line(sentence)
+
+
 def show_paths(paths: Iterable[Path], *, null_separated: bool) -> None:
     """A pipe gets each name's own bytes."""
     end = "\0" if null_separated else "\n"

@@ -93,7 +93,4 @@ def add(
 ) -> None:
     """Keep files out of the index until they are released by path."""
     report = indexer.Index(index).quarantine_add(paths)
-    if as_json:
-        output.show_json(report)
-    else:
-        output.line(f"Added {count_of(report.added, 'file')} to the quarantine.")
+    output.result(report, as_json, f"Added {count_of(report.added, 'file')} to the quarantine.")

@@ -225,7 +225,5 @@ def export(
         output.notice(notice)
     if format is None and report.format == "npz" and not out.lower().endswith(".npz"):
         output.notice("Its format is npz, for numpy.load. To get another, give --format.")
-    if as_json:
-        output.show_json(report)
-    else:
-        output.line(f"Wrote {count_of(report.rows, 'row')} to {' and '.join(map(str, report.files))}")
+    files = " and ".join(map(str, report.files))
+    output.result(report, as_json, f"Wrote {count_of(report.rows, 'row')} to {files}")
