@@ -105,8 +105,12 @@ def test_links_changed_files_and_deleted_ones_are_no_copies(tmp_path):
     assert groups(tmp_path) == [["2", "old copy of 2"]]
 
 
-@pytest.mark.parametrize(("count", "versions"), [(2600, 2), (2, 200)])
-def test_every_copy_is_found_among_many_of_one_brightness(tmp_path, count, versions):
+@pytest.mark.parametrize(("count", "versions"), [(165, 2), (2, 200)])
+def test_every_copy_is_found_among_many_of_one_brightness(tmp_path, monkeypatch, count, versions):
+    monkeypatch.setattr(
+        "indexer.duplicates.sketches._TILE_ROWS", 64
+    )  # So that copies lie in different tiles.
+    monkeypatch.setattr("indexer.duplicates.sketches._TILE_COLUMNS", 128)
     numbers = np.random.default_rng(0)
     with library(tmp_path) as index:
         for photo in range(count):
