@@ -17,7 +17,7 @@ from indexer.duplicates import alignment, near, versions
 from indexer.models import find_own
 from indexer.report.errors import UsageError
 from indexer.report.results import Found, SharedPair
-from indexer.search import batches, blas, spelling
+from indexer.search import batches, blas, scoring, spelling
 from indexer.spec.frame import Frame
 from indexer.store import copies, database, lookup, members, models, quarantine, unfinished
 from indexer.store.copies import Side
@@ -97,7 +97,7 @@ class _Comparison:
         self._index, self._model, self._sides = index, model, two
         converted = find_own(model.name, model.fingerprint)
         self._frame = converted.frame if converted else Frame(1, 1)
-        self._threads = batches.threads("between")
+        self._threads = scoring.threads("between")
         self._decoders = Decoders(functools.partial(members.located, index))
         self._readers = Threads(2 * self._decoders.count, "between-files")
 

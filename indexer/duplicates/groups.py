@@ -46,7 +46,7 @@ def find(
                 if len(files) > 1 or one in paired
                 for file in files
             ]
-            partners, with_sidecars = copies.partners(db, at_stake), copies.with_sidecars(db, at_stake)
+            partners, with_sidecars = copies.with_partners(db, at_stake), copies.with_sidecars(db, at_stake)
             unsettled = copies.pending_in_a_switch(db)
             dates = catalogue.facts_of(
                 db, (file.id for files in contents.values() for file in files), ["taken"]
@@ -87,8 +87,7 @@ def _names(same: Iterable[StoredFile]) -> Iterable[list[StoredFile]]:
     """Of each file on the disk. A link is no copy: it dies with its target."""
     files = defaultdict(list)
     for copy in same:
-        ctime_ns = max(copy.ctime_ns, ~copy.ctime_ns)  # As it was before any relocation.
-        files[(copy.inode, copy.mtime_ns, ctime_ns) if copy.inode else copy.id].append(copy)
+        files[(copy.inode, copy.mtime_ns, copy.ctime_ns) if copy.inode else copy.id].append(copy)
     return files.values()
 
 

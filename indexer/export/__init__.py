@@ -25,9 +25,7 @@ _OTHER_FORMATS = re.compile(
 )
 
 
-def export(
-    index: Path, out: str, format: str | None, filters: Filters, moments: bool = False
-) -> ExportReport:
+def export(index: Path, out: str, format: str | None, filters: Filters, moments: bool) -> ExportReport:
     if format is None:
         format = _format_of(out)
     if format == "npz":

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
-from indexer.disk.files import PRIVATE_FILE, PRIVATE_FOLDER, atomic_write, patiently, sync_folder
+from indexer.disk.files import PRIVATE_FILE, PRIVATE_FOLDER, atomic_write, sync_folder
 from indexer.export import destination
 from indexer.report.results import BackupReport
 from indexer.store import database, history, jobs, lock, segments
@@ -28,19 +28,8 @@ def backup(index: Path, out: str) -> BackupReport:
             raise destination.cannot_write(path, error) from error
         size = sum(file.stat().st_size for file in copy.rglob("*") if file.is_file())
         destination.checked(out, index, "backup", _is_replaceable)  # Copying can take minutes.
-        _replace(path, copy, staging / "earlier")
+        destination.put_folder(copy, path)
     return BackupReport(folder=path, files=files, size=size)
-
-
-def _replace(path: Path, copy: Path, aside: Path) -> None:
-    if os.path.lexists(path):
-        patiently(path.rename, aside)
-    try:
-        patiently(copy.rename, path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            aside.rename(path)
-        raise
 
 
 def _is_replaceable(path: Path) -> bool:

@@ -1,11 +1,8 @@
 """The folder that clip-retrieval writes and autofaiss reads."""
 
-import contextlib
-import ctypes
 import math
 import os
 import re
-import sys
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -14,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from indexer.disk.files import PRIVATE_FOLDER, atomic_write, sync_folder
-from indexer.export import destination
+from indexer.export import destination, parquet
 from indexer.export.rows import PAGE_ROWS, Rows, write_array
 from indexer.report.errors import PathError
 
@@ -24,7 +21,6 @@ _SCHEMA = pa.schema(
     [("image_path", pa.string()), ("offline", pa.bool_()), ("image_path_bytes", pa.binary())], _MARK
 )
 _OURS = re.compile(r"img_emb(/img_emb_\d+\.npy)?|metadata(/metadata_\d+\.parquet)?|(.*/)?\.DS_Store")
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 def is_earlier(path: Path) -> bool:
@@ -32,13 +28,8 @@ def is_earlier(path: Path) -> bool:
     if not path.is_dir() or not all(_OURS.fullmatch(p.relative_to(path).as_posix()) for p in path.rglob("*")):
         return False
     tables = list(path.glob("metadata/*.parquet"))
-    return len(tables) == len(list(path.glob("img_emb/*.npy"))) and all(map(_is_marked, tables))
-
-
-def _is_marked(table: Path) -> bool:
-    with table.open("rb") as file, contextlib.suppress(pa.ArrowException):
-        return bool(pq.read_schema(file).metadata == _MARK)
-    return False
+    are_ours = all(parquet.metadata_of(table) == _MARK for table in tables)
+    return len(tables) == len(list(path.glob("img_emb/*.npy"))) and are_ours
 
 
 def write(path: Path, rows: Rows, index: Path) -> list[Path]:
@@ -51,12 +42,9 @@ def write(path: Path, rows: Rows, index: Path) -> list[Path]:
         _write_shards(new, rows)
         sync_folder(new)
         destination.keep_mode(path, new)
-        if not path.exists():
-            new.rename(path)
-        elif not is_earlier(path):
+        if path.exists() and not is_earlier(path):
             raise PathError(f"{path} changed during the export, and was left alone. Choose another name.")
-        elif not _exchange(new, path):
-            _replace_in_two_steps(new, path)
+        destination.put_folder(new, path)
     return [path]
 
 
@@ -82,18 +70,3 @@ def _records(files: list[tuple[str, bool]]) -> Iterator[dict[str, object]]:
         exact = os.fsencode(path)
         text = exact.decode(errors="backslashreplace")  # Parquet's strings must be UTF-8.
         yield {"image_path": text, "offline": offline, "image_path_bytes": None if text == path else exact}
-
-
-def _replace_in_two_steps(new: Path, path: Path) -> None:
-    old = path.rename(new.with_name("old"))
-    try:
-        new.rename(path)
-    except BaseException:
-        old.rename(path)
-        raise
-
-
-def _exchange(one: Path, other: Path) -> bool:
-    """Swaps the two folders, in one step where the system can."""
-    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-    return rename is not None and not rename(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE)

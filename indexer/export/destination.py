@@ -1,12 +1,14 @@
 """Where a sheet or an export may be written: over nothing but an earlier one."""
 
 import contextlib
+import ctypes
 import errno
 import glob
 import os
 import shutil
 import sqlite3
 import stat
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -17,12 +19,15 @@ from indexer.disk.files import (
     TEMPORARY_SUFFIX,
     atomic_write,
     is_of_this_run,
+    patiently,
     sync_folder,
     temporary_beside,
 )
 from indexer.report.errors import PathError, StorageError
 from indexer.store.database import DATABASE_NAME
 from indexer.workers import platform
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 def checked(name: str | Path, index: Path, kind: str, is_earlier: Callable[[Path], bool]) -> Path:
@@ -75,6 +80,27 @@ def staging_folder(path: Path) -> Iterator[Path]:
         sync_folder(path.parent)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def put_folder(new: Path, path: Path) -> None:
+    """In place of what is at `path`, which ends up in the staging folder that holds `new`."""
+    aside = new.with_name("earlier")
+    if os.path.lexists(path):
+        if _exchange(new, path):
+            return
+        patiently(path.rename, aside)
+    try:
+        patiently(new.rename, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            aside.rename(path)
+        raise
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Swaps the two in one step, where the system can."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    return rename is not None and not rename(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE)
 
 
 def remove_leftovers(path: Path) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-from datetime import datetime
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,17 +12,21 @@ from indexer import __version__
 from indexer.disk.paths import shown
 from indexer.export import destination
 from indexer.export.rows import Rows
+from indexer.store.catalogue import as_datetime
 
 _WRITTEN_BY = b"indexer"
 _PAGES_A_GROUP = 4
 
 
-def is_earlier(path: Path) -> bool:
+def metadata_of(path: Path) -> dict[bytes, bytes]:
     if path.is_file():
         with path.open("rb") as file, contextlib.suppress(pa.ArrowException, OSError):
-            metadata = pq.read_schema(file).metadata or {}
-            return metadata.get(b"written_by") == _WRITTEN_BY and b"model" in metadata
-    return False
+            return pq.read_schema(file).metadata or {}
+    return {}
+
+
+def is_earlier(path: Path) -> bool:
+    return (metadata := metadata_of(path)).get(b"written_by") == _WRITTEN_BY and b"model" in metadata
 
 
 def write(path: Path, rows: Rows, index: Path) -> list[Path]:
@@ -46,7 +49,7 @@ def write(path: Path, rows: Rows, index: Path) -> list[Path]:
                 [digest.hex() for digest in digests],
                 widths,
                 heights,
-                list(map(_date, dates)),
+                list(map(as_datetime, dates)),
                 list(map(bool, offline)),
                 pa.FixedSizeListArray.from_arrays(pa.array(vectors.ravel()), rows.dimensions),
                 [_text(key) if key else None for key in keys],
@@ -63,9 +66,3 @@ def write(path: Path, rows: Rows, index: Path) -> list[Path]:
 
 def _text(name: bytes) -> str:
     return name.decode(errors="backslashreplace")  # Parquet's strings must be UTF-8.
-
-
-def _date(taken: str | None) -> datetime | None:
-    with contextlib.suppress(ValueError):
-        return datetime.fromisoformat(taken or "")
-    return None

@@ -2,12 +2,12 @@
 
 import sqlite3
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any, TypeVar
 
 import numpy as np
 
-from indexer.disk.paths import shown
+from indexer.disk.paths import shown, span
 from indexer.store import lookup, videos
 from indexer.store.conditions import TAKEN, Conditions, Filters
 from indexer.store.models import StoredModel
@@ -18,13 +18,15 @@ T = TypeVar("T")
 PAGE_ROWS = 2000
 _KEY = "(SELECT key FROM members WHERE file_id = files.id)"
 _PATH = "CAST(path || name AS BLOB)"
+_FIRST_MOMENT = "SELECT min(moment_ms) FROM vectors WHERE content_id = files.content_id AND model_id = :model"
+_OF_A_VIDEO = "FROM contents WHERE id = files.content_id AND duration_ms IS NOT NULL"
 
 
 class Rows:
     """Each pass gives the same rows in the same order: by folder, then by name."""
 
     def __init__(
-        self, db: sqlite3.Connection, model: StoredModel | None, filters: Filters, moments: bool = False
+        self, db: sqlite3.Connection, model: StoredModel | None, filters: Filters, moments: bool
     ) -> None:
         self.moments, self._has_videos = moments, videos.exist(db)
         self._db, self.model, self._folders = db, model, filters.folders
@@ -44,23 +46,36 @@ class Rows:
         return _pages(self._select(f"{_PATH}, offline, digest, width, height, {TAKEN}, {_KEY}"))
 
     def _select(self, columns: str) -> Iterator[tuple[Any, ...]]:
-        return lookup.exported(
-            self._db, self._model_id, self._folders, self._conditions, columns, self.moments
+        """Of each indexed or offline file that has a vector.
+
+        A video has a row for its first moment, or with `moments` for each, in order.
+        """
+        contents = "CROSS JOIN contents ON contents.id = files.content_id" if "digest" in columns else ""
+        tests, order = [lookup.SETTLED, *(condition.test for condition in self._conditions.all)], "path, name"
+        if self._has_videos and self.moments:
+            order += ", moment_ms"
+        elif self._has_videos:
+            tests.append(f"moment_ms = ({_FIRST_MOMENT})")
+        query = f"""SELECT {columns} FROM folders CROSS JOIN files ON folder_id = folders.id
+            CROSS JOIN vectors ON vectors.content_id = files.content_id AND model_id = :model {contents}
+            WHERE path >= :first AND path < :end AND {" AND ".join(tests)} ORDER BY {order}"""
+        values = self._conditions.values | {"model": self._model_id}
+        # Not `yield from`: dropped half read, that would close its cursor after the database, and complain.
+        return chain.from_iterable(
+            self._db.execute(query, values | {"first": start, "end": end})
+            for start, end in (map(span, self._folders) if self._folders else [(b"", b"\xff")])
         )
 
     def times(self) -> Iterator[list[float | None]]:
         """In seconds, for the moments of videos."""
-        of_video = (
-            "SELECT moment_ms / 1000.0 FROM contents WHERE id = files.content_id AND duration_ms IS NOT NULL"
-        )
-        return _pages(at for (at,) in self._select(f"({of_video})" if self._has_videos else "NULL"))
+        seconds = f"(SELECT moment_ms / 1000.0 {_OF_A_VIDEO})" if self._has_videos else "NULL"
+        return _pages(at for (at,) in self._select(seconds))
 
     def _whole_vectors(self) -> Iterator[bytes]:
         if self.moments or not self._has_videos:
             yield from (vector for (vector,) in self._select("vector"))
             return
-        is_video = "SELECT id FROM contents WHERE id = files.content_id AND duration_ms IS NOT NULL"
-        for vector, video in self._select(f"vector, ({is_video})"):
+        for vector, video in self._select(f"vector, (SELECT id {_OF_A_VIDEO})"):
             if video:
                 runs = (run for _, run in lookup.moments_of(self._db, self._model_id, [video]))
                 vector = mean_of(b"".join(runs), self.dimensions).astype("<f2").tobytes()

@@ -4,11 +4,10 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from indexer.search.scoring import Ranking
+from indexer.search.scoring import MOST_THREADS, Ranking, threads
 from indexer.store import lookup, segments, vector_search
 from indexer.store.conditions import Filters
 from indexer.store.models import StoredModel
@@ -17,13 +16,9 @@ from indexer.store.vector_search import Floats, Ids, VectorArray, widened
 from indexer.workers import limits
 from indexer.workers.platform import usable_cores
 
-if TYPE_CHECKING:
-    from indexer.workers.threads import Threads
-
 _MOST_QUERIES, _MOST_CANDIDATES = 1024, 1 << 20  # In one pass.
 _FEWEST_QUERIES = 8  # Listing the photos that pass the filters costs about as much as so many searches.
 _ROWS = 2048
-_MOST_THREADS = 8
 
 
 class Leaders:
@@ -57,12 +52,6 @@ class Leaders:
         return self._found[0]
 
 
-def threads(name: str) -> "Threads":
-    from indexer.workers.threads import Threads  # A single search cannot afford it.
-
-    return Threads(min(usable_cores(), _MOST_THREADS), name)
-
-
 def queries_at_once(count: int) -> int:
     return max(1, min(_MOST_QUERIES, _MOST_CANDIDATES // count))
 
@@ -78,7 +67,7 @@ def first_rankings(
     """For each query, the `count` best vectors that pass the filters. None if alone is quicker."""
     if len(queries) < _FEWEST_QUERIES:
         return [None] * len(queries)
-    return _ranked(folder, db, model, np.stack(queries), count, Selection(db, model.id, filters).listed())
+    return _ranked(folder, db, model, np.stack(queries), count, Selection(db, filters, model.id).listed())
 
 
 def _ranked(
@@ -86,7 +75,7 @@ def _ranked(
 ) -> list[Ranking]:
     is_wanted = np.zeros(lookup.highest_vector_id(db, model) + 1, bool)
     is_wanted[among] = True
-    shares = np.array_split(queries, min(usable_cores(), _MOST_THREADS, len(queries)))
+    shares = np.array_split(queries, min(usable_cores(), MOST_THREADS, len(queries)))
     leaders, pool = [Leaders(len(share), count) for share in shares], threads("queries")
     unreadable: list[segments.Segment] = []
     for ids, vectors in _vectors(folder, db, model, unreadable):

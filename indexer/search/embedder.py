@@ -14,7 +14,7 @@ import numpy as np
 from indexer.disk.paths import native, stamp_of
 from indexer.report.errors import ModelError, PathError, UsageError
 from indexer.report.units import format_time
-from indexer.search import batches, spelling
+from indexer.search import scoring, spelling
 from indexer.search.encoders import Encoders
 from indexer.search.query import Term
 from indexer.store import database, lookup, models, videos
@@ -55,7 +55,7 @@ class Embedder:
         terms = {_key(term): term for terms in queries for term in terms if term.kind != "vector"}
         texts = [key for key, term in terms.items() if term.kind == "text"]
         others = [key for key, term in terms.items() if term.kind != "text"]
-        vectors = [*batches.threads("pictures").map(partial(self._vector, model), map(terms.get, others))]
+        vectors = [*scoring.threads("pictures").map(partial(self._vector, model), map(terms.get, others))]
         if texts:
             vectors += list(self.encoders(model).texts([terms[key].value for key in texts]))
         return dict(zip(others + texts, vectors, strict=True))
@@ -93,8 +93,8 @@ class Embedder:
         with self.snapshot(model) as db:
             if file_id is None:
                 content = lookup.content_of_digest(db, digest)
-            elif location := lookup.location(db, file_id):
-                content, file = location.content_id, os.fsdecode(location.path)
+            elif indexed := lookup.by_id(db, file_id):
+                content, file = indexed.content_id, os.fsdecode(indexed.path)
             else:
                 raise unknown_file(file_id)
             if content and (stored := _stored_vector(db, model, content, term.at_ms)) is not None:
@@ -122,7 +122,7 @@ class Embedder:
 
 def _offline_or_unchanged(db: sqlite3.Connection, path: str) -> int | None:
     """The indexed file's id, going by size and time: a video is too large to be hashed for a query."""
-    if (found := spelling.indexed_file(db, path)) and (known := lookup.location(db, found[0])):
+    if (found := spelling.indexed_file(db, path)) and (known := lookup.by_id(db, found[0])):
         with contextlib.suppress(OSError):
             if known.offline or stamp_of(os.stat(path))[:2] == (known.size, known.mtime_ns):
                 return found[0]

@@ -11,7 +11,7 @@ import numpy as np
 from indexer.encode.conversion import DamagedModelError
 from indexer.models import Model, find_own
 from indexer.models.catalog import Pin
-from indexer.search import batches, matches
+from indexer.search import matches, scoring
 from indexer.store.models import StoredModel
 from indexer.store.vector_search import Floats
 
@@ -40,7 +40,7 @@ class Encoders:
 
     def texts(self, texts: Sequence[str]) -> Floats:
         """In batches, on every core."""
-        return self._mending(lambda: self._encode_all(texts, batches.threads("texts").map))
+        return self._mending(lambda: self._encode_all(texts, scoring.threads("texts").map))
 
     def cut_short(self, texts: Iterable[str]) -> set[str]:
         """Those that fill all that the model reads, so that one more word changes nothing."""

@@ -41,7 +41,7 @@ def describe(
     stacked = stacked or {}
     files = lookup.files_of(db, {*scores, *chain.from_iterable(stacked.values())})
     copied = [file.id for same in files.values() if len(same) > 1 for file in same]
-    passing = Selection(db, 0, filters).passing_files(copied) if copied else set()
+    passing = Selection(db, filters).passing_files(copied) if copied else set()
 
     def preference(file: StoredFile) -> tuple[bool, bool, bool, bytes]:
         outside = bool(filters.folders) and not file.path.startswith(filters.folders)
@@ -49,7 +49,7 @@ def describe(
 
     def stack(content: int) -> tuple[Path, ...]:
         others = (min(files[other], key=preference) for other in stacked.get(content, ()))
-        return tuple(map(_path, sorted(others, key=lambda file: (file.taken or "", file.path))))
+        return tuple(as_path(path) for _, path in sorted((file.taken or "", file.path) for file in others))
 
     ordered = {content: sorted(files[content], key=preference) for content in scores}
     known = fields(db, [shown.id for shown, *_ in ordered.values()], Hit)
@@ -58,10 +58,10 @@ def describe(
         known[ordered[content][0].id] |= {"at": at_ms / 1000, "duration": duration_ms / 1000}
     found = [
         Hit(
-            path=_path(shown),
+            path=as_path(shown.path),
             score=scores[content],
             offline=shown.offline,
-            copies=tuple(map(_path, others)),
+            copies=tuple(as_path(file.path) for file in others),
             id=shown.id,
             width=shown.width,
             height=shown.height,
@@ -85,10 +85,6 @@ def fields(db: sqlite3.Connection, file_ids: Sequence[int], result: type) -> dic
         file_id: facts | {"companions": tuple(as_path(path) for _, path in companions.get(file_id, ()))}
         for file_id, facts in known.items()
     }
-
-
-def _path(file: StoredFile) -> Path:
-    return as_path(file.path)
 
 
 def _modified(file: StoredFile) -> datetime:

@@ -43,7 +43,7 @@ def best(
     first: Ranking | None = None,
 ) -> Best:
     """`first` is a ranking that was made for many queries at once. It is nearly always deep enough."""
-    selection = Selection(db, model.id, filters)
+    selection = Selection(db, filters, model.id)
     if first:
         found, is_final = _test(first, selection, count, min_score, may_give_up=False)
         if is_final:

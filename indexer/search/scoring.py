@@ -23,7 +23,13 @@ if TYPE_CHECKING:
 
 # Below this many bytes of segments, numpy has finished before FAISS would have loaded.
 FAISS_FROM_BYTES = 64 << 20
-_MOST_THREADS = 8
+MOST_THREADS = 8
+
+
+def threads(name: str) -> "Executor":
+    from indexer.workers.threads import Threads  # A search of a small index cannot afford it.
+
+    return Threads(min(usable_cores(), MOST_THREADS), name)
 
 
 class Ranking(NamedTuple):
@@ -48,8 +54,8 @@ class Scorer:
 
     def preload(self, listed: list[Segment], dimensions: int) -> None:
         """Starts to load what a search of these segments needs, while the caller encodes its query."""
-        if threads := self._faiss_threads(listed):
-            threads.submit(self._load_faiss, dimensions)
+        if pool := self._faiss_threads(listed):
+            pool.submit(self._load_faiss, dimensions)
 
     def rank(
         self, db: sqlite3.Connection, model: StoredModel, query: Floats, count: int, among: Ids | None = None
@@ -59,7 +65,7 @@ class Scorer:
         highest = lookup.highest_vector_id(db, model)
         in_segments = listed[-1].last_id if listed else 0
         mask = None if among is None else vector_search.mask_of(among, max(highest, in_segments))
-        threads = self._faiss_threads(listed)
+        pool = self._faiss_threads(listed)
         found: dict[Segment, list[Matches]] = {}
         unreadable, from_rows = set(), set()
 
@@ -68,7 +74,7 @@ class Scorer:
             try:
                 with segments.path_of(self._folder, segment.name).open("rb") as file:
                     vector_search.require_sound(file, model.dimensions, size)
-                    if threads:
+                    if pool:
                         with self._faiss(model.dimensions) as scorer:
                             return scorer.best(file, size, query, depth, mask)
                     return vector_search.mapped(file, model.dimensions, size).best(query, depth, mask)
@@ -82,7 +88,7 @@ class Scorer:
             return [vectors.best(query, count, mask) for vectors in rows]
 
         def search(chosen: list[Segment], depth: int) -> None:
-            answers = (threads.map if threads else map)(search_file, chosen, repeat(depth))
+            answers = (pool.map if pool else map)(search_file, chosen, repeat(depth))
             for segment, matches in zip(chosen, answers, strict=True):
                 if matches is None:
                     from_rows.add(segment)
@@ -107,11 +113,8 @@ class Scorer:
     def _faiss_threads(self, listed: list[Segment]) -> "Executor | None":
         if sum(segment.size for segment in listed) < self._faiss_from_bytes:
             return None
-        from indexer.workers.threads import Threads
-
         with self._lock:
-            if self._threads is None:
-                self._threads = Threads(min(usable_cores(), _MOST_THREADS), "search")
+            self._threads = self._threads or threads("search")
             return self._threads
 
     def _load_faiss(self, dimensions: int) -> None:

@@ -148,7 +148,7 @@ class Searcher:
             wanted = spelling.resolve(db, filters)
             if (model := _answering(db)) is None:
                 return Hits(notices=[_NOTHING_YET])
-            selection = Selection(db, model.id, wanted)
+            selection = Selection(db, wanted)
 
             def first(count: int) -> list[int]:
                 if options.by_date:
@@ -164,7 +164,7 @@ class Searcher:
     def stack(self, file_id: int) -> Hits:
         """In the order in which they were taken."""
         with database.snapshot(self._folder) as db:
-            if (model := _answering(db)) is None or not (file := lookup.location(db, file_id)):
+            if (model := _answering(db)) is None or not (file := lookup.by_id(db, file_id)):
                 raise unknown_file(file_id)
             scores = dict.fromkeys(Stacks(db, model.id).members(file.content_id), 0.0)
             found = hits.describe(db, scores, Filters())
@@ -176,7 +176,7 @@ class Searcher:
         if size > LARGEST_THUMBNAIL:
             raise UsageError(f"A thumbnail's size can be at most {LARGEST_THUMBNAIL}, not {size}.")
         with database.snapshot(self._folder) as db:
-            if (file := lookup.location(db, file_id)) is None:
+            if (file := lookup.by_id(db, file_id)) is None:
                 raise unknown_file(file_id)
             if at_ms is None and videos.durations(db, [file.content_id]):
                 at_ms = videos.first_time(db, file.content_id)

@@ -65,7 +65,7 @@ class Stacks:
         while new := found - self._explored:
             self._explored |= new
             pairs = list(shots.raw_pairs(self._db, new))
-            seconds = set(shots.crowded_seconds(self._db, new, GAP_SECONDS).values()) - self._joined_seconds
+            seconds = shots.crowded_seconds(self._db, new, GAP_SECONDS) - self._joined_seconds
             self._joined_seconds |= seconds
             loaded: dict[int, _Second | None] = {}
             for second in sorted(seconds):

@@ -74,7 +74,7 @@ def facets(db: sqlite3.Connection, filters: Filters, top: int) -> Facets:
     filters = spelling.resolve(db, filters)
     said = [*unfinished.of_files(db), *job_kinds.FACTS.unfinished(db), *notices.about_filters(db, filters)]
     facts = [fact for fact in FACTS.values() if fact.facet]
-    photos, counters = catalogue.counted(Selection(db, 0, filters), facts)
+    photos, counters = catalogue.counted(Selection(db, filters), facts)
     counts = {fact.facet: counter for fact, counter in zip(facts, counters, strict=True)}
 
     def listed(facet: str) -> tuple[Facet, ...]:

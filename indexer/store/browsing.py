@@ -1,6 +1,5 @@
 """What the page asks: whole lists of contents in order, and the files behind a link."""
 
-import json
 import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.disk.paths import span
-from indexer.store import lookup
+from indexer.store import bulk, lookup
 from indexer.store.conditions import TAKEN
 from indexer.store.selection import Selection
 from indexer.store.vector_search import Ids
 
-KEY_BYTES = 8  # Of a digest: enough to tell a billion contents apart in a link.
 _SECONDS = f"""coalesce(strftime('%s', {TAKEN}),
                         strftime('%s', mtime_ns / 1000000000, 'unixepoch', 'localtime'), 0)"""
 
@@ -37,32 +35,17 @@ def count(selection: Selection) -> int:
     return int(selection.run(f"SELECT count(DISTINCT +content_id) FROM {files} WHERE {tests}").fetchone()[0])
 
 
-class Identity(NamedTuple):
-    content_id: int
-    key: bytes
-    mtime_ns: int
-
-
-def identities(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, Identity]:
-    rows = db.execute(
-        f"""SELECT files.id, content_id, substr(digest, 1, {KEY_BYTES}), mtime_ns FROM json_each(?)
-            CROSS JOIN files ON files.id = value CROSS JOIN contents ON contents.id = content_id""",
-        (json.dumps(list(file_ids)),),
-    )
-    return {file_id: Identity(*rest) for file_id, *rest in rows}
-
-
 def content_of(db: sqlite3.Connection, file_id: int, key: bytes) -> int | None:
     """The content with this key while a file holds it, wherever that is; or else the file's own."""
     by_key = "SELECT id FROM contents WHERE digest BETWEEN ? AND ? AND orphaned_at IS NULL"
     if key and (row := db.execute(by_key, (key, key + b"\xff" * 32)).fetchone()):
         return int(row[0])
-    return found.content_id if (found := lookup.location(db, file_id)) else None
+    return found.content_id if (found := lookup.by_id(db, file_id)) else None
 
 
 def with_files(db: sqlite3.Connection, content_ids: Iterable[int]) -> list[int]:
     query = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM files WHERE content_id = value)"
-    return [content_id for (content_id,) in db.execute(query, (json.dumps(list(content_ids)),))]
+    return [content_id for (content_id,) in bulk.select(db, query, content_ids)]
 
 
 class Anchor(NamedTuple):

@@ -1,6 +1,7 @@
 """Many rows in one statement. SQLite journals each statement by itself, which costs more than a row does."""
 
 import itertools
+import json
 import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -24,3 +25,8 @@ def execute(db: sqlite3.Connection, statement: str, rows: Sequence[Sequence[obje
 def for_keys(db: sqlite3.Connection, statement: str, keys: Iterable[object]) -> list[Any]:
     """The same for a statement with `IN ({rows})`."""
     return execute(db, statement, [(key,) for key in keys])
+
+
+def select(db: sqlite3.Connection, query: str, ids: Iterable[int], *more: object) -> sqlite3.Cursor:
+    """Runs a query whose first parameter is that of `json_each(?)`."""
+    return db.execute(query, (json.dumps(list(ids)), *more))

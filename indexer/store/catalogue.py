@@ -12,7 +12,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from indexer.facts.record import FACTS, LEVEL, Fact
-from indexer.store import places
+from indexer.store import bulk, places
 from indexer.store.selection import Selection
 
 _WITH_PLACE = "LEFT JOIN cells ON cells.id = cell LEFT JOIN places ON places.id = place_id"
@@ -34,37 +34,35 @@ def facts_of(
 ) -> dict[int, dict[str, Any]]:
     """These facts of each file, as results give them."""
     facts = [FACTS[name] for name in names]
-    rows = db.execute(
-        f"""SELECT files.id, {", ".join(_SHOWN.get(fact.name, fact.column) for fact in facts)}
-            FROM json_each(?) CROSS JOIN files ON files.id = value {_WITH_FACTS}""",
-        (json.dumps(list(file_ids)),),
-    )
+    query = f"""SELECT files.id, {", ".join(_SHOWN.get(fact.name, fact.column) for fact in facts)}
+                FROM json_each(?) CROSS JOIN files ON files.id = value {_WITH_FACTS}"""
     return {
         file_id: {fact.name: _loaded(fact, stored) for fact, stored in zip(facts, row, strict=True)}
-        for file_id, *row in rows
+        for file_id, *row in bulk.select(db, query, file_ids)
     }
 
 
 def _loaded(fact: Fact, stored: Any) -> Any:
     if fact.name == "taken":
-        with contextlib.suppress(ValueError):
-            return datetime.fromisoformat(stored or "")
-        return None
+        return as_datetime(stored)
     return tuple(json.loads(stored or "[]")) if fact.is_list else stored
+
+
+def as_datetime(taken: str | None) -> datetime | None:
+    with contextlib.suppress(ValueError):
+        return datetime.fromisoformat(taken or "")
+    return None
 
 
 def companions(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, list[tuple[int, bytes]]]:
     """For each file that has any, the id and the path of the other halves of its shot."""
     has_raws = places.has_token(db, f"{FACTS['kind'].letter}raw")
-    rows = db.execute(
-        """SELECT files.id, folder_id, name, kind, identifier, contents.taken
-           FROM json_each(?) CROSS JOIN files ON files.id = value
-           CROSS JOIN contents ON contents.id = content_id LEFT JOIN facts ON file_id = files.id
-           WHERE ? OR identifier IS NOT NULL""",
-        (json.dumps(list(file_ids)), has_raws),
-    )
+    query = """SELECT files.id, folder_id, name, kind, identifier, contents.taken
+               FROM json_each(?) CROSS JOIN files ON files.id = value
+               CROSS JOIN contents ON contents.id = content_id LEFT JOIN facts ON file_id = files.id
+               WHERE ? OR identifier IS NOT NULL"""
     found = {}
-    for file_id, folder_id, name, kind, identifier, taken in rows:
+    for file_id, folder_id, name, kind, identifier, taken in bulk.select(db, query, file_ids, has_raws):
         others = _raw_or_jpeg(db, folder_id, name, kind, taken) if has_raws and kind != "video" else []
         others += _still_or_clip(db, folder_id, kind, identifier) if identifier else []
         if others:

@@ -1,6 +1,5 @@
 """What the search for duplicates asks: within one set of files, and between two sides."""
 
-import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.disk.paths import span, split
-from indexer.store import catalogue
+from indexer.store import bulk, catalogue, lookup
 from indexer.store.conditions import Filters
 from indexer.store.lookup import SETTLED
 from indexer.store.selection import Selection
@@ -17,7 +16,7 @@ from indexer.store.vector_search import Ids
 
 def passing_files(db: sqlite3.Connection, filters: Filters) -> dict[int, int]:
     """The content of each indexed or offline file that passes."""
-    selection = Selection(db, 0, filters, live_clips=True)
+    selection = Selection(db, filters, live_clips=True)
     files, tests = selection.files()
     query = f"""SELECT files.id, content_id FROM {files} CROSS JOIN folders ON folders.id = folder_id
                 WHERE {SETTLED} AND {tests}"""
@@ -36,12 +35,9 @@ def sketches(db: sqlite3.Connection, model_id: int) -> Iterator[tuple[int, bytes
 
 
 def vectors_of(db: sqlite3.Connection, model_id: int, content_ids: Iterable[int]) -> dict[int, bytes]:
-    rows = db.execute(
-        """SELECT content_id, vector FROM json_each(?)
-           CROSS JOIN vectors ON content_id = value AND model_id = ?""",
-        (json.dumps(list(content_ids)), model_id),
-    )
-    return dict(rows)
+    query = """SELECT content_id, vector FROM json_each(?)
+               CROSS JOIN vectors ON content_id = value AND model_id = ?"""
+    return dict(bulk.select(db, query, content_ids, model_id))
 
 
 def copied_contents(db: sqlite3.Connection) -> list[int]:
@@ -55,22 +51,19 @@ def pending_in_a_switch(db: sqlite3.Connection) -> set[int]:
     return {file_id for (file_id,) in db.execute(query)}
 
 
-def partners(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, set[int]]:
-    """For each of these files that has any, its companions in its own folder."""
+def with_partners(db: sqlite3.Connection, file_ids: Iterable[int]) -> set[int]:
+    """The files among these that have a companion in their own folder."""
     found = catalogue.companions(db, file_ids)
-    rows = db.execute(
-        """SELECT files.id, folders.path FROM json_each(?) CROSS JOIN files ON files.id = value
-           CROSS JOIN folders ON folders.id = folder_id""",
-        (json.dumps(list(found)),),
-    )
-    beside = {one: {other for other, path in found[one] if split(path)[0] == folder} for one, folder in rows}
-    return {one: others for one, others in beside.items() if others}
+    return {
+        file.id
+        for file in lookup.by_ids(db, found).values()
+        if any(split(path)[0] == split(file.path)[0] for _, path in found[file.id])
+    }
 
 
 def with_sidecars(db: sqlite3.Connection, file_ids: Iterable[int]) -> set[int]:
     query = "SELECT file_id FROM json_each(?) CROSS JOIN sidecars ON file_id = value"
-    rows = db.execute(query, (json.dumps(list(file_ids)),))
-    return {file_id for (file_id,) in rows}
+    return {file_id for (file_id,) in bulk.select(db, query, file_ids)}
 
 
 class Side(NamedTuple):
@@ -95,9 +88,7 @@ def pictures(
     db: sqlite3.Connection, model_id: int, ids: Iterable[int]
 ) -> list[tuple[int, int, int, bytes, bytes]]:
     """Id, width, height, sketch and vector, for the still pictures that have one."""
-    return db.execute(
-        """SELECT contents.id, width, height, sketch, vector FROM json_each(?)
-            CROSS JOIN contents ON contents.id = value
-            CROSS JOIN vectors ON content_id = contents.id AND model_id = ? WHERE duration_ms IS NULL""",
-        (json.dumps(list(ids)), model_id),
-    ).fetchall()
+    query = """SELECT contents.id, width, height, sketch, vector FROM json_each(?)
+               CROSS JOIN contents ON contents.id = value
+               CROSS JOIN vectors ON content_id = contents.id AND model_id = ? WHERE duration_ms IS NULL"""
+    return bulk.select(db, query, ids, model_id).fetchall()

@@ -5,18 +5,17 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from indexer.disk.paths import LARGEST_INTEGER, SEPARATOR, Stamp, span, split
-from indexer.store import segments, videos
-from indexer.store.conditions import Conditions
+from indexer.disk.paths import SEPARATOR, Stamp, span, split
+from indexer.store import bulk, segments
 from indexer.store.models import StoredModel
 
 # A pending file may no longer hold the content on its row. A switch of model makes every file pending,
 # changed or not, so then all count.
 SETTLED = """(offline OR EXISTS (SELECT 1 FROM models WHERE role = 'target')
                OR NOT EXISTS (SELECT 1 FROM encode_jobs WHERE file_id = files.id))"""
+KEY_BYTES = 8  # Enough to tell a billion contents apart in a link.
 
 
 class StoredFile(NamedTuple):
@@ -33,6 +32,9 @@ class StoredFile(NamedTuple):
     width: int
     height: int
     taken: str | None
+    content_id: int
+    key: bytes  # The start of its content's digest.
+    is_away: bool  # Another drive is at its path, so whatever is there is not this file.
 
     @property
     def is_as_indexed(self) -> Callable[[Stamp], bool]:
@@ -41,39 +43,36 @@ class StoredFile(NamedTuple):
         return partial(stamp.describes, is_relocated=self.is_relocated)
 
 
+def _files(
+    db: sqlite3.Connection, column: str, ids: Iterable[int], only_settled: bool
+) -> Iterator[StoredFile]:
+    query = f"""SELECT files.id, folders.path, name, offline, size, mtime_ns, ctime_ns, inode, is_relocated,
+                       width, height, taken, content_id, substr(digest, 1, {KEY_BYTES}), away_on != 0
+                FROM json_each(?) CROSS JOIN files ON {column} = value
+                CROSS JOIN contents ON contents.id = content_id CROSS JOIN folders ON folders.id = folder_id
+                WHERE {SETTLED if only_settled else 1}"""
+    for file_id, folder, name, offline, *facts in bulk.select(db, query, ids):
+        yield StoredFile(file_id, folder + name, bool(offline), *facts)
+
+
 def files_of(
     db: sqlite3.Connection, content_ids: Iterable[int], *, only_settled: bool = False
 ) -> dict[int, list[StoredFile]]:
-    rows = db.execute(
-        f"""SELECT content_id, files.id, folders.path, name, offline,
-                   size, mtime_ns, ctime_ns, inode, is_relocated, width, height, taken
-            FROM json_each(?) CROSS JOIN contents ON contents.id = value
-            CROSS JOIN files ON content_id = contents.id CROSS JOIN folders ON folders.id = folder_id
-            WHERE {SETTLED if only_settled else 1}""",
-        (json.dumps(list(content_ids)),),
-    )
     found = defaultdict(list)
-    for content_id, file_id, folder, name, offline, *facts in rows:
-        found[content_id].append(StoredFile(file_id, folder + name, bool(offline), *facts))
+    for file in _files(db, "content_id", content_ids, only_settled):
+        found[file.content_id].append(file)
     return found
 
 
-class Location(NamedTuple):
-    content_id: int
-    path: bytes
-    offline: bool
-    is_away: bool  # Another drive is at its path, so whatever is there is not this file.
-    size: int
-    mtime_ns: int
+def by_ids(
+    db: sqlite3.Connection, ids: Iterable[int], *, only_settled: bool = False
+) -> dict[int, StoredFile]:
+    """The files among them that are indexed or offline."""
+    return {file.id: file for file in _files(db, "files.id", ids, only_settled)}
 
 
-def location(db: sqlite3.Connection, file_id: int) -> Location | None:
-    """None unless the file is indexed or offline."""
-    query = """SELECT content_id, CAST(path || name AS BLOB), offline, away_on != 0, size, mtime_ns
-               FROM files JOIN folders ON folders.id = folder_id
-               WHERE files.id = ? AND content_id IS NOT NULL"""
-    row = db.execute(query, (file_id,)).fetchone() if 0 <= file_id <= LARGEST_INTEGER else None
-    return Location._make(row) if row else None
+def by_id(db: sqlite3.Connection, file_id: int) -> StoredFile | None:
+    return by_ids(db, [file_id]).get(file_id)
 
 
 def content_of_digest(db: sqlite3.Connection, digest: bytes) -> int | None:
@@ -104,43 +103,13 @@ def folder_paths(db: sqlite3.Connection) -> list[bytes]:
     return [path for (path,) in db.execute("SELECT path FROM folders ORDER BY path")]
 
 
-def exported(
-    db: sqlite3.Connection,
-    model_id: int,
-    folders: Sequence[bytes],
-    conditions: Conditions,
-    columns: str,
-    moments: bool = False,
-) -> Iterator[tuple[Any, ...]]:
-    """Of each indexed or offline file that has a vector, in these folders or in all, by folder and name.
-
-    A video has a row for its first moment, or with `moments` for each, in order.
-    """
-    contents = "CROSS JOIN contents ON contents.id = files.content_id" if "digest" in columns else ""
-    tests = " AND ".join(condition.test for condition in conditions.all) or "1"
-    order = "path, name"
-    if videos.exist(db):
-        first = "SELECT min(moment_ms) FROM vectors WHERE content_id = files.content_id AND model_id = :model"
-        tests, order = (
-            (tests, f"{order}, moment_ms") if moments else (f"{tests} AND moment_ms = ({first})", order)
-        )
-    query = f"""SELECT {columns} FROM folders CROSS JOIN files ON folder_id = folders.id
-                CROSS JOIN vectors ON vectors.content_id = files.content_id AND model_id = :model {contents}
-                WHERE path >= :first AND path < :end AND {SETTLED} AND {tests} ORDER BY {order}"""
-    # Not `yield from`: dropped half read, that would close its cursor after the database, and complain.
-    return chain.from_iterable(
-        db.execute(query, conditions.values | {"model": model_id, "first": start, "end": end})
-        for start, end in (map(span, folders) if folders else [(b"", b"\xff")])
-    )
-
-
 def moments_of(
     db: sqlite3.Connection, model_id: int, content_ids: Iterable[int]
 ) -> Iterator[tuple[Sequence[int], bytes]]:
     """All their vectors, in runs: each one's content, and the vectors one after another."""
     query = """SELECT content_id, vector FROM json_each(?)
                CROSS JOIN vectors ON content_id = value AND model_id = ?"""
-    rows = db.execute(query, (json.dumps(list(content_ids)), model_id))
+    rows = bulk.select(db, query, content_ids, model_id)
     while run := rows.fetchmany(4096):
         ids, vectors = zip(*run, strict=True)
         yield ids, b"".join(vectors)

@@ -1,6 +1,5 @@
 """The places that a library has been to, and the cells that lie in each."""
 
-import json
 import sqlite3
 from datetime import datetime
 
@@ -55,14 +54,14 @@ def called(db: sqlite3.Connection, name: str) -> list[int]:
     query = """WITH areas AS (SELECT value FROM json_each(?))
                SELECT id FROM places
                WHERE town IN areas OR city IN areas OR region IN areas OR country IN areas"""
-    return [place_id for (place_id,) in db.execute(query, (json.dumps(areas),))]
+    return [place_id for (place_id,) in bulk.select(db, query, areas)]
 
 
 def is_known(db: sqlite3.Connection, name: str) -> bool:
     """Whether a file is there, by its position or by what is written in it."""
     query = """SELECT 1 FROM cells CROSS JOIN facts ON cell = cells.id
                WHERE place_id IN (SELECT value FROM json_each(?))"""
-    if db.execute(query, (json.dumps(called(db, name)),)).fetchone():
+    if bulk.select(db, query, called(db, name)).fetchone():
         return True
     return has_token(db, words.whole(FACTS["place"].letter, words.folded_place(name)))
 

@@ -23,8 +23,9 @@ class Selection:
     """It can test candidates or list all that pass. Which is cheaper depends on the query."""
 
     def __init__(
-        self, db: sqlite3.Connection, model_id: int, filters: Filters, *, live_clips: bool = False
+        self, db: sqlite3.Connection, filters: Filters, model_id: int = 0, *, live_clips: bool = False
     ) -> None:
+        """Only `listed` and `passing`, which deal in vectors, need `model_id`."""
         self._db = db
         self._conditions = conditions = Conditions(db, filters, live_clips=live_clips)
         self._values = conditions.values | {"model": model_id}

@@ -1,18 +1,10 @@
 """What tells that several contents are one shot, or one burst: their times, cameras, looks and files."""
 
-import json
 import sqlite3
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any
 
-from indexer.store import catalogue, videos
-
-
-class Frame(NamedTuple):
-    content_id: int
-    camera: str | None
-    sketch: bytes
-    vector: bytes
+from indexer.store import bulk, catalogue, videos
 
 
 def _is_timed(table: str) -> str:
@@ -21,22 +13,19 @@ def _is_timed(table: str) -> str:
     return f"{is_still} AND {table}.orphaned_at IS NULL AND {table}.taken NOT LIKE '% 00:00:00'"
 
 
-def crowded_seconds(db: sqlite3.Connection, content_ids: Iterable[int], gap: int) -> dict[int, int]:
+def crowded_seconds(db: sqlite3.Connection, content_ids: Iterable[int], gap: int) -> set[int]:
     """The second, counted from 1970, of each photo that has another within `gap` seconds."""
-    rows = db.execute(
-        f"""SELECT own.id, CAST(strftime('%s', own.taken) AS INTEGER)
-            FROM json_each(?) CROSS JOIN contents own ON own.id = value
-            WHERE {_is_timed("own")} AND EXISTS (
-                SELECT 1 FROM contents WHERE id != own.id AND taken
-                BETWEEN datetime(own.taken, '-{gap:d} seconds') AND datetime(own.taken, '+{gap:d} seconds')
-            )""",
-        (json.dumps(list(content_ids)),),
-    )
-    return dict(rows)
+    query = f"""SELECT CAST(strftime('%s', own.taken) AS INTEGER)
+        FROM json_each(?) CROSS JOIN contents own ON own.id = value
+        WHERE {_is_timed("own")} AND EXISTS (
+            SELECT 1 FROM contents WHERE id != own.id AND taken
+            BETWEEN datetime(own.taken, '-{gap:d} seconds') AND datetime(own.taken, '+{gap:d} seconds'))"""
+    return {second for (second,) in bulk.select(db, query, content_ids)}
 
 
-def frames_at(db: sqlite3.Connection, model_id: int, second: int, most: int) -> list[Frame]:
-    rows = db.execute(
+def frames_at(db: sqlite3.Connection, model_id: int, second: int, most: int) -> list[tuple[Any, ...]]:
+    """The content, camera, sketch and vector of each photo of that second."""
+    return db.execute(
         f"""SELECT contents.id, (
                 SELECT min(camera) FROM files CROSS JOIN facts ON file_id = files.id
                 WHERE files.content_id = contents.id
@@ -44,16 +33,15 @@ def frames_at(db: sqlite3.Connection, model_id: int, second: int, most: int) -> 
             FROM contents CROSS JOIN vectors ON content_id = contents.id AND model_id = ?
             WHERE contents.taken = datetime(?, 'unixepoch') AND {_is_timed("contents")} LIMIT ?""",
         (model_id, second, most),
-    )
-    return list(map(Frame._make, rows))
+    ).fetchall()
 
 
 def raw_pairs(db: sqlite3.Connection, content_ids: Iterable[int]) -> set[tuple[int, int]]:
     """Each of these contents, with the other half of each RAW and JPEG pair that it is in."""
     of_files = "SELECT files.id, content_id FROM json_each(?) CROSS JOIN files ON {} = value"
-    contents = dict(db.execute(of_files.format("content_id"), (json.dumps(list(content_ids)),)))
+    contents = dict(bulk.select(db, of_files.format("content_id"), content_ids))
     pairs = [(one, other) for one, found in catalogue.companions(db, contents).items() for other, _ in found]
-    contents |= db.execute(of_files.format("files.id"), (json.dumps([other for _, other in pairs]),))
+    contents |= bulk.select(db, of_files.format("files.id"), (other for _, other in pairs))
     joined = {(contents[one], contents[other]) for one, other in pairs}
     clips = videos.durations(db, {content for pair in joined for content in pair}).keys()  # Of Live Photos.
     return {pair for pair in joined if clips.isdisjoint(pair)}

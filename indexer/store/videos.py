@@ -1,8 +1,9 @@
 """Videos and their moments."""
 
-import json
 import sqlite3
 from collections.abc import Iterable
+
+from indexer.store import bulk
 
 
 def has_still(tests: Iterable[str]) -> str:
@@ -22,7 +23,7 @@ def durations(db: sqlite3.Connection, content_ids: Iterable[int]) -> dict[int, i
     """In milliseconds, of those that are videos."""
     query = """SELECT contents.id, duration_ms FROM json_each(?) CROSS JOIN contents ON contents.id = value
                WHERE duration_ms IS NOT NULL"""
-    return dict(db.execute(query, (json.dumps(list(content_ids)),)))
+    return dict(bulk.select(db, query, content_ids))
 
 
 def time_of(db: sqlite3.Connection, vector_id: int) -> int:
@@ -31,10 +32,8 @@ def time_of(db: sqlite3.Connection, vector_id: int) -> int:
 
 def first_time(db: sqlite3.Connection, content_id: int) -> int:
     """Of its first moment, which is no black frame."""
-    return (
-        db.execute("SELECT min(moment_ms) FROM vectors WHERE content_id = ?", (content_id,)).fetchone()[0]
-        or 0
-    )
+    query = "SELECT min(moment_ms) FROM vectors WHERE content_id = ?"
+    return db.execute(query, (content_id,)).fetchone()[0] or 0
 
 
 def moment_from(db: sqlite3.Connection, model_id: int, content_id: int, at_ms: int) -> bytes | None:

@@ -53,7 +53,7 @@ class Routes:
         self._duplicates, self._originals = duplicates.Duplicates(index), originals.Originals(index.folder)
         self._manager = Manager(index)
         self._reports = Reports(index, self._manager, self._where)
-        self._lanes = {name: Lane(name, width) for name, width in _LANES.items()}
+        self._lanes = {name: Lane(width, name) for name, width in _LANES.items()}
         self._static = {
             file.name: (file.read_bytes(), media_type)
             for file in resources.files("indexer.web").joinpath("static").iterdir()
@@ -75,9 +75,9 @@ class Routes:
             ("GET", "/photos/{ref}", "thumbnail", self._picture),
             ("GET", "/api/originals", "file", self._check_originals),
             ("GET", "/originals", "file", self._send_originals),
-            ("POST", "/api/build", "file", self._build),
-            ("POST", "/api/stop", "file", self._stop),
-            ("POST", "/api/release", "file", self._release),
+            ("POST", "/api/build", "file", lambda *_: self._manager.build()),
+            ("POST", "/api/stop", "file", lambda *_: self._manager.stop()),
+            ("POST", "/api/release", "file", lambda _, given, __: self._manager.release(given.path("path"))),
         ]
         routes = [
             Route("/", self._file),
@@ -92,18 +92,22 @@ class Routes:
 
     def __enter__(self) -> Self:
         # Loads the model before the first key is pressed. A failure here shows on the first real search.
-        self._lanes["search"].start(partial(self._index.search, "a photo", top=1))
+        self._lanes["search"].submit(partial(self._index.search, "a photo", top=1))
         return self
 
     def __exit__(self, *_: object) -> None:
         for lane in self._lanes.values():
-            lane.close()
+            lane.cancel_waiting()
         self._manager.stop()
 
     def _endpoint(self, lane: str, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         def work(request: Request, given: Parameters) -> Response:
+            if request.method == "POST":  # Each of these changes something.
+                self._access.require_manage(request)
             answer = handler(request, given, self._revisions.current(waits=lane == "status"))
-            return answer if isinstance(answer, Response) else as_json(answer, index=self._where)
+            if isinstance(answer, Response):
+                return answer
+            return as_json({} if answer is None else answer, index=self._where)
 
         async def endpoint(request: Request) -> Response:
             given = Parameters(request.scope["query_string"])
@@ -167,10 +171,8 @@ class Routes:
             return [photos.link(db, Ref.parsed(text, UsageError)) for text in given.listed("photos")]
 
     def _picture(self, request: Request, given: Parameters, revision: Revision) -> object:
-        ref, size = (
-            Ref.parsed(request.path_params["ref"]),
-            given.whole("size", SIZES[0], SIZES[-1]) or SIZES[0],
-        )
+        ref = Ref.parsed(request.path_params["ref"])
+        size = given.whole("size", SIZES[0], SIZES[-1]) or SIZES[0]
         if size not in SIZES:
             raise UsageError(f"There is no size {size}. Choose one of {', '.join(map(str, SIZES))}.")
         jpeg = self._thumbnails.jpeg(ref, size, given.number("at"), revision.presence)
@@ -214,23 +216,6 @@ class Routes:
             if best in (None, str(group.found.paths[0]))
         ]
         return duplicates.lesser_paths(groups, revision.presence)
-
-    # Changes
-
-    def _build(self, request: Request, given: Parameters, revision: Revision) -> object:
-        self._access.require_manage(request)
-        self._manager.build()
-        return {}
-
-    def _stop(self, request: Request, given: Parameters, revision: Revision) -> object:
-        self._access.require_manage(request)
-        self._manager.stop()
-        return {}
-
-    def _release(self, request: Request, given: Parameters, revision: Revision) -> object:
-        self._access.require_manage(request)
-        self._manager.release(given.path("path"))
-        return {}
 
 
 def _page(given: Parameters) -> slice:

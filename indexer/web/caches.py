@@ -3,15 +3,15 @@
 import asyncio
 import secrets
 import threading
-from collections.abc import Hashable
 
-from cachetools import TTLCache
+from cachetools import TTLCache, cached
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from indexer.report.errors import PathError, UsageError
 from indexer.report.units import MB
 from indexer.sources.disk import stamp_on_disk
+from indexer.store.lookup import StoredFile
 from indexer.web import Searchable, photos
 from indexer.web.photos import Ref
 from indexer.web.presence import Presence
@@ -32,21 +32,15 @@ class Thumbnails:
     """Bounded in bytes and in age. An edited file keeps its id, so the file's stamp is part of the key."""
 
     def __init__(self, index: Searchable, cache_bytes: int = CACHE_BYTES) -> None:
-        self._index = index
-        self._lock = threading.Lock()
-        self._jpegs: TTLCache[Hashable, bytes] = TTLCache(cache_bytes, _CACHE_SECONDS, getsizeof=len)
+        @cached(TTLCache(cache_bytes, _CACHE_SECONDS, getsizeof=len), lock=threading.Lock())
+        def decoded(file: StoredFile, _stamp: object, size: int, at: float | None) -> bytes:
+            return index.thumbnail(file.id, size=size, at=at, try_offline=True)
+
+        self._folder, self._decoded = index.folder, decoded
 
     def jpeg(self, ref: Ref, size: int, at: float | None, presence: Presence) -> bytes:
-        file = photos.living(self._index.folder, ref, presence)
-        key = file, stamp_on_disk(file.path), size, at
-        with self._lock:
-            jpeg = self._jpegs.get(key)
-        if jpeg is None:
-            jpeg = self._index.thumbnail(file.id, size=size, at=at, try_offline=True)
-            with self._lock:
-                if len(jpeg) <= self._jpegs.maxsize:
-                    self._jpegs[key] = jpeg
-        return jpeg
+        file = photos.living(self._folder, ref, presence)
+        return self._decoded(file, stamp_on_disk(file.path), size, at)
 
 
 class Uploads:

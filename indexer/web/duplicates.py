@@ -9,11 +9,11 @@ from indexer.disk.paths import as_path
 from indexer.duplicates import spare
 from indexer.report.results import DuplicateGroup
 from indexer.search.filters import as_keywords
-from indexer.store import browsing, database, lookup
+from indexer.store import database, lookup
 from indexer.store.conditions import Filters
 from indexer.store.lookup import StoredFile
 from indexer.web import Searchable
-from indexer.web.photos import Ref, local_time
+from indexer.web.photos import link_to, local_time
 from indexer.web.presence import Presence
 from indexer.web.revision import Memo, Revision
 
@@ -23,28 +23,27 @@ _FILES_SHOWN = 12
 class Group(NamedTuple):
     found: DuplicateGroup
     files: list[StoredFile]  # As they were when it was found. The best comes first.
-    refs: list[Ref]
 
     def spares(self, presence: Presence) -> Iterator[tuple[StoredFile, StoredFile]]:
         """Those that were spare when it was found, each with the identical file that is kept."""
         kept: dict[bytes, StoredFile] = {}
-        for facts, file, ref in zip(self.found.files, self.files, self.refs, strict=True):
+        for facts, file in zip(self.found.files, self.files, strict=True):
             file = file._replace(offline=presence.is_offline(file.path, file.offline))
-            if kept.setdefault(ref.key, file) is not file and not facts.held:
-                yield file, kept[ref.key]
+            if kept.setdefault(file.key, file) is not file and not facts.held:
+                yield file, kept[file.key]
 
     def described(self, presence: Presence, held: Mapping[int, str]) -> dict[str, object]:
         lesser = {file.id: file.size for file, _ in self.spares(presence) if file.id not in held}
         shown = [
             vars(facts)
             | {
-                "ref": str(ref),
+                "ref": link_to(file.id, file.key)["ref"],
                 "modified": local_time(file.mtime_ns),
                 "state": presence.state(file.path, file.offline),
                 "is_lesser": file.id in lesser,
                 "held": facts.held or held.get(file.id),
             }
-            for facts, file, ref in zip(self.found.files[:_FILES_SHOWN], self.files, self.refs, strict=False)
+            for facts, file in zip(self.found.files[:_FILES_SHOWN], self.files, strict=False)
         ]
         return {
             "exact": self.found.exact,
@@ -74,15 +73,10 @@ class Duplicates:
 
 def _with_files(db: sqlite3.Connection, found: DuplicateGroup) -> Group | None:
     """None if a build has changed one of them meanwhile."""
-    ids = [file.id for file in found.files]
-    known = browsing.identities(db, ids)
-    contents = lookup.files_of(db, {each.content_id for each in known.values()}, only_settled=True)
-    stored = {file.id: file for same in contents.values() for file in same}
-    if any(
-        one not in stored or stored[one].size != file.size for one, file in zip(ids, found.files, strict=True)
-    ):
+    stored = lookup.by_ids(db, (file.id for file in found.files), only_settled=True)
+    if any(file.id not in stored or stored[file.id].size != file.size for file in found.files):
         return None
-    return Group(found, [stored[one] for one in ids], [Ref(one, known[one].key) for one in ids])
+    return Group(found, [stored[file.id] for file in found.files])
 
 
 def page(groups: Sequence[Group], part: slice, presence: Presence) -> dict[str, object]:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
@@ -13,19 +12,13 @@ from indexer.workers.threads import Threads
 T = TypeVar("T")
 
 
-class Lane:
+class Lane(Threads):
     """Threads for blocking work. Each kind has a lane, so that a slow kind holds up no other."""
-
-    def __init__(self, name: str, width: int) -> None:
-        self._threads = Threads(width, name)
-
-    def start(self, work: Callable[[], T]) -> Future[T]:
-        return self._threads.submit(work)
 
     async def run(self, request: Request, work: Callable[[], T]) -> T:
         """Work that is still waiting is dropped when its client scrolls past, or types another letter."""
         with limits.explained():
-            result = asyncio.wrap_future(self.start(work))
+            result = asyncio.wrap_future(self.submit(work))
         left = asyncio.ensure_future(_until_disconnected(request))
         either: list[asyncio.Future[Any]] = [result, left]
         try:
@@ -36,9 +29,6 @@ class Lane:
         finally:
             result.cancel()
             left.cancel()
-
-    def close(self) -> None:
-        self._threads.cancel_waiting()
 
 
 async def _until_disconnected(request: Request) -> None:

@@ -18,8 +18,9 @@ import numpy as np
 from indexer.report.errors import PathError
 from indexer.report.results import Hit, Hits
 from indexer.search import hits, notices, spelling
+from indexer.search.filters import as_keywords
 from indexer.search.stacks import Stacks
-from indexer.store import browsing, database, models, unfinished
+from indexer.store import browsing, database, lookup, models, unfinished
 from indexer.store.selection import Selection
 from indexer.web import Searchable, photos
 from indexer.web.caches import Uploads
@@ -47,8 +48,7 @@ class Entry(NamedTuple):
         hit = self.hit
         paths = map(os.fsencode, (hit.path, *hit.copies))
         return {name: getattr(hit, name) for name in _OF_A_TILE} | {
-            "ref": str(Ref(hit.id, self.key)),
-            "key": self.key.hex(),
+            **photos.link_to(hit.id, self.key),
             "rank": rank,
             "stacked": self.stacked,
             "offline": all(presence.is_offline(path, hit.offline) for path in paths),
@@ -56,7 +56,7 @@ class Entry(NamedTuple):
 
 
 def _entries(db: sqlite3.Connection, found: Sequence[Hit]) -> list[Entry]:
-    known = browsing.identities(db, (hit.id for hit in found))
+    known = lookup.by_ids(db, (hit.id for hit in found))
     return [
         Entry(hit, own.content_id, own.key, hit.taken or photos.local_time(own.mtime_ns))
         for hit in found
@@ -94,9 +94,7 @@ class Browsed(Listing):
         with database.snapshot(folder) as db:
             self._filters = spelling.resolve(db, query.filters)
             self.notices = [*notices.about_filters(db, self._filters), *unfinished.of_files(db)]
-            self._contents, seconds = browsing.in_order(
-                Selection(db, 0, self._filters), by_date=query.by_date
-            )
+            self._contents, seconds = browsing.in_order(Selection(db, self._filters), by_date=query.by_date)
         self.total, self._sorter = len(self._contents), np.argsort(self._contents)
         if query.by_date:
             of_each = seconds.astype("datetime64[s]").astype("datetime64[M]")
@@ -203,7 +201,9 @@ class Listings:
                     raise PathError("The photo that you searched by has left the index. Choose another.")
                 like_id = photos.copies(db, query.like)[0].id
         upload = self._uploads.get(query.upload) if query.upload else None
-        return partial(self._index.search, **query.options(upload, like_id))
+        terms = {"not_": query.not_, "like": upload, "like_id": like_id, "at": query.like_at}
+        keywords = {**terms, "min_score": query.min_score, **as_keywords(query.filters)}
+        return partial(self._index.search, query.texts, **keywords)
 
     def listing(self, query: Query, revision: Revision) -> Listing:
         def search(**page: object) -> Hits:
@@ -212,10 +212,10 @@ class Listings:
         if not revision.exists:
             return Listing()
         folder = self._index.folder
-        make = partial(Ranked, folder, search, by_date=query.by_date) if query.is_search else None
-        return self._kept.get(
-            (query._replace(stack=False), revision.stored), make or partial(Browsed, folder, query)
-        )
+        make: Callable[[], Listing] = partial(Browsed, folder, query)
+        if query.is_search:
+            make = partial(Ranked, folder, search, by_date=query.by_date)
+        return self._kept.get((query._replace(stack=False), revision.stored), make)
 
     def window(
         self, query: Query, revision: Revision, around: Sequence[Ref], rank: int | None, reach: int
@@ -247,7 +247,7 @@ class Listings:
             return None
         with database.snapshot(self._index.folder) as db:
             found = [(ref, content) for ref in around if (content := browsing.content_of(db, *ref))]
-            same = browsing.identities(db, (ref.file_id for ref, _ in found))
+            same = lookup.by_ids(db, (ref.file_id for ref, _ in found))
         # One that was renamed or edited may have gone far in the list, and must not take the screen along.
         found.sort(key=lambda pair: pair[0].file_id not in same or same[pair[0].file_id].key != pair[0].key)
         stacks = self._stacked_with([content for _, content in found]) if is_stacked else {}

@@ -3,7 +3,6 @@
 import re
 import sqlite3
 from datetime import datetime
-from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -14,9 +13,9 @@ from indexer.search import summaries
 from indexer.store import browsing, database, lookup
 from indexer.store.lookup import StoredFile
 from indexer.web import Searchable
-from indexer.web.presence import Presence, State
+from indexer.web.presence import Presence
 
-_REF = re.compile(rf"([0-9]{{1,19}})(?:-([0-9a-f]{{{2 * browsing.KEY_BYTES}}}))?")
+_REF = re.compile(rf"([0-9]{{1,19}})(?:-([0-9a-f]{{{2 * lookup.KEY_BYTES}}}))?")
 _COPIES_LISTED = 50
 
 
@@ -38,8 +37,10 @@ class Ref(NamedTuple):
             raise error("A photo is asked for by its id. Take one from a search.")
         return cls(int(match[1]), bytes.fromhex(match[2] or ""))
 
-    def __str__(self) -> str:
-        return f"{self.file_id}-{self.key.hex()}"
+
+def link_to(file_id: int, key: bytes) -> dict[str, str]:
+    """The page asks for a photo by its `ref`, which `Ref` parses, and tells photos apart by their `key`."""
+    return {"ref": f"{file_id}-{key.hex()}", "key": key.hex()}
 
 
 def copies(db: sqlite3.Connection, ref: Ref, *, only_settled: bool = False) -> list[StoredFile]:
@@ -54,9 +55,8 @@ def link(db: sqlite3.Connection, ref: Ref) -> dict[str, str] | None:
     """What the photo is called now, unless it has left the index."""
     if browsing.content_of(db, *ref) is None:
         return None
-    file_id = copies(db, ref)[0].id
-    key = browsing.identities(db, [file_id])[file_id].key
-    return {"ref": str(Ref(file_id, key)), "key": key.hex()}
+    file = copies(db, ref)[0]
+    return link_to(file.id, file.key)
 
 
 def living(folder: Path, ref: Ref, presence: Presence) -> StoredFile:
@@ -81,28 +81,25 @@ def absence(file: StoredFile, presence: Presence) -> MissingError:
 
 def details(index: Searchable, ref: Ref, presence: Presence) -> dict[str, object]:
     """A copy that is there stands for the photo."""
-    folder = index.folder
-    with database.snapshot(folder) as db:
+    with database.snapshot(index.folder) as db:
         files = copies(db, ref)
     first = _first_here(files, presence) or files[0]
     stack = index.stack(first.id)
-    with database.snapshot(folder) as db:
-        if lookup.location(db, first.id) is None:
+    with database.snapshot(index.folder) as db:
+        known = lookup.by_ids(db, [first.id, *(hit.id for hit in stack)])
+        if first.id not in known:
             raise absence(first, presence)
         report = summaries.report(db, first.id, first.path)
-        known = browsing.identities(db, (hit.id for hit in stack))
-    members = [(Ref(hit.id, known[hit.id].key), hit.path) for hit in stack if hit.id in known]
-    key = bytes.fromhex(report.digest or "")[: browsing.KEY_BYTES]
-    listed = islice(chain([first], (file for file in files if file is not first)), _COPIES_LISTED)
-    states: list[tuple[Path, State]] = [(as_path(f.path), presence.state(f.path, f.offline)) for f in listed]
+    listed = [first, *(file for file in files if file is not first)][:_COPIES_LISTED]
     return vars(report) | {
-        "ref": str(Ref(first.id, key)),
-        "key": key.hex(),
+        **link_to(first.id, known[first.id].key),
         "modified": local_time(first.mtime_ns),
-        "files": [{"path": path, "state": state} for path, state in states],
+        "files": [{"path": as_path(f.path), "state": presence.state(f.path, f.offline)} for f in listed],
         "copies": None,
-        "more_copies": len(files) - len(states),
-        "stack": [{"ref": str(ref), "key": ref.key.hex(), "path": path} for ref, path in members],
+        "more_copies": len(files) - len(listed),
+        "stack": [
+            {**link_to(hit.id, known[hit.id].key), "path": hit.path} for hit in stack if hit.id in known
+        ],
     }
 
 

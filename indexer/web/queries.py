@@ -4,11 +4,11 @@ import contextlib
 import json
 import re
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from indexer.facts.record import FACTS
 from indexer.report.errors import UsageError
-from indexer.search.filters import FILTERS, Filter, as_keywords, checked
+from indexer.search.filters import FILTERS, Filter, checked
 from indexer.store.conditions import Filters
 from indexer.web.exchange import Parameters
 from indexer.web.photos import Ref
@@ -86,14 +86,3 @@ class Query(NamedTuple):
     @property
     def is_search(self) -> bool:
         return bool(self.texts or self.not_ or self.like or self.upload)
-
-    def options(self, upload: bytes | None, like_id: int | None) -> dict[str, Any]:
-        """For `Index.search`."""
-        terms = {
-            "text": self.texts,
-            "not_": self.not_,
-            "like": upload,
-            "like_id": like_id,
-            "at": self.like_at,
-        }
-        return {**terms, "min_score": self.min_score, **as_keywords(self.filters)}

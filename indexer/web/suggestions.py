@@ -118,4 +118,4 @@ def _narrowed(chosen: Filters, row: Filter, text: str) -> Filters:
 
 
 def _count(db: sqlite3.Connection, chosen: Filters) -> int:
-    return browsing.count(Selection(db, 0, spelling.resolve(db, chosen)))
+    return browsing.count(Selection(db, spelling.resolve(db, chosen)))

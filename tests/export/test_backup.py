@@ -80,6 +80,7 @@ def test_on_a_share_nothing_that_is_there_is_lost(built, tmp_path, monkeypatch):
         os.rename(source, target)
 
     monkeypatch.setattr(os, "fsync", fsync)
+    monkeypatch.setattr("indexer.export.destination._exchange", lambda *_: False)  # No share can.
     out = built.backup(tmp_path / "copy").folder
     (out / ".DS_Store").touch()
     assert built.backup(out).files == 3

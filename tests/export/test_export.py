@@ -92,7 +92,7 @@ indexer.Index(sys.argv[1]).export(sys.argv[2], format=sys.argv[3])
 
 
 def test_a_folder_is_also_replaced_where_the_system_cannot_exchange_two(tmp_path, monkeypatch):
-    monkeypatch.setattr(clip_retrieval, "_exchange", lambda *_: False)
+    monkeypatch.setattr("indexer.export.destination._exchange", lambda *_: False)
     for name in "ab":
         fill(tmp_path / name, [f"/{name}.jpg"])[0].export(tmp_path / "out", format="clip-retrieval")
     assert read_back("clip-retrieval", tmp_path / "out")[0] == ["/b.jpg"]

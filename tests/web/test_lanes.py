@@ -12,14 +12,13 @@ def test_work_is_dropped_when_its_client_leaves_before_its_turn():
     async def disconnect():
         return {"type": "http.disconnect"}
 
-    lane, freed, done = Lane("test", 1), threading.Event(), []
-    lane.start(freed.wait)
+    lane, freed, done = Lane(1, "test"), threading.Event(), []
+    lane.submit(freed.wait)
     request = lane.run(Request({"type": "http"}, disconnect), lambda: done.append("abandoned"))
     try:
         with ThreadPoolExecutor() as thread, pytest.raises(ClientDisconnect):
             thread.submit(asyncio.run, request).result()
     finally:
         freed.set()
-    lane.start(lambda: done.append("wanted")).result()
-    lane.close()
+    lane.submit(lambda: done.append("wanted")).result()
     assert done == ["wanted"]
