@@ -50,7 +50,7 @@ lint: install
 
 # A kill, and then a full disk, at every turning point of a build's writes.
 faults: install
-	FAULT_POINTS=100000 $(BIN)/pytest --numprocesses 2 --timeout 0 tests/faults/test_kills.py -k 'any_call or any_write'
+	COLD=1 FAULT_POINTS=100000 $(BIN)/pytest --numprocesses 2 --timeout 0 tests/faults/test_kills.py -k 'any_call or any_write'
 
 chaos marathon vigil: install
 	$(BIN)/python -m tests.long.$@ $(OPTIONS)

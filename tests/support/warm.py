@@ -121,7 +121,8 @@ class _Forked(subprocess.Popen):
     def poll(self):
         with self._reaping, contextlib.suppress(BlockingIOError):
             if self.returncode is None:
-                self.returncode = int(self._server.recv(16, socket.MSG_DONTWAIT))
+                # A server that ends kills its forks without a word.
+                self.returncode = int(self._server.recv(16, socket.MSG_DONTWAIT) or -signal.SIGKILL)
                 self._server.close()
         return self.returncode
 
@@ -244,6 +245,7 @@ def _serve(module, listener):
     for name in ["indexer.cli" if module == COMMAND else module, *LATER_IMPORTS[module]]:
         importlib.import_module(name)
     del sys.modules["pandas"]
+    from indexer.disk.environment import opt_out_of_telemetry
     from indexer.workers import worker
 
     worker._die_with = lambda _parent: None
@@ -251,6 +253,7 @@ def _serve(module, listener):
     gc.freeze()
     request, files, starter = _fork_on_request(listener)
     _inherit(request, files, starter)
+    opt_out_of_telemetry()  # As importing the package does.
     command = request["command"]
     sys.orig_argv = [sys.executable, *command] if module == COMMAND else command
     sys.argv = command if module == COMMAND else command[command.index(module) :]
