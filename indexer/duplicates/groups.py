@@ -37,7 +37,7 @@ def find(
                 rows = (row for row in rows if row[0] in inside)
             sketches = Sketches(rows)
             contents = lookup.files_of(db, {*sketches.ids, *copies.copied_contents(db)}, only_settled=True)
-            vectors = copies.vectors_of(db, model.id, sketches.ids)
+            vectors = dict(lookup.vectors_of(db, model.id, sketches.ids))
             companions = shots.raw_pairs(db, sketches.ids)
             paired = {content for content, _ in companions}
             at_stake = [

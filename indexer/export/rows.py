@@ -77,8 +77,8 @@ class Rows:
             return
         for vector, video in self._select(f"vector, (SELECT id {_OF_A_VIDEO})"):
             if video:
-                runs = (run for _, run in lookup.moments_of(self._db, self._model_id, [video]))
-                vector = mean_of(b"".join(runs), self.dimensions).astype("<f2").tobytes()
+                moments = (moment for _, moment in lookup.vectors_of(self._db, self._model_id, [video]))
+                vector = mean_of(b"".join(moments), self.dimensions).astype("<f2").tobytes()
             yield vector
 
     def vectors(self) -> Iterator[Floats]:

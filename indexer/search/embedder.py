@@ -140,7 +140,7 @@ def _stored_vector(
             )
         stored = videos.moment_from(db, model.id, content, at_ms)
     else:
-        stored = b"".join(vectors for _, vectors in lookup.moments_of(db, model.id, [content]))
+        stored = b"".join(vector for _, vector in lookup.vectors_of(db, model.id, [content]))
     return mean_of(stored, model.dimensions) if stored else None
 
 

@@ -37,7 +37,7 @@ def describe(
     vector_ids: Mapping[int, int] | None = None,
     stacked: Mapping[int, Sequence[int]] | None = None,
 ) -> list[Hit]:
-    """The mappings are by content. A hit has the facts of the file that stands for it."""
+    """The mappings are by content. A hit has the facts of the file that stands for it, so it needs one."""
     stacked = stacked or {}
     files = lookup.files_of(db, {*scores, *chain.from_iterable(stacked.values())})
     copied = [file.id for same in files.values() if len(same) > 1 for file in same]
@@ -51,9 +51,9 @@ def describe(
         others = (min(files[other], key=preference) for other in stacked.get(content, ()))
         return tuple(as_path(path) for _, path in sorted((file.taken or "", file.path) for file in others))
 
-    ordered = {content: sorted(files[content], key=preference) for content in scores}
+    ordered = {content: sorted(files[content], key=preference) for content in scores if content in files}
     known = fields(db, [shown.id for shown, *_ in ordered.values()], Hit)
-    for content, duration_ms in videos.durations(db, scores).items():
+    for content, duration_ms in videos.durations(db, ordered).items():
         at_ms = videos.time_of(db, vector_ids[content]) if vector_ids else videos.first_time(db, content)
         known[ordered[content][0].id] |= {"at": at_ms / 1000, "duration": duration_ms / 1000}
     found = [

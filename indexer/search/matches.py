@@ -43,6 +43,7 @@ _PLURALS = {"man": "men", "woman": "women", "child": "children", "mouse": "mice"
 _PLURALS |= {"leaf": "leaves", "knife": "knives", "shelf": "shelves", "scarf": "scarves"}
 LEADERS = 50  # Of a search's best hits, which set its bar. It is then the same for every page.
 _SAMPLE = 256
+_ROWS_AT_ONCE = 4096
 
 Verdicts = Callable[[Sequence[int]], dict[int, bool]]  # For contents.
 
@@ -78,10 +79,10 @@ class Judge:
 
     def verdicts(self, query: Floats, ranked: Sequence[int]) -> Verdicts:
         """`ranked` starts with the search's `LEADERS`. The sample stands in for what its filters hide."""
-        contents, photos, size = self._library
+        sample, photos, size = self._library
         typical = photos.standings(query)
         leading = self._standings(query, ranked[:LEADERS])
-        best = _highest(zip(contents, typical.tolist(), strict=True)) | leading
+        best = _highest(zip(sample, typical.tolist(), strict=True)) | leading
         needed = bar(list(best.values()), typical, size)
 
         def judge(contents: Sequence[int]) -> dict[int, bool]:
@@ -92,20 +93,21 @@ class Judge:
 
     @functools.cached_property
     def _library(self) -> tuple[Sequence[int], Photos, int]:
-        rows = lookup.spread_vectors(self._db, self._model, _SAMPLE)
-        photos = self._photos(b"".join(vector for _, vector in rows))
-        return [content for content, _ in rows], photos, lookup.estimated_vector_count(self._db, self._model)
+        sample, photos = self._photos(lookup.spread_vectors(self._db, self._model, _SAMPLE))
+        return sample, photos, lookup.estimated_vector_count(self._db, self._model)
 
     def _standings(self, query: Floats, contents: Sequence[int]) -> dict[int, float]:
+        rows = lookup.vectors_of(self._db, self._model.id, contents)
+        runs = map(self._photos, iter(lambda: rows.fetchmany(_ROWS_AT_ONCE), []))
         return _highest(
-            pair
-            for ids, vectors in lookup.moments_of(self._db, self._model.id, contents)
-            for pair in zip(ids, self._photos(vectors).standings(query).tolist(), strict=True)
+            pair for ids, photos in runs for pair in zip(ids, photos.standings(query).tolist(), strict=True)
         )
 
-    def _photos(self, stored: bytes) -> Photos:
-        vectors = np.frombuffer(stored, "<f2").reshape(-1, self._model.dimensions).astype(np.float32)
-        return Photos(vectors, self._everyday)
+    def _photos(self, rows: Sequence[tuple[int, bytes]]) -> tuple[Sequence[int], Photos]:
+        """From rows of a content and a vector."""
+        contents, stored = zip(*rows, strict=True)
+        vectors = np.frombuffer(b"".join(stored), "<f2").reshape(len(rows), -1).astype(np.float32)
+        return contents, Photos(vectors, self._everyday)
 
 
 def _highest(standings: Iterable[tuple[int, float]]) -> dict[int, float]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.disk.paths import span
-from indexer.store import bulk, lookup
+from indexer.store import lookup
 from indexer.store.conditions import TAKEN
 from indexer.store.selection import Selection
 from indexer.store.vector_search import Ids
@@ -41,11 +41,6 @@ def content_of(db: sqlite3.Connection, file_id: int, key: bytes) -> int | None:
     if key and (row := db.execute(by_key, (key, key + b"\xff" * 32)).fetchone()):
         return int(row[0])
     return found.content_id if (found := lookup.by_id(db, file_id)) else None
-
-
-def with_files(db: sqlite3.Connection, content_ids: Iterable[int]) -> list[int]:
-    query = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM files WHERE content_id = value)"
-    return [content_id for (content_id,) in bulk.select(db, query, content_ids)]
 
 
 class Anchor(NamedTuple):

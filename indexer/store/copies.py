@@ -34,12 +34,6 @@ def sketches(db: sqlite3.Connection, model_id: int) -> Iterator[tuple[int, bytes
     )
 
 
-def vectors_of(db: sqlite3.Connection, model_id: int, content_ids: Iterable[int]) -> dict[int, bytes]:
-    query = """SELECT content_id, vector FROM json_each(?)
-               CROSS JOIN vectors ON content_id = value AND model_id = ?"""
-    return dict(bulk.select(db, query, content_ids, model_id))
-
-
 def copied_contents(db: sqlite3.Connection) -> list[int]:
     query = "SELECT content_id FROM files WHERE content_id IS NOT NULL GROUP BY 1 HAVING count(*) > 1"
     return [content_id for (content_id,) in db.execute(query)]

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -103,16 +103,11 @@ def folder_paths(db: sqlite3.Connection) -> list[bytes]:
     return [path for (path,) in db.execute("SELECT path FROM folders ORDER BY path")]
 
 
-def moments_of(
-    db: sqlite3.Connection, model_id: int, content_ids: Iterable[int]
-) -> Iterator[tuple[Sequence[int], bytes]]:
-    """All their vectors, in runs: each one's content, and the vectors one after another."""
+def vectors_of(db: sqlite3.Connection, model_id: int, content_ids: Iterable[int]) -> sqlite3.Cursor:
+    """Rows of a content and a vector. A video has one for each moment."""
     query = """SELECT content_id, vector FROM json_each(?)
                CROSS JOIN vectors ON content_id = value AND model_id = ?"""
-    rows = bulk.select(db, query, content_ids, model_id)
-    while run := rows.fetchmany(4096):
-        ids, vectors = zip(*run, strict=True)
-        yield ids, b"".join(vectors)
+    return bulk.select(db, query, content_ids, model_id)
 
 
 def highest_vector_id(db: sqlite3.Connection, model: StoredModel) -> int:

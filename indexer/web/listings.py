@@ -109,7 +109,7 @@ class Browsed(Listing):
     def entries(self, start: int, stop: int) -> dict[int, Entry]:
         ranks = {content: rank for rank, content in enumerate(self._contents[start:stop].tolist(), start)}
         with database.snapshot(self._folder) as db:
-            found = hits.describe(db, dict.fromkeys(browsing.with_files(db, ranks), 0.0), self._filters)
+            found = hits.describe(db, dict.fromkeys(ranks, 0.0), self._filters)
             return {ranks[entry.content_id]: entry for entry in _entries(db, found)}
 
 
