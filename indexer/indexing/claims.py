@@ -34,10 +34,9 @@ class Claims:
     def rewind(self, kind: Kind = ENCODE) -> None:
         self.kind, self._cursor, self._exhausted = kind, 0, False
 
-    def has_work(self) -> bool:
-        """It claims nothing."""
+    def check_for_work(self) -> None:
+        """Brings `is_done` up to date without claiming a job."""
         self._exhausted = self._exhausted or not self._pending(1)
-        return not self.is_done
 
     def take_suspects(self, suspects: Iterable[jobs.Suspect]) -> None:
         mine = (job for job in suspects if job.root in self._root_ids and job.kind == self.kind.name)

@@ -46,6 +46,10 @@ class Committer:
         self._store_causes: set[str] = set()
         self._began_ns = time.time_ns()
         self._precision = ""
+
+    def scan_begins(self) -> None:
+        """What the last scan showed of the storage no longer counts."""
+        self.needs_scan = self.errors_are_final = self.store_failed = False
         self._problems: set[str] = set()
 
     def handle(self, news: Iterable[events.Event], executor: Executor) -> None:

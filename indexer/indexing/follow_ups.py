@@ -63,7 +63,7 @@ class FollowUps:
         if changed is None:
             unfinished.all_is_queued(db, self._root_ids)
         for kind in FOLLOW_UPS:
-            if not kind.decoder_bytes:
+            if not kind.loads_a_model:
                 self._do(kind)
         # Places and names take moments, and must not wait for a model that reads for hours.
         if places.unlocated(db, 1):
@@ -72,7 +72,7 @@ class FollowUps:
             reporter.listen()
         index_names(db, reporter.listen)
         for kind in FOLLOW_UPS:
-            if kind.decoder_bytes:
+            if kind.loads_a_model:
                 self._do(kind)
 
     def _do(self, kind: FollowUp) -> None:
@@ -84,10 +84,10 @@ class FollowUps:
         notice = f"Reading the {kind.what} {count_of(count, 'file')}. {kind.assurance}"
         self._reporter.notify(notice, is_routine=True)
         self._reporter.pending(count)
-        if kind.decoder_bytes:  # Its models take the encoder's place.
+        if kind.loads_a_model:  # Its model takes the encoder's place.
             self._make_room()
         self._sweep(kind)
-        if kind.decoder_bytes:
+        if kind.loads_a_model:
             self._make_room()
 
     def _locate(self) -> None:

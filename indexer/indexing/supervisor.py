@@ -130,7 +130,7 @@ class Supervisor:
         committer.needs_scan = True
         for _ in range(self.sweeps):
             if committer.needs_scan and scans <= _RESCANS:
-                committer.needs_scan = committer.errors_are_final = committer.store_failed = False
+                committer.scan_begins()
                 self._recorder.start(self._startup.scanned_ids)
                 may_work = self._executor is not None or not drives.could_be_mistaken(self._db)
                 while self._reporter.is_scanning:
@@ -139,7 +139,7 @@ class Supervisor:
             self._reporter.pending(jobs.count(self._db, self._startup.root_ids))
             self._claims.take_suspects(jobs.suspects(self._db))  # Those whose folder has come back.
             self._claims.rewind()
-            self._claims.has_work()
+            self._claims.check_for_work()
             while not self._claims.is_done:
                 self._turn()
             if committer.needs_scan and scans <= _RESCANS:
@@ -192,7 +192,8 @@ class Supervisor:
 
     def _step_executor(self) -> None:
         if self._executor is None:
-            if not self._claims.has_work():
+            self._claims.check_for_work()
+            if self._claims.is_done:
                 return
             self._executor = self._open_executor()  # Only now: a build with nothing to do loads no model.
         self._claims.supply(self._executor)
@@ -203,7 +204,7 @@ class Supervisor:
     def _open_executor(self) -> Executor:
         db, options = self._db, self._startup.options
         model = self._model = self._model or self._startup.model()
-        if (reader := self._claims.kind.reader) and reader.decoder_bytes:
+        if (reader := self._claims.kind.reader) and reader.loads_a_model:
             return self._backend.open(self._loop, model, Setup(options, 0, False, known.empty(0), reader))
         bits, halvings = known.empty(files.highest_id(db)), notes.get(db, recovery.HALVINGS) or 0
         return self._backend.open(self._loop, model, Setup(options, halvings, self._fill_filter(bits), bits))

@@ -18,6 +18,10 @@ class Reader(ABC):
     decoder_bytes = 0  # What `load` takes. With any, its decoders get the encoders' part of the budget.
     reads_sidecars = False
 
+    @property
+    def loads_a_model(self) -> bool:
+        return self.decoder_bytes > 0
+
     def load(self) -> None:  # noqa: B027
         """Before any file is opened, so that none is blamed for a broken installation."""
 

@@ -13,7 +13,7 @@ from indexer.report.errors import UsageError
 from indexer.report.messages import Message, Option
 from indexer.report.results import Kind
 from indexer.search.query import absolute, several
-from indexer.store.conditions import Chosen, Circle, Conditions, Filters, Match, has_token, has_words
+from indexer.store.conditions import Chosen, Circle, Conditions, Filters, ToConditions, has_token, has_words
 
 LONGEST, MOST_WORDS = 1000, 50
 _KINDS = {"photo": "Photos", "raw": "RAW files", "screenshot": "Screenshots", "video": "Videos"}
@@ -33,7 +33,7 @@ class Filter(NamedTuple):
     metavar: str | None
     help: str
     check: Callable[[object, str], object]  # Takes a value and the flag. It must also accept what it returns.
-    match: Match | None  # None for the folders and the dates, which `Conditions` takes together.
+    match: ToConditions | None  # None for the folders and the dates, which `Conditions` takes together.
     repeated: Literal["all", "any", "never"] = "all"  # Which of several values a photo must pass.
     most: int = 100  # Values.
     type: Any = str  # Of a value on the command line and in the address.

@@ -45,7 +45,7 @@ LEADERS = 50  # Of a search's best hits, which set its bar. It is then the same 
 _SAMPLE = 256
 _ROWS_AT_ONCE = 4096
 
-Verdicts = Callable[[Sequence[int]], dict[int, bool]]  # For contents.
+AreMatches = Callable[[Sequence[int]], dict[int, bool]]  # For each of these contents.
 
 
 class Photos:
@@ -77,7 +77,7 @@ class Judge:
     def __init__(self, db: sqlite3.Connection, model: StoredModel, everyday: Floats) -> None:
         self._db, self._model, self._everyday = db, model, everyday
 
-    def verdicts(self, query: Floats, ranked: Sequence[int]) -> Verdicts:
+    def for_query(self, query: Floats, ranked: Sequence[int]) -> AreMatches:
         """`ranked` starts with the search's `LEADERS`. The sample stands in for what its filters hide."""
         sample, photos, size = self._library
         typical = photos.standings(query)

@@ -14,7 +14,7 @@ import numpy as np
 from indexer.store import lookup, segments, vector_search
 from indexer.store.models import StoredModel
 from indexer.store.segments import Segment
-from indexer.store.vector_search import FaissScorer, Floats, Ids, Matches
+from indexer.store.vector_search import FaissScorer, Floats, Ids, Scored
 from indexer.workers import limits
 from indexer.workers.platform import usable_cores
 
@@ -66,10 +66,10 @@ class Scorer:
         in_segments = listed[-1].last_id if listed else 0
         mask = None if among is None else vector_search.mask_of(among, max(highest, in_segments))
         pool = self._faiss_threads(listed)
-        found: dict[Segment, list[Matches]] = {}
+        found: dict[Segment, list[Scored]] = {}
         unreadable, from_rows = set(), set()
 
-        def search_file(segment: Segment, depth: int) -> Matches | None:
+        def search_file(segment: Segment, depth: int) -> Scored | None:
             size = segment.vector_count
             try:
                 with segments.path_of(self._folder, segment.name).open("rb") as file:
@@ -83,7 +83,7 @@ class Scorer:
                     unreadable.add(segment)
                 return None
 
-        def search_rows(first_id: int, last_id: int) -> list[Matches]:
+        def search_rows(first_id: int, last_id: int) -> list[Scored]:
             rows = vector_search.from_database(db, model, first_id, last_id)
             return [vectors.best(query, count, mask) for vectors in rows]
 
@@ -131,8 +131,8 @@ class Scorer:
         self._idle.append(scorer)
 
 
-def _merge(parts: Iterable[Matches], count: int) -> Matches:
-    nothing = Matches(np.empty(0, np.int64), np.empty(0, np.float32))
+def _merge(parts: Iterable[Scored], count: int) -> Scored:
+    nothing = Scored(np.empty(0, np.int64), np.empty(0, np.float32))
     ids, scores = map(np.concatenate, zip(nothing, *parts, strict=True))
     order = np.lexsort((ids, -scores))[:count]
-    return Matches(ids[order], scores[order])
+    return Scored(ids[order], scores[order])

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -15,7 +15,7 @@ from indexer.report.messages import Command, Message, Option
 from indexer.report.results import Hit, Hits
 from indexer.search import batches, blas, hits, matches, notices, ranking, scoring, spelling
 from indexer.search.embedder import Embedder, Known, ModelReplacedError, unknown_file
-from indexer.search.matches import LEADERS, Judge, Verdicts
+from indexer.search.matches import LEADERS, AreMatches, Judge
 from indexer.search.query import Options, Term, milliseconds
 from indexer.search.stacks import Stacks
 from indexer.store import database, lookup, models, segments, unfinished, videos
@@ -34,23 +34,28 @@ _LARGER_TOP = "give a larger --top."
 _DAMAGED = Message("A damaged segment slowed this search. Rebuild it with: ", Command("check", "--repair"))
 
 
-class _Ranked:
-    """The best contents for a query, as deep as they are asked for, and which of them match."""
+class _Ranking:
+    """The best contents for a query, as deep as they are asked for, and which of them match.
+
+    `scores`, `vector_ids`, `unreadable` and `are_matches` are those of the latest call of `top`.
+    """
 
     def __init__(
         self,
         best: Callable[[int], ranking.Best],
-        judge: Callable[[Sequence[int]], Verdicts] | None,
+        judge: Callable[[Sequence[int]], AreMatches] | None,
         only_matches: bool,
     ) -> None:
         self._best, self._judge, self._only_matches = best, judge, only_matches
 
-    def first(self, count: int) -> list[int]:
+    def top(self, count: int) -> list[int]:
         depth = _depth(count, is_judged=bool(self._judge), only_matches=self._only_matches)
         self.scores, self.vector_ids, self.unreadable = self._best(depth)
         contents = list(self.scores)
-        self.verdicts: Verdicts = self._judge(contents) if self._judge and contents else lambda _: {}
-        return list(filter(self.verdicts(contents).get, contents) if self._only_matches else contents)[:count]
+        self.are_matches: AreMatches = self._judge(contents) if self._judge and contents else lambda _: {}
+        if self._only_matches:
+            contents = list(filter(self.are_matches(contents).get, contents))
+        return contents[:count]
 
 
 def _depth(count: int, *, is_judged: bool, only_matches: bool) -> int:
@@ -77,59 +82,49 @@ class Searcher:
     def search_many(
         self, queries: Sequence[Sequence[Term]], filters: Filters, options: Options
     ) -> list[Hits]:
-        page, min_score, by_date, only_matches, stack = options
-        descriptions = [_description(terms, is_required=only_matches) for terms in queries]
-        count = page.stop * (4 if stack and not only_matches else 1)
-        depth = _depth(count, is_judged=any(descriptions), only_matches=only_matches)
+        """In batches that each make one pass over the vectors. A single search is a batch of one."""
+        descriptions = [_description(terms, is_required=options.only_matches) for terms in queries]
+        count = options.page.stop * (4 if options.stack and not options.only_matches else 1)
+        least_depth = _depth(count, is_judged=any(descriptions), only_matches=options.only_matches)
         answers: list[Hits] = []
         while len(answers) < len(queries):
             with database.snapshot(self._folder) as db:
-                deep = depth + _SPARE_MOMENTS if len(queries) > 1 and videos.exist(db) else depth
-                some = slice(len(answers), len(answers) + batches.queries_at_once(deep))
+                depth = least_depth + (_SPARE_MOMENTS if len(queries) > 1 and videos.exist(db) else 0)
+                batch = slice(len(answers), len(answers) + batches.queries_at_once(depth))
                 wanted = spelling.resolve(db, filters)
-                said = list(notices.about_filters(db, wanted))
+                for_all = list(notices.about_filters(db, wanted))
                 if (model := _answering(db)) is None:
                     return [Hits(notices=[_NOTHING_YET]) for _ in queries]
                 self._scorer.preload(segments.listed(db, model.id), model.dimensions)
             # Encoding can take long, so it holds no snapshot, and another model may take over meanwhile.
             with contextlib.suppress(ModelReplacedError), blas.one_thread():
-                known = self._embedder.vectors(model, queries[some]) if len(queries) > 1 else {}
-                vectors = [self._embedder.combine(model, terms, known) for terms in queries[some]]
-                judged = [self._judged_by(model, terms, known) for terms in descriptions[some]]
-                everyday = self._embedder.encoders(model).everyday() if any(descriptions[some]) else None
+                encoders = self._embedder.encoders
+                known = self._embedder.vectors(model, queries[batch]) if len(queries) > 1 else {}
+                vectors = [self._embedder.combine(model, terms, known) for terms in queries[batch]]
+                judged_by = [self._judged_by(model, terms, known) for terms in descriptions[batch]]
+                everyday_vectors = encoders(model).everyday() if any(descriptions[batch]) else None
                 found, unreadable = [], []
                 with self._embedder.snapshot(model) as db:
-                    firsts = batches.first_rankings(self._folder, db, model, vectors, wanted, deep)
-                    best = partial(ranking.best, db, self._scorer, model, min_score=min_score)
-                    describe = partial(hits.describe, db, filters=wanted, by_date=by_date)
-                    judge = None if everyday is None else Judge(db, model, everyday)
-                    for query, words, first in zip(vectors, judged, firsts, strict=True):
-                        its_judge = partial(judge.verdicts, words) if judge and words is not None else None
-                        ranked = _Ranked(partial(best, query, wanted, first=first), its_judge, only_matches)
-                        contents, stacked = _page(db, model, ranked.first, page, stack)
-                        scores = {content: ranked.scores[content] for content in contents}
-                        verdicts, moments = ranked.verdicts(contents), ranked.vector_ids
-                        found.append(describe(scores, matches=verdicts, stacked=stacked, vector_ids=moments))
+                    head_starts = batches.first_rankings(self._folder, db, model, vectors, wanted, depth)
+                    best = partial(ranking.best, db, self._scorer, model, min_score=options.min_score)
+                    judge = None if everyday_vectors is None else Judge(db, model, everyday_vectors)
+                    for vector, words, head_start in zip(vectors, judged_by, head_starts, strict=True):
+                        its_judge = partial(judge.for_query, words) if judge and words is not None else None
+                        its_best = partial(best, vector, wanted, first=head_start)
+                        ranked = _Ranking(its_best, its_judge, options.only_matches)
+                        found.append(_page_of_hits(db, model, ranked, wanted, options))
                         unreadable += ranked.unreadable
-                    said += unfinished.of_files(db)
+                    for_all += unfinished.of_files(db)
                     if len(queries) == 1:
-                        said += notices.about_query(db, queries[0], filters)
+                        for_all += notices.about_query(db, queries[0], filters)
                 too_long: set[str] = set()
-                if texts := [text for terms in queries[some] for text in _texts(terms)]:
-                    said += notices.about_script(self._embedder.encoders(model).model, texts)
-                    too_long = self._embedder.encoders(model).cut_short(texts)
-                said += self._damage(unreadable)
-                for terms, its_hits in zip(queries[some], found, strict=True):
-                    own = [
-                        f"The model reads only the start of {text[:30]!r}…. Use fewer words."
-                        for text in _texts(terms)
-                        if text in too_long
-                    ]
-                    if only_matches and len(its_hits) == page.stop - page.start:
-                        own.append(
-                            f"The list ends at the best {page.stop:,}. More photos may match: {_LARGER_TOP}"
-                        )
-                    answers.append(self._hits(its_hits, said + own))
+                if texts := [text for terms in queries[batch] for text in _texts(terms)]:
+                    for_all += notices.about_script(encoders(model).model, texts)
+                    too_long = encoders(model).cut_short(texts)
+                for_all += self._damage(unreadable)
+                for terms, its_hits in zip(queries[batch], found, strict=True):
+                    own = _own_notices(terms, len(its_hits), too_long, options)
+                    answers.append(self._hits(its_hits, [*for_all, *own]))
         return answers
 
     def embed(self, terms: Sequence[Term]) -> Floats:
@@ -157,9 +152,9 @@ class Searcher:
 
             contents, stacked = _page(db, model, first, options.page, options.stack)
             scores = dict.fromkeys(contents, 0.0)
-            verdicts = dict.fromkeys(scores, True) if filters else None
+            are_matches = dict.fromkeys(scores, True) if filters else None
             said = [*notices.about_filters(db, wanted), *unfinished.of_files(db)]
-            return self._hits(hits.describe(db, scores, wanted, matches=verdicts, stacked=stacked), said)
+            return self._hits(hits.describe(db, scores, wanted, matches=are_matches, stacked=stacked), said)
 
     def stack(self, file_id: int) -> Hits:
         """In the order in which they were taken."""
@@ -220,6 +215,28 @@ class Searcher:
                 if set(unreadable) & set(segments.listed(db)):  # Else a merge removed them, as it may.
                     return [_DAMAGED]
         return []
+
+
+def _page_of_hits(
+    db: sqlite3.Connection, model: StoredModel, ranked: _Ranking, filters: Filters, options: Options
+) -> list[Hit]:
+    contents, stacked = _page(db, model, ranked.top, options.page, options.stack)
+    return hits.describe(
+        db,
+        {content: ranked.scores[content] for content in contents},
+        filters,
+        by_date=options.by_date,
+        matches=ranked.are_matches(contents),
+        stacked=stacked,
+        vector_ids=ranked.vector_ids,
+    )
+
+
+def _own_notices(terms: Sequence[Term], found: int, too_long: set[str], options: Options) -> Iterator[str]:
+    for text in filter(too_long.__contains__, _texts(terms)):
+        yield f"The model reads only the start of {text[:30]!r}…. Use fewer words."
+    if options.only_matches and found == options.page.stop - options.page.start:
+        yield f"The list ends at the best {options.page.stop:,}. More photos may match: {_LARGER_TOP}"
 
 
 def _page(

@@ -37,12 +37,12 @@ class Circle(NamedTuple):
 
 class Condition(NamedTuple):
     test: str
-    source: str | None = None  # Selects `id`: of every file that passes, and perhaps of others.
-    rest: str | None = None  # The test for a file from `source`, where less will do.
+    candidates: str | None = None  # Selects `id`: of every file that passes, and perhaps of others.
+    rest: str | None = None  # The test for a file from `candidates`, where less will do.
 
 
 # From one value of a filter to what a file must pass. A str is a run of tokens that its facts must have.
-Match = Callable[["Conditions", Any], Iterable[str | Condition]]
+ToConditions = Callable[["Conditions", Any], Iterable[str | Condition]]
 
 
 class Chosen(NamedTuple):
@@ -50,7 +50,7 @@ class Chosen(NamedTuple):
 
     keyword: str
     values: tuple[Any, ...]
-    match: Match | None
+    match: ToConditions | None
     is_any: bool  # One of the values will do. Otherwise a file must pass them all.
 
 
@@ -88,12 +88,12 @@ def _local_ns(moment: datetime, fraction: int) -> int:
         return -LARGEST_INTEGER if moment.year <= 1970 else LARGEST_INTEGER
 
 
-def has_words(fact: str) -> Match:
+def has_words(fact: str) -> ToConditions:
     """The fact has each word of the value. Parts that are joined, as in X100V, follow each other."""
     return lambda _, text: [words.tokens(FACTS[fact].letter, word) for word in text.split()]
 
 
-def has_token(fact: str) -> Match:
+def has_token(fact: str) -> ToConditions:
     """The whole value is one of the fact's tokens."""
     return lambda _, value: [words.whole(FACTS[fact].letter, str(value))] if value else []
 
@@ -144,8 +144,8 @@ class Conditions:
     def _inside(self, folders: Sequence[bytes]) -> Condition:
         rows = ", ".join(f"({', '.join(map(self._bound, span(folder)))})" for folder in folders)
         inside = f"(VALUES {rows}) CROSS JOIN folders ON path >= column1 AND path < column2"
-        source = f"SELECT files.id FROM {inside} CROSS JOIN files ON folder_id = folders.id"
-        return Condition(f"+folder_id IN (SELECT id FROM {inside})", source, "1")
+        candidates = f"SELECT files.id FROM {inside} CROSS JOIN files ON folder_id = folders.id"
+        return Condition(f"+folder_id IN (SELECT id FROM {inside})", candidates, "1")
 
     def _with_tokens(self, runs: Sequence[str]) -> Condition:
         test = f"EXISTS (SELECT 1 FROM facts WHERE file_id = files.id AND {self._holds('words', runs)})"
@@ -165,7 +165,7 @@ class Conditions:
             contents = self._matching("text_words", [run])
             yield Condition(
                 f"({written.test} OR EXISTS (SELECT 1 FROM {seen}))",
-                f"""{written.source} UNION ALL
+                f"""{written.candidates} UNION ALL
                     SELECT files.id FROM ({contents}) found CROSS JOIN files ON content_id = found.id""",
                 written.rest,
             )
@@ -178,7 +178,7 @@ class Conditions:
             yield Condition(
                 f"""(EXISTS (SELECT 1 FROM facts CROSS JOIN cells ON cells.id = cell
                              WHERE file_id = files.id AND +place_id IN ({ids})) OR {written.test})""",
-                f"""{written.source} UNION ALL
+                f"""{written.candidates} UNION ALL
                     SELECT file_id FROM cells CROSS JOIN facts ON cell = cells.id
                     WHERE place_id IN ({ids})""",
                 "1",
@@ -198,9 +198,9 @@ class Conditions:
         if circle.km > _LARGEST_LISTED_KM:
             return [Condition(test, "SELECT file_id AS id FROM facts WHERE cell IS NOT NULL")]
         spans = self._bound(json.dumps(record.cells_around(*circle)))
-        source = f"""SELECT file_id AS id FROM json_each({spans}) CROSS JOIN facts
+        candidates = f"""SELECT file_id AS id FROM json_each({spans}) CROSS JOIN facts
                      ON cell BETWEEN json_extract(value, '$[0]') AND json_extract(value, '$[1]')"""
-        return [Condition(test, source)]
+        return [Condition(test, candidates)]
 
     def _in_period(self, period: Period) -> Condition:
         first, last, first_ns, last_ns = map(self._bound, period._replace(last_day=f"{period.last_day}~"))
@@ -229,22 +229,26 @@ class Conditions:
 
         self._db.create_function("is_named", 1, is_named, deterministic=True)
         indexed = notes.get(self._db, facts.NAMES_INDEXED) or 0
-        source = f"{self._matching('name_words', runs)} UNION ALL SELECT id FROM files WHERE id > {indexed:d}"
+        candidates = (
+            f"{self._matching('name_words', runs)} UNION ALL SELECT id FROM files WHERE id > {indexed:d}"
+        )
         rest = None if " " in "".join(runs) else f"(files.id <= {indexed:d} OR is_named(files.name))"
-        return [Condition("is_named(files.name)", source, rest)]
+        return [Condition("is_named(files.name)", candidates, rest)]
 
 
 def _any_of(choices: Sequence[Sequence[Condition]]) -> Condition:
     """A file must pass all the conditions of one choice."""
     test = " OR ".join(" AND ".join(each.test for each in choice) for choice in choices)
-    sources = [choice[0].source or "" for choice in choices]
-    return Condition(f"({test})", " UNION ALL ".join(sources) if all(sources) else None)
+    queries = [choice[0].candidates or "" for choice in choices]
+    return Condition(f"({test})", " UNION ALL ".join(queries) if all(queries) else None)
 
 
 def any_file_passes(db: sqlite3.Connection, chosen: Chosen) -> bool:
     conditions = Conditions(db, Filters([chosen]), live_clips=True)
     first, *others = conditions.all
-    files = f"({first.source}) found CROSS JOIN files ON files.id = found.id" if first.source else "files"
+    files = (
+        f"({first.candidates}) found CROSS JOIN files ON files.id = found.id" if first.candidates else "files"
+    )
     tests = " AND ".join([first.rest or first.test, *(each.test for each in others)])
     return bool(db.execute(f"SELECT 1 FROM {files} WHERE {tests} LIMIT 1", conditions.values).fetchone())
 

@@ -72,7 +72,7 @@ def _migrate(folder: Path) -> None:
         raise StorageError(
             Message(
                 f"The index in {folder} must be upgraded from an earlier release's format, and this user "
-                "cannot write there. As a user who can, or on a copy of the folder, run once: ",
+                "cannot write there. As a user who can, or on a writable copy, run once: ",
                 Command("status"),
             )
         )

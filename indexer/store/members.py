@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from indexer.disk.paths import SEPARATOR, Stamp, is_url, span, split
 from indexer.sources import Archive, Location, Problem, is_archive, may_be_packed
-from indexer.store import database, files
+from indexer.store import database, files, unfinished
 
 # The members that are as their archive's listing left them.
 _MEMBERS = """SELECT count(*) FROM members CROSS JOIN files ON files.id = file_id
@@ -104,8 +104,13 @@ def end_listing(
 def release(db: sqlite3.Connection, reason: str | None, folder: bytes | None = None) -> int:
     """Those with a verdict, at and below `folder` or anywhere. The next build lists them as new ones."""
     below = "AND folder_id IN (SELECT id FROM folders WHERE path >= ? AND path < ?)" if folder else ""
-    query = f"UPDATE archives SET {_NEVER_LISTED} WHERE reason = coalesce(?, reason) {below}"
-    return db.execute(query, (reason, *(span(folder) if folder else ()))).rowcount
+    released = db.execute(
+        f"""UPDATE archives SET {_NEVER_LISTED} WHERE reason = coalesce(?, reason) {below}
+            RETURNING (SELECT root_id FROM folders WHERE folders.id = folder_id)""",
+        (reason, *(span(folder) if folder else ())),
+    ).fetchall()
+    unfinished.begin(db, [root_id for (root_id,) in released])  # An archive has no job to say so.
+    return len(released)
 
 
 def by_file(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, Location]:

@@ -33,21 +33,25 @@ class Selection:
         self._values |= {"first_day": first_day, "last_day": f"{last_day}~"}
         self._tests = self._tests_after(None)
         self._narrowest: Condition | None = None
-        self._at_least = 0  # Files, in each condition's source.
+        self._at_least = 0  # Files, among each condition's candidates.
+        self._listable = [condition for condition in conditions.all if condition.candidates]
 
     def has_fewer_files_than(self, limit: int) -> bool:
         """Whether listing would look at fewer. This takes a tenth of the time that listing them does."""
-        sourced = [condition for condition in self._conditions.all if condition.source]
-        if not sourced:
+        if not self._listable:
             return not self.run("SELECT 1 FROM files LIMIT 1 OFFSET :skip", skip=limit - 1).fetchone()
+        self._find_narrowest(limit)
+        return self._narrowest is not None and self._at_least < limit
+
+    def _find_narrowest(self, limit: int) -> None:
+        """The condition with the fewest candidates, if any has fewer than `limit`. Their ids are kept."""
         if self._narrowest is None and limit > self._at_least:
             self._at_least = limit
-            for condition in sourced:
-                query = f"SELECT count(*), json_group_array(id) FROM ({condition.source} LIMIT :most)"
+            for condition in self._listable:
+                query = f"SELECT count(*), json_group_array(id) FROM ({condition.candidates} LIMIT :most)"
                 count, ids = self.run(query, most=self._at_least).fetchone()
                 if count < self._at_least:
                     self._narrowest, self._at_least, self._values["files"] = condition, count, ids
-        return self._narrowest is not None and self._at_least < limit
 
     def _tests_after(self, listed: Condition | None) -> str:
         tests = ((each is listed and each.rest) or each.test for each in self._conditions.all)
@@ -55,7 +59,7 @@ class Selection:
 
     def files(self) -> tuple[str, str]:
         """A table that has `files` in it, and the tests that its rows must pass. `run` takes both."""
-        self.has_fewer_files_than(_MOST_LISTED)
+        self._find_narrowest(_MOST_LISTED)
         if self._narrowest is None:
             return "files NOT INDEXED", self._tests
         return "json_each(:files) CROSS JOIN files ON files.id = value", self._tests_after(self._narrowest)

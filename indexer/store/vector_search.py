@@ -27,7 +27,7 @@ _SHRUNK_BY = np.float32(2.0**112)
 _FP16 = 4  # FAISS's number for this kind of quantizer.
 
 
-class Matches(NamedTuple):
+class Scored(NamedTuple):
     ids: Ids
     scores: Floats
 
@@ -49,7 +49,7 @@ class VectorArray(NamedTuple):
     ids: Ids
     vectors: NDArray[np.float16]
 
-    def best(self, query: Floats, count: int, mask: Mask | None) -> Matches:
+    def best(self, query: Floats, count: int, mask: Mask | None) -> Scored:
         """The `count` best, and perhaps more, in any order."""
         ids, vectors = self
         if mask is not None:
@@ -75,7 +75,7 @@ class FaissScorer:
         self._index.add_sa_codes(np.zeros(shape, np.uint8))
         self._rows = faiss.rev_swig_ptr(self._index.codes.data(), shape[0] * shape[1]).reshape(shape)
 
-    def best(self, file: BinaryIO, size: int, query: Floats, count: int, mask: Mask | None) -> Matches:
+    def best(self, file: BinaryIO, size: int, query: Floats, count: int, mask: Mask | None) -> Scored:
         """As `VectorArray.best`, for a sound segment of `size` vectors."""
         import faiss
 
@@ -96,7 +96,7 @@ class FaissScorer:
                 bits = np.packbits(chosen[start : start + length], bitorder="little")
                 options = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
             [scores], [rows] = self._index.search(query[None], min(count, length), params=options)
-            found.append(Matches(ids[start + rows[rows >= 0]], scores[rows >= 0]))
+            found.append(Scored(ids[start + rows[rows >= 0]], scores[rows >= 0]))
         ids, scores = map(np.concatenate, zip(*found, strict=True))
         return _top(ids, scores, count)
 
@@ -139,11 +139,11 @@ def _chosen(ids: Ids, mask: Mask) -> NDArray[np.bool_]:
     return np.asarray(mask.take(ids >> 3, mode="clip") >> (ids & 7).astype(np.uint8) & 1, bool)
 
 
-def _top(ids: Ids, scores: Floats, count: int) -> Matches:
+def _top(ids: Ids, scores: Floats, count: int) -> Scored:
     if len(ids) <= count:
-        return Matches(ids, scores)
+        return Scored(ids, scores)
     rows = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
-    return Matches(ids[rows], scores[rows])
+    return Scored(ids[rows], scores[rows])
 
 
 def widened(vectors: NDArray[np.float16]) -> Floats:

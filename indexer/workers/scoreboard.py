@@ -14,7 +14,9 @@ from typing import BinaryIO, NamedTuple
 from indexer.workers import platform
 
 FILE_NAME = "scoreboard"
-_FIELDS = struct.Struct("<qI")  # The job, and its steps: how many posts it has had.
+# The job, a gap, and the job's steps: how many posts it has had. A killed build leaves its rows in the index,
+# so their layout is part of the index's format.
+_FIELDS = struct.Struct("<q4xI")
 _USED = _FIELDS.size + 4
 _ROW_BYTES = 64  # A cache line each.
 
@@ -79,6 +81,5 @@ def _row(seed: int, job_id: int, count: int) -> bytes:
 
 
 def _place(seed: int, row: bytes) -> Place | None:
-    if len(row) < _USED or row != _row(seed, *(fields := _FIELDS.unpack_from(row))):
-        return None
-    return Place._make(fields)
+    fields, checksum = row[: _FIELDS.size], row[_FIELDS.size :]
+    return Place._make(_FIELDS.unpack(fields)) if checksum == zlib.crc32(fields, seed).to_bytes(4) else None

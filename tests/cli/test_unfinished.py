@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from indexer import Index
+from tests.support import shards
 from tests.support.faults import Poison, kill_tree, needs_leases, until_all_are_gone, wait_until
 from tests.support.pictures import write_photos, write_words
 from tests.web.serving import served
@@ -63,6 +64,21 @@ def test_an_export_and_a_search_for_leaks_name_the_quarantined_files_that_they_l
     assert says(run.json("export", out, "--in", a)["notices"], said)
     assert said in run("duplicates", "--between", a, b).stderr
     assert index.export(out, in_=[b, c]).notices == index.duplicates(between=[b, c]).notices == ()
+
+
+@pytest.mark.parametrize("by_path", [True, False])
+def test_a_released_archive_is_named_until_it_is_listed_again(run, photos, tmp_path, by_path):
+    write_photos(photos, 1)
+    whole = shards.write_tar(tmp_path / "whole.tar", shards.samples(range(6))).read_bytes()
+    (cut := photos / "cut.tar").write_bytes(whole[: len(whole) // 3 + 1])
+    run("build", photos, "--archives")
+    index = Index(run.index)
+    assert index.status().notices == ()
+    run("quarantine", "release", cut if by_path else "--all")
+    for found in (index.status(), index.search("a cat"), index.export(tmp_path / "out.npz")):
+        assert says(found.notices, "photos may be missing")
+    run("build")
+    assert (index.status().quarantined, index.status().notices) == (1, ())
 
 
 def test_a_scan_that_was_killed_is_named_until_that_root_is_built(run, photos, tmp_path):

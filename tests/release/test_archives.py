@@ -13,7 +13,7 @@ from indexer.indexing.scanner import messages
 from indexer.sources.opener import Opener
 from indexer.sources.registry import Sources
 from indexer.sources.source import sidecar_locations
-from indexer.store import members, quarantine, sidecars
+from indexer.store import members, quarantine, sidecars, unfinished
 from tests.release import library
 from tests.support.scans import scanning
 
@@ -49,6 +49,11 @@ def test_each_member_and_sidecar_is_found_at_its_place(scan):
     [location] = sidecar_locations(locations[file_id], beside.places)
     assert b"zipped" in opener.open(b"2.xmp", location, 1 << 40).read()
     opener.close()
+
+
+def test_answers_say_that_the_released_archive_is_unfinished(scan):
+    [notice] = unfinished.of_files(scan.db)
+    assert "photos may be missing" in notice
 
 
 def test_only_a_released_and_a_relocated_archive_are_listed_again_and_nothing_is_read(scan, tmp_path):

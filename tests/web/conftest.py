@@ -10,6 +10,9 @@ from tests.support.pictures import write_photo, write_photos
 from tests.web.album import write_album
 from tests.web.serving import HOSTILE_NAME, served
 
+# The first has the same engine, and opens a page in a fraction of the time.
+_BROWSERS = "chromium-headless-shell", "chromium", "chromium-browser"
+
 
 @pytest.fixture(scope="session")
 def library(tmp_path_factory, model):
@@ -70,7 +73,7 @@ def site(library):
 
 @pytest.fixture(scope="module")
 def browser():
-    executable = shutil.which("chromium") or shutil.which("chromium-browser")
+    executable = next(filter(None, map(shutil.which, _BROWSERS)), None)
     if not executable:
         pytest.skip("the page is not tested: there is no chromium on PATH")
     from playwright.sync_api import expect, sync_playwright

@@ -62,7 +62,8 @@ class Comparison:
                 new.append((name, *storable(fields)))
                 continue
             seen[row[1]] = True
-            if row[2:] != fields and (stamp := storable(fields))[:compared] != row[2:][:compared]:
+            stored = row[2:]  # Its stamp. Most are equal as they are, which spares `storable`.
+            if stored != fields and (stamp := storable(fields))[:compared] != stored[:compared]:
                 changed.append((row[1], name, stamp))
         for name in page.unexamined.keys() & rows.keys() if page.unexamined else ():
             seen[rows.pop(name)[1]] = True
@@ -84,7 +85,7 @@ class Comparison:
             stored = members.by_file(self._db, [row[1] for row in rows.values()])
             for name, row in rows.items():
                 if stored.get(row[1]) != page.locations[name]:
-                    rows[name] = (name, row[1])
+                    rows[name] = row[:2]  # Without a stamp, the row equals no file.
         return rows
 
     def has_lost_files(self) -> bool:

@@ -74,7 +74,21 @@ class FolderGone(NamedTuple):
 class Offline(NamedTuple):
     root_id: int
     folder: bytes
-    cause: str = ""  # In a store's own words.
+
+
+class Unreachable(NamedTuple):
+    """A prefix in a store."""
+
+    root_id: int
+    folder: bytes
+    cause: str  # In the store's own words.
+
+
+class Pruned(NamedTuple):
+    """A root that is gone, under `--prune`."""
+
+    root_id: int
+    folder: bytes
 
 
 class Swap(NamedTuple):
@@ -91,7 +105,7 @@ class Alias(NamedTuple):
 
     root_id: int
     folder: bytes
-    real: bytes = b""
+    real: bytes
 
 
 class UnreadableFolder(NamedTuple):

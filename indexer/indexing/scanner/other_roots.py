@@ -32,7 +32,7 @@ def scan_whole(scan: Scan, drives: Drives, root: StoredRoot) -> None:
         if isinstance(error, PermissionError) and not scan.sources.at(root.path).is_remote:
             scan.send(messages.UnreadableFolder(root.path, str(error.strerror)))
         elif scan.order.prune and (error.errno in GONE or isinstance(error, NoBucketError)):
-            scan.send(messages.Alias(root.id, root.path))
+            scan.send(messages.Pruned(root.id, root.path))
         else:
             _go_offline(scan, root.id, root.path, error)
 
@@ -44,7 +44,10 @@ def _require_answer(scan: Scan, anchor: bytes) -> None:
 
 
 def _go_offline(scan: Scan, root_id: int, folder: bytes, error: OSError) -> None:
-    scan.send(messages.Offline(root_id, folder, str(error.strerror) * scan.sources.at(folder).is_remote))
+    if scan.sources.at(folder).is_remote:
+        scan.send(messages.Unreachable(root_id, folder, str(error.strerror)))
+    else:
+        scan.send(messages.Offline(root_id, folder))
 
 
 def _scan_archive(scan: Scan, drives: Drives, root: StoredRoot) -> None:

@@ -109,7 +109,7 @@ class Recorder:
                 files.remove_if_empty(db, folder_id)
             case messages.FolderGone(folder_id):
                 count("removed", files.remove_folder(db, folder_id))
-            case messages.Offline(root_id, folder, cause) if cause:
+            case messages.Unreachable(root_id, folder, cause):
                 self._unreachable(root_id, folder, cause)
             case messages.Offline(root_id, folder):
                 roots.set_offline(db, root_id, folder)
@@ -128,8 +128,10 @@ class Recorder:
             case messages.Swap(anchor, identity, leaving, returning):
                 drives.swap(db, anchor, identity, leaving, returning)
                 self._swaps.add(anchor)
+            case messages.Pruned(root_id, folder):
+                count("removed", roots.drop_alias(db, root_id, folder))
             case messages.Alias(root_id, folder, real):
-                if real and roots.knows(db, folder) and relocation.keep_out_too(db, root_id, folder, real):
+                if roots.knows(db, folder) and relocation.keep_out_too(db, root_id, folder, real):
                     self._swaps.add(real)
                 count("removed", roots.drop_alias(db, root_id, folder))
             case messages.UnreadableFolder(folder, cause):

@@ -17,9 +17,9 @@ from indexer.sources.source import IN_CLOUD, NOT_A_PHOTO
 if TYPE_CHECKING:
     from indexer.store.roots import StoredRoot
 
-# What NAS boxes and operating systems leave among photos; most of it holds thumbnails or deleted files.
 _DEFAULTS = RootOptions()
 _NOT_OF_MEMBERS = "archives", "ocr"  # These options do not change what an archive's listing gives.
+# What NAS boxes and operating systems leave among photos; most of it holds thumbnails or deleted files.
 _LITTER = frozenset(
     name.lower().encode()
     for name in (

@@ -86,7 +86,7 @@ CREATE INDEX jobs_in_hand ON jobs (state) WHERE state != 'pending';
 -- The jobs that keep a file from counting as indexed.
 CREATE VIEW encode_jobs AS SELECT file_id FROM jobs WHERE kind = 'encode';
 
--- Set from a build's start until it has queued all of the root's jobs.
+-- Set from a build's start, or an archive's release, until a build has queued all of the root's jobs.
 ALTER TABLE roots ADD COLUMN is_begun INTEGER NOT NULL DEFAULT 0 CHECK (is_begun IN (0, 1));
 ALTER TABLE roots ADD COLUMN unreadable_folders INTEGER NOT NULL DEFAULT 0;  -- at its latest scan
 
@@ -189,6 +189,8 @@ INSERT INTO archives (folder_id, size, mtime_ns, ctime_ns, listed_with, skipped,
         excluded.listed_with, excluded.skipped, excluded.member_count,
         excluded.reason, excluded.detail, excluded.attempts, excluded.timeout);
 DROP TABLE old_members;
+UPDATE roots SET is_begun = 1 WHERE id IN (SELECT root_id FROM jobs CROSS JOIN files ON files.id = file_id
+    CROSS JOIN folders ON folders.id = folder_id WHERE name = X'');
 DELETE FROM jobs WHERE file_id IN (SELECT id FROM files WHERE name = X'');
 DELETE FROM verdicts WHERE file_id IN (SELECT id FROM files WHERE name = X'');
 DELETE FROM files WHERE name = X'';
