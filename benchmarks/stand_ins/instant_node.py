@@ -27,7 +27,7 @@ class InstantPool:
     def start(self, **_: object) -> None:
         pass
 
-    dispatch = watch = start
+    dispatch = watch = play_on = start
 
 
 def dask_setup(_worker: object) -> None:
