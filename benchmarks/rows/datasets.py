@@ -124,7 +124,7 @@ def members(bench: Bench) -> Iterator[Line]:
     picture = next(photos.tiny(bench.work, 1, bench.samples).rglob("*.jpg")).read_bytes()
     product.build(photos.tiny(bench.work, 1, bench.samples))
     peaks: dict[int, int] = {}
-    for count in (bench.sizes.large // 10, bench.sizes.large):
+    for count in (bench.sizes.large, bench.sizes.huge):
 
         def fill(folder: Path, count: int = count) -> None:
             for first in range(0, count, _A_SHARD):
