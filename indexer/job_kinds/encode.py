@@ -17,7 +17,7 @@ class Encode(Kind):
     def give_up(
         self, db: sqlite3.Connection, file_id: int, path: bytes, verdict: "Verdict", stamp: Stamp | None
     ) -> None:
-        from indexer.decode import VERSION  # Every search imports the kinds, and needs none of this.
+        from indexer.decode import VERSION  # A search imports the kinds too, and needs none of this.
         from indexer.store import quarantine, vectors
 
         if stamp:

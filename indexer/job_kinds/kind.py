@@ -13,7 +13,7 @@ from indexer.report.units import count_of
 from indexer.store import jobs
 from indexer.store.unfinished import TO_FINISH
 
-if TYPE_CHECKING:  # Every search imports the kinds, and needs neither of these.
+if TYPE_CHECKING:  # A search imports the kinds too, and needs neither of these.
     from indexer.pipeline.executor import Learned, Verdict
 
 
