@@ -69,7 +69,10 @@ class Facts(NamedTuple):
     lens: Annotated[str | None, Fact("", "c")] = None
     rating: Annotated[int | None, Fact("Rating", "r", _star_tokens)] = None
     tags: Annotated[str | None, Fact("Keywords", "t", _keyword_tokens, facet="tags", is_list=True)] = None
+    people: str | None = None
     identifier: str | None = None
+    is_edited: bool | None = None
+    turn: int | None = None
     words: str = ""
 
 

@@ -20,7 +20,7 @@ from indexer.workers.platform import network_file_system, try_lock
 
 DATABASE_NAME = "index.db"
 APPLICATION_ID = 0x49445852  # "IDXR"
-FORMAT_VERSION = 4  # The number of migrations.
+FORMAT_VERSION = 5  # The number of migrations.
 BUSY_SECONDS = 30
 _OLDEST_SQLITE = 3, 35
 _FILES_NEEDED = 6  # The database, its two side files, a temporary one, and a writer's two locks.

@@ -11,7 +11,7 @@ import pytest
 
 from indexer import Index
 from indexer.report.errors import BusyError
-from indexer.store import database, lock
+from indexer.store import database, format_3, lock
 from indexer.store.writer import open_writer
 from tests.faults.test_read_only import MOUNTED
 from tests.support.library import searchable
@@ -27,6 +27,8 @@ def in_earlier_format(index, version):
     path = index.folder / "index.db"
     newest = path.rename(index.folder.with_name("newest.db"))
     with contextlib.closing(sqlite3.connect(path)) as db:
+        for function in format_3.FUNCTIONS:
+            db.create_function(function.__name__, 1, function)
         db.executescript("".join(script.read_text() for script in SCRIPTS[:version]))
         db.execute("ATTACH ? AS newest", (str(newest),))
         query = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
