@@ -58,10 +58,11 @@ class FilterKeywords(TypedDict, total=False):
     until: Day | None  # Inclusive too.
     place: str | Iterable[str] | None  # Any of these towns, regions or countries.
     near: str | Iterable[float] | None  # "LAT,LON[,KM]", or those numbers.
+    person: str | Iterable[str] | None  # Words of a name. With several, all of these people.
     tag: str | Iterable[str] | None  # All of these keywords.
     camera: str | Iterable[str] | None  # Words of any of these makes, models or lenses.
     kind: Kind | Iterable[Kind] | None  # Any of these.
-    rating: int | None  # At least so many stars.
+    rating: int | None  # At least so many stars. 0 leaves out rejects, and −1 gives only those.
     text_: str | None  # Words in the picture, its title or its caption.
     name: str | None  # Words of the file's name.
 
@@ -108,6 +109,7 @@ class Index:
         ocr: bool | None = None,
         files_from: PathName | Iterable[PathName] | None = None,
         prune: bool = False,
+        measure_sharpness: bool = False,
         strict: bool = False,
         verbose: bool = False,
         cluster: str | None = None,
@@ -155,7 +157,7 @@ class Index:
         not_: str | Iterable[str] | None = None,
         matches: bool = False,
         min_score: float | None = None,
-        sort: Literal["score", "date"] = "score",
+        sort: query.Sort = "score",
         sheet: PathName | None = None,
         stack: bool = False,
         copy_to: PathName | None = None,
@@ -166,17 +168,18 @@ class Index:
 
         `like` is a path, the bytes of an image file, a PIL image or a hit; `like_id` is a hit's `id`. In a
         video, `at` chooses the moment, in seconds. A term given as a str can end in a weight, as in "cat::2".
-        `sort="date"` puts the same hits newest first. `matches` keeps only hits that `match`. `stack` gives
-        one hit for a RAW and its JPEG, or a burst. `sheet` names a JPEG or PNG file to draw the hits in, and
-        `copy_to` and `link_to` collect them.
+        `sort` puts the same hits newest first ("date") or least sharp first ("sharpness"). `matches` keeps
+        only hits that `match`. `stack` gives one hit, the best, for a RAW and its JPEG, or a burst. `sheet`
+        names a JPEG or PNG file to draw the hits in, and `copy_to` and `link_to` collect them.
 
-        The filters are `in_`, `since`, `until`, `place`, `near`, `tag`, `camera`, `kind`, `rating`, `text_`
-        and `name`, as `FilterKeywords` describes them. Without any term they list the newest photos.
+        The filters are `in_`, `since`, `until`, `place`, `near`, `person`, `tag`, `camera`, `kind`, `rating`,
+        `text_` and `name`, as `FilterKeywords` describes them. Without any term they list the newest photos,
+        or the least sharp.
         """
         terms = self._spelled(query.terms(text, add, not_, like, like_id, at, vector))
         chosen = checked_filters(filters)
         options = query.options(top, offset, min_score, sort, matches, stack)
-        if not terms and not chosen:
+        if not terms and not chosen and sort != "sharpness":
             raise UsageError(
                 "There is nothing to search for. Give some text, a picture with --like, or a filter."
             )
@@ -203,7 +206,7 @@ class Index:
         not_: str | Iterable[str] | None = None,
         matches: bool = False,
         min_score: float | None = None,
-        sort: Literal["score", "date"] = "score",
+        sort: query.Sort = "score",
         stack: bool = False,
         **filters: Unpack[FilterKeywords],
     ) -> list[Answer]:
@@ -252,7 +255,7 @@ class Index:
 
     @limits.explained()
     def facets(self, *, top: int = 20, **filters: Unpack[FilterKeywords]) -> Facets:
-        """Counts the photos that pass the filters: by year, and for the `top` places, cameras and tags."""
+        """Counts the photos that pass the filters: by year, and for the `top` values of each other fact."""
         from indexer.search import summaries
 
         chosen, most = checked_filters(filters), query.count(top)

@@ -58,6 +58,9 @@ def build(
     prune: Annotated[
         bool, typer.Option("--prune", help="Drop the named folders' offline photos, and unused vectors.")
     ] = False,
+    measure_sharpness: Annotated[
+        bool, typer.Option("--measure-sharpness", help="Measure the photos that were indexed without it.")
+    ] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if files are in quarantine.")] = False,
     fail_on: Annotated[
         list[str] | None,

@@ -39,7 +39,7 @@ def facets(
     *,
     filters: Keywords,
 ) -> None:
-    """Count the photos by place, camera, keyword, year and kind."""
+    """Count the photos by place, person, camera, keyword, year and kind."""
     found = indexer.Index(index).facets(top=top, **filters)
     if as_json:
         output.show_json(found)

@@ -21,6 +21,7 @@ from indexer.cli.options import (
 )
 from indexer.report.messages import Command, Message, quoted
 from indexer.report.units import count_of, format_time
+from indexer.search.query import Sort
 
 _NO_MATCH = "No photo seems to show that. These are the nearest that there are."
 
@@ -51,7 +52,7 @@ def search(
         float | None, typer.Option(metavar="SCORE", help="Leave out photos that score less.")
     ] = None,
     sort: Annotated[
-        Literal["score", "date"], typer.Option(help="Show the same photos best first, or newest first.")
+        Sort, typer.Option(help="Show the same photos best first, newest first, or least sharp first.")
     ] = "score",
     only_paths: OnlyPaths = False,
     null_separated: NullSeparated = False,
@@ -60,7 +61,7 @@ def search(
         str | None, typer.Option(metavar="OUT.jpg", help="Also write the photos as a contact sheet.")
     ] = None,
     stack: Annotated[
-        bool, typer.Option("--stack", help="One hit for a RAW and its JPEG, and for a burst.")
+        bool, typer.Option("--stack", help="Only the best of a burst, or of a RAW and its JPEG.")
     ] = False,
     copy_to: Annotated[
         str | None, typer.Option(metavar="DIR", help="Copy the photos there. Nothing is overwritten.")
@@ -92,12 +93,12 @@ def search(
         for_one |= {"--preview": preview, "--sheet": sheet, "--copy-to": copy_to, "--link-to": link_to}
         if flag := next((flag for flag, value in for_one.items() if value), None):
             raise indexer.UsageError(f"--queries cannot be combined with {flag}. Choose one.")
-        _show_answers(opened.search_many(_read_queries(queries), **options), sort == "date", as_json)
+        _show_answers(opened.search_many(_read_queries(queries), **options), sort, as_json)
         return
     text = " ".join(words) if words else None
     hits = opened.search(text, like=like, sheet=sheet, copy_to=copy_to, link_to=link_to, **options)
     is_listing = not (words or like or add or not_)
-    lines = _hit_lines(hits, dated=is_listing or sort == "date", scored=not is_listing)
+    lines = _hit_lines(hits, sort, scored=not is_listing)
     if as_json:
         output.show_json(hits)
     elif only_paths or null_separated:
@@ -135,14 +136,14 @@ def _read_queries(name: str) -> list[str]:
     return queries
 
 
-def _show_answers(answers: list[indexer.Answer], dated: bool, as_json: bool) -> None:
+def _show_answers(answers: list[indexer.Answer], sort: Sort, as_json: bool) -> None:
     import textwrap
 
     if as_json:
         output.show_json(answers)
     else:
         for answer in answers:
-            shown = textwrap.indent("".join(_hit_lines(answer.hits, dated=dated, scored=True)), "  ")
+            shown = textwrap.indent("".join(_hit_lines(answer.hits, sort, scored=True)), "  ")
             output.write(sys.stdout, f"{output.escape(answer.query)}\n{shown}")
     for notice in dict.fromkeys(notice for answer in answers for notice in answer.notices):
         output.notice(notice)
@@ -173,12 +174,12 @@ def _verdict(hits: indexer.Hits) -> str | None:
     return f"{verdict} The other {rest:,} are the nearest that there are."
 
 
-def _hit_lines(hits: indexer.Hits, *, dated: bool, scored: bool) -> list[str]:
+def _hit_lines(hits: indexer.Hits, sort: Sort, *, scored: bool) -> list[str]:
     """On a terminal, a rule follows the last match. A pipe gets one line for each hit, and nothing else."""
     end = max((place + 1 for place, hit in enumerate(hits) if hit.match is not False), default=0)
     is_marked = sys.stdout.isatty()
     lines = [
-        _hit_line(hit, dated, scored, is_weak=is_marked and place < end and hit.match is False)
+        _hit_line(hit, sort, scored, is_weak=is_marked and place < end and hit.match is False)
         for place, hit in enumerate(hits)
     ]
     if is_marked and end < len(hits):
@@ -187,9 +188,11 @@ def _hit_lines(hits: indexer.Hits, *, dated: bool, scored: bool) -> list[str]:
     return lines
 
 
-def _hit_line(hit: indexer.Hit, dated: bool, scored: bool, *, is_weak: bool) -> str:
+def _hit_line(hit: indexer.Hit, sort: Sort, scored: bool, *, is_weak: bool) -> str:
     columns = [output.dim(f"{hit.score:6.3f}")] * scored
-    if dated:
+    if sort == "sharpness":
+        columns.append("unknown" if hit.sharpness is None else f"{hit.sharpness:7.3f}")
+    elif sort == "date" or not scored:
         columns.append(f"{hit.taken.date().isoformat() if hit.taken else 'undated':<10}")
     columns.append(output.link(hit.path) + ("" if hit.at is None else f" {format_time(hit.at)}"))
     notes = ["unlikely"] * is_weak + ["offline"] * hit.offline

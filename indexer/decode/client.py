@@ -53,8 +53,10 @@ class Decoders:
     def pixels(self, file: str | bytes, frame: Frame, at_ms: int | None = None) -> bytes:
         return self.read(file, partial(decoder.pixels, frame, at_ms))
 
-    def preview(self, file: str | bytes, longest_side: int, at_ms: int | None = None) -> bytes:
-        return self.read(file, partial(decoder.preview, longest_side, at_ms))
+    def preview(
+        self, file: str | bytes, longest_side: int, at_ms: int | None = None, turn: int | None = None
+    ) -> bytes:
+        return self.read(file, partial(decoder.preview, longest_side, at_ms, turn))
 
     def read(self, file: str | bytes, reader: Callable[[BinaryIO, int], T | Needs]) -> T:
         """What `reader`, a function that can be pickled, makes of the file in a decoder."""

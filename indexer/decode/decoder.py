@@ -118,7 +118,7 @@ def pixels(frame: Frame, at_ms: int | None, file: BinaryIO, allowance: int) -> b
 
 
 def pixels_if_same(
-    digest: bytes, frame: Frame, full_quality: bool, file: BinaryIO, allowance: int
+    digest: bytes, frame: Frame, full_quality: bool, turn: int | None, file: BinaryIO, allowance: int
 ) -> tuple[bytes, bytes] | Needs | None:
     """The pixels and their sketch as a build makes them, if the file holds the content with this hash.
 
@@ -127,7 +127,7 @@ def pixels_if_same(
     before = stamp_now(file)
     if hashed(file).digest() != digest:
         return None
-    picture = decode.inspect(file, frame, full_quality=full_quality, videos=True)
+    picture = decode.inspect(file, frame, full_quality=full_quality, videos=True, turn=turn)
     if picture.cost > allowance:
         return Needs(picture.cost)
     moments = [(0, picture.pixels())] if picture.duration_ms is None else picture.moments(lambda: None)
@@ -135,8 +135,8 @@ def pixels_if_same(
     return (drawn, decode.sketch(drawn, frame)) if stamp_now(file) == before else None
 
 
-def preview(side: int, at_ms: int | None, file: BinaryIO, allowance: int) -> bytes | Needs:
-    picture = decode.inspect(file, Frame(side, side, "longest"), videos=True, at_ms=at_ms)
+def preview(side: int, at_ms: int | None, turn: int | None, file: BinaryIO, allowance: int) -> bytes | Needs:
+    picture = decode.inspect(file, Frame(side, side, "longest"), videos=True, at_ms=at_ms, turn=turn)
     return Needs(cost) if (cost := picture.preview_cost(side)) > allowance else picture.preview(side)
 
 

@@ -12,6 +12,16 @@ Box = tuple[float, float, float, float]
 
 # For each EXIF orientation: the stored picture's columns run backwards; its rows run backwards.
 _REVERSED = {2: (1, 0), 3: (1, 1), 4: (0, 1), 6: (0, 1), 7: (1, 1), 8: (1, 0)}
+# For each EXIF orientation, the matrix that takes a stored point to the upright one.
+_MATRICES = {1: (1, 0, 0, 1), 2: (-1, 0, 0, 1), 3: (-1, 0, 0, -1), 4: (1, 0, 0, -1)}
+_MATRICES |= {5: (0, 1, 1, 0), 6: (0, -1, 1, 0), 7: (0, -1, -1, 0), 8: (0, 1, -1, 0)}
+
+
+def turn_between(applied: int, wanted: int) -> int:
+    """The orientation that is left to apply."""
+    (a, b, c, d), (e, f, g, h) = _MATRICES[wanted], _MATRICES[applied]
+    left = a * e + b * f, a * g + b * h, c * e + d * f, c * g + d * h
+    return next(orientation for orientation, matrix in _MATRICES.items() if matrix == left)
 
 
 def turned(size: Size, orientation: int) -> Size:

@@ -17,11 +17,11 @@ _EXIF_DIRECTORY, _MAKER_NOTES, _COLOUR_SPACE, _INTEROPERABILITY = 0x8769, 0x927C
 _XMP, _IPTC, _PHOTOSHOP = 700, 33723, 34377
 _GAMMA, _SRGB, _DCF_RULE = 0xA500, 1, 1
 _COLOUR_SPACES = {2: profiles.ADOBE_RGB, 0xFFFD: profiles.WIDE_GAMUT_RGB}  # Not standard, but Sony's.
-# Taken, digitised and saved: EXIF's tag, the tag of its fraction of a second, and XMP's names for it.
+# Taken, digitised and saved: EXIF's tag, the tags of its fraction of a second and its zone, and XMP's names.
 _DATES = (
-    (0x9003, 0x9291, ("exif:DateTimeOriginal", "photoshop:DateCreated")),
-    (0x9004, 0x9292, ("exif:DateTimeDigitized", "xmp:CreateDate")),
-    (0x132, 0x9290, ("tiff:DateTime", "xmp:ModifyDate")),
+    (0x9003, 0x9291, 0x9011, ("exif:DateTimeOriginal", "photoshop:DateCreated")),
+    (0x9004, 0x9292, 0x9012, ("exif:DateTimeDigitized", "xmp:CreateDate")),
+    (0x132, 0x9290, 0x9010, ("tiff:DateTime", "xmp:ModifyDate")),
 )
 _DATE = re.compile(
     rb"\s*(\d{4})(?:[-:/._] ?(?=\d)|(?=\d{4}))(\d\d|\d(?!\d))[-:/._]? ?(\d\d?)"
@@ -31,7 +31,15 @@ _DATE = re.compile(
 _WITHOUT_A_DAY = re.compile(rb"(\d{4})(?:[-:]?(\d\d)(?:00)?)?")  # As scans are dated. IPTC pads with zeros.
 _UNSET_CLOCKS = "1969-12-31", "1970-01-01", "2002-12-08 12:00:00"  # The last is built into many phones.
 _IPTC_DATE, _IPTC_TIME = re.compile(rb"\x1c\x027\0\x08(\d{8})"), re.compile(rb"(?s)\x1c\x02<\0.(\d{6})")
+_ZONE = re.compile(r"(?:\A|:\d\d(?:[.,]\d+)? ?)(?:Z|UTC|([-+])(0\d|1[0-4]):?([0-5]\d)?)\Z")
 _LONGEST_TEXT = 200
+# Cameras name their firmware in the same tag, in too many ways to list.
+_EDITORS = re.compile(
+    r"adobe|photo|lightroom|gimp|darktable|therapee|capture (one|nx)|affinity|pixelmator|snapseed|picasa|dxo"
+    r"|luminar|acdsee|digikam|shotwell|irfan|xnview|magick|quicktime|instagram|vsco|topaz|gigapixel|viewnx"
+    r"|edit|paint|studio|convert|export|resiz|upscal",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +58,12 @@ class Metadata:
     utc: int | None = None  # Seconds since 1970, from a video that gives no local time.
     is_date_of_saving: bool = False  # No better one was there.
     annotations: Annotations = annotations.NONE
+    zone: int | None = None  # Of `taken`, in seconds east of UTC.
+    orientation: int = 1  # As stated, also where the container has applied it already.
+
+    @property
+    def is_edited(self) -> bool:
+        return bool(self.software and _EDITORS.search(self.software))
 
 
 class Description(NamedTuple):
@@ -77,8 +91,8 @@ def describe(
     properties.fill_in(texts)
     iptc = iptc or first.data(_IPTC) or first.data(_PHOTOSHOP)
     details = details or first.child(_EXIF_DIRECTORY)
-    dates = ((*date, block, tag) for date, block, tag in _dates(first, details, properties, iptc) if date)
-    taken, subsecond, taken_from, tag = next(dates, (None, None, None, None))
+    dates = ((*date[0], *date[1:]) for date in _dates(first, details, properties, iptc) if date[0])
+    taken, subsecond, zone, taken_from, tag = next(dates, (None, None, "", None, None))
     metadata = Metadata(
         taken=taken,
         taken_from=taken_from,
@@ -91,8 +105,10 @@ def describe(
         maker_notes_checksum=zlib.crc32(notes) if (notes := details.data(_MAKER_NOTES)) else None,
         stated_size=size if all(size := (details.number(0xA002), details.number(0xA003))) else None,
         annotations=annotations.read(first, details, gps, properties, iptc),
+        zone=zone_in(zone),
+        orientation=_orientation(first, details, properties),
     )
-    return Description(_orientation(first, details, properties), metadata, _named_profile(first, details))
+    return Description(metadata.orientation, metadata, _named_profile(first, details))
 
 
 def _text(value: bytes) -> str | None:
@@ -109,20 +125,34 @@ def _orientation(first: Directory, details: Directory, xmp: Xmp) -> int:
 
 def _dates(
     first: Directory, details: Directory, xmp: Xmp, iptc: bytes
-) -> Iterator[tuple[tuple[str, float | None] | None, str, int]]:
-    """Every place that may hold the date, best first, with its block and EXIF's tag for it."""
-    for tag, fraction, names in _DATES:
+) -> Iterator[tuple[tuple[str, float | None] | None, str, str, int]]:
+    """Every place that may hold the date, best first, with its zone, its block and EXIF's tag for it."""
+    for tag, fraction, zone, names in _DATES:
         for where in (details, first):
-            yield _date(where.data(tag), details.data(fraction)), "exif", tag
-        yield from ((_date(xmp.one(name)[:_LONGEST_TEXT].encode()), "xmp", tag) for name in names)
+            yield _date(where.data(tag), details.data(fraction)), _text(details.data(zone)) or "", "exif", tag
+        for text in (xmp.one(name)[:_LONGEST_TEXT] for name in names):
+            yield _date(text.encode()), text, "xmp", tag
         if tag == _DATES[0][0] and (day := _IPTC_DATE.search(iptc)):
             time = _IPTC_TIME.search(iptc)
-            yield _date(day[1] + (time[1] if time else b"")), "iptc", tag
+            yield _date(day[1] + (time[1] if time else b"")), "", "iptc", tag
 
 
 def date_in(*texts: str) -> str | None:
     """The first of these that is one."""
     return next((date[0] for text in texts if (date := _date(text[:_LONGEST_TEXT].encode()))), None)
+
+
+def zone_in(text: str) -> int | None:
+    """In seconds east of UTC, from "-07:00", or from a time that ends in a zone."""
+    if not (text and (found := _ZONE.search(text[:_LONGEST_TEXT].strip()))):
+        return None
+    sign, hours, minutes = found.groups("0")
+    return (-60 if sign == "-" else 60) * (60 * int(hours) + int(minutes))
+
+
+def seconds_of(taken: str) -> int:
+    """Since 1970, as if it were in UTC."""
+    return int(datetime.datetime.fromisoformat(taken).replace(tzinfo=datetime.UTC).timestamp())
 
 
 def _date(text: bytes, fraction: bytes = b"") -> tuple[str, float | None] | None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO, TypeVar
 from indexer.decode.errors import CorruptError, DecodeError, classify, is_our_bug
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import HEAD_BYTES, Header, Route, sniff
-from indexer.decode.geometry import Target, turned
+from indexer.decode.geometry import Size, Target, turned
 from indexer.decode.metadata import Metadata
 from indexer.report.units import MB
 from indexer.spec.frame import Frame
@@ -35,16 +35,21 @@ class Picture:
     def __init__(self, file: FileView, header: Header, target: Target) -> None:
         self._file, self._header, self._target = file, header, target
         self.format = header.format
+        self.turn: int | None = None  # An EXIF orientation that a sidecar adds to the file's own.
         self.cost = self._cost(self._first_route(target), target)
 
     @property
-    def width(self) -> int:
+    def size(self) -> Size:
         """Upright. A video knows which way is up only once a frame is drawn."""
-        return turned(self._header.size, self._header.orientation)[0]
+        return turned(turned(self._header.size, self._header.orientation), self.turn or 1)
+
+    @property
+    def width(self) -> int:
+        return self.size[0]
 
     @property
     def height(self) -> int:
-        return turned(self._header.size, self._header.orientation)[1]
+        return self.size[1]
 
     @property
     def duration_ms(self) -> int | None:
@@ -64,6 +69,12 @@ class Picture:
         from indexer.decode.render import pad
 
         return pad(self._draw(self._target), self._target.frame).tobytes()
+
+    def sharpness(self, pixels: bytes) -> float:
+        """Of what `pixels` gave."""
+        from indexer.decode.sharpness import measure
+
+        return measure(pixels, self._target.frame, self.size)
 
     def moments(self, alive: Callable[[], None]) -> Iterator[tuple[int, bytes | None]]:
         """A video's times in milliseconds, with pixels where it is worth a vector. One at least has them.
@@ -110,6 +121,15 @@ class Picture:
         return route.cost + drawn[0] * drawn[1] * _FINISHING_BYTES + _OVERHEAD
 
     def _draw(self, target: Target) -> Image.Image:
+        if not self.turn:
+            return self._draw_unturned(target)
+        from indexer.decode.render import turn
+
+        width, height = turned(target.frame[:2], self.turn)
+        frame = target.frame._replace(width=width, height=height)
+        return turn(self._draw_unturned(target._replace(frame=frame)), self.turn)
+
+    def _draw_unturned(self, target: Target) -> Image.Image:
         def first_that_works() -> Image.Image:
             cause: DecodeError = CorruptError("the file holds no picture")
             bug: Exception | None = None
@@ -138,6 +158,7 @@ def inspect(
     full_quality: bool = False,
     videos: bool = False,
     at_ms: int | None = None,
+    turn: int | None = None,
 ) -> Picture:
     """Read a picture's header. Raises `DecodeError`, `MemoryError`, or the file's own `OSError`.
 
@@ -150,7 +171,9 @@ def inspect(
         raise CorruptError(f"the {format.name} header gives a size of {header.size[0]}×{header.size[1]}")
     if header.video and at_ms is not None:
         header.video.at_ms = at_ms
-    return Picture(view, header, Target(frame, shortcuts=not full_quality))
+    picture = Picture(view, header, Target(frame, shortcuts=not full_quality))
+    picture.turn = turn
+    return picture
 
 
 def sketch(pixels: bytes, frame: Frame) -> bytes:

@@ -124,8 +124,11 @@ def image_cost(size: Size, mode: str) -> int:
 
 
 def finish(small: Image.Image, window: Window, profile: bytes | None) -> Image.Image:
-    image = colour.to_srgb(small, profile)
-    return image.transpose(_TURNS[window.orientation]) if window.orientation in _TURNS else image
+    return turn(colour.to_srgb(small, profile), window.orientation)
+
+
+def turn(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
 
 
 def pad(image: Image.Image, frame: Frame) -> Image.Image:

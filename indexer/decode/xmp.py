@@ -1,7 +1,7 @@
 """XMP's properties, from a packet in a picture or from a sidecar."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from xml.etree import ElementTree
 
 _LONGEST_PACKET = 1 << 19  # Its tree can take fifty times as much, out of a file's share of memory.
@@ -10,19 +10,30 @@ _INGREDIENTS = re.compile(rb"(?s)<(photoshop:DocumentAncestors|xmpMM:Pantry)>(?:
 _NOT_XML = re.compile(r"&(?!#?\w+;)|[\0-\x08\x0b\x0c\x0e-\x1f]")  # Careless writers leave these in captions.
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _NAMESPACES = {
+    "acdsee-rs": "http://ns.acdsee.com/regions/",
     "aux": "http://ns.adobe.com/exif/1.0/aux/",
+    "crs": "http://ns.adobe.com/camera-raw-settings/1.0/",
     "dc": "http://purl.org/dc/elements/1.1/",
     "digiKam": "http://www.digikam.org/ns/1.0/",
     "exif": "http://ns.adobe.com/exif/1.0/",
     "exifEX": "http://cipa.jp/exif/1.0/",
     "Iptc4xmpCore": "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/",
+    "Iptc4xmpExt": "http://iptc.org/std/Iptc4xmpExt/2008-02-29/",
     "lr": "http://ns.adobe.com/lightroom/1.0/",
+    "mediapro": "http://ns.iview-multimedia.com/mediapro/1.0/",
+    "MicrosoftPhoto": "http://ns.microsoft.com/photo/1.0/",
+    "MP": "http://ns.microsoft.com/photo/1.2/",
+    "MPReg": "http://ns.microsoft.com/photo/1.2/t/Region#",
+    "MPRI": "http://ns.microsoft.com/photo/1.2/t/RegionInfo#",
+    "mwg-rs": "http://www.metadataworkinggroup.com/schemas/regions/",
     "photoshop": "http://ns.adobe.com/photoshop/1.0/",
     "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
     "tiff": "http://ns.adobe.com/tiff/1.0/",
     "xmp": "http://ns.adobe.com/xap/1.0/",
+    "xmpDM": "http://ns.adobe.com/xmp/1.0/DynamicMedia/",
 }
 _RDF = f"{{{_NAMESPACES['rdf']}}}"
+_LISTS = f"{_RDF}Bag", f"{_RDF}Seq", f"{_RDF}Alt"
 _DECLARED = " ".join(f'xmlns:{prefix}="{name}"' for prefix, name in _NAMESPACES.items())
 
 
@@ -34,9 +45,27 @@ class Xmp:
         outermost = None if root is None else next(root.iter(f"{_RDF}RDF"), None)
         self.is_xmp = outermost is not None
         # Deeper descriptions are of other things: a montage's ingredients, a face, a preset.
-        for description in () if outermost is None else outermost:
-            self._values |= description.attrib
-            self._values |= {element.tag: element for element in description}
+        self._take(() if outermost is None else outermost)
+
+    def _take(self, descriptions: Iterable[ElementTree.Element]) -> "Xmp":
+        for description in descriptions:
+            self._values |= {_usual(name): value for name, value in description.attrib.items()}
+            self._values |= {_usual(element.tag): element for element in description}
+        return self
+
+    def __contains__(self, name: str) -> bool:
+        return _full_name(name) in self._values
+
+    def structures(self, name: str, *deeper: str) -> "list[Xmp]":
+        """A structure, or each of a list. `deeper` leads on through the structures in those."""
+        if not isinstance(value := self._values.get(_full_name(name)), ElementTree.Element):
+            return []
+        is_list = len(value) > 0 and value[0].tag in _LISTS
+        found = [
+            Xmp()._take([item, *item.findall(f"{_RDF}Description")])
+            for item in (value[0] if is_list else [value])
+        ]
+        return [inner for each in found for inner in each.structures(*deeper)] if deeper else found
 
     def fill_in(self, values: Mapping[str, str]) -> None:
         """Sets only the properties that are absent."""
@@ -58,6 +87,13 @@ class Xmp:
 def _full_name(name: str) -> str:
     prefix, _, local = name.partition(":")
     return f"{{{_NAMESPACES[prefix]}}}{local}"
+
+
+def _usual(name: str) -> str:
+    """Microsoft has spelled its namespaces in several ways."""
+    if "//ns.microsoft.com/" not in name:
+        return name
+    return name.replace("{https:", "{http:").replace("/1.0}", "/1.0/}")
 
 
 def parse_packet(packet: bytes) -> Xmp:

@@ -37,13 +37,14 @@ def write(path: Path, rows: Rows, index: Path) -> list[Path]:
     columns = {"path": pa.string(), "digest": pa.string(), "width": pa.int32(), "height": pa.int32()}
     columns |= {"taken": pa.timestamp("ms"), "offline": pa.bool_()}
     columns |= {"vector": pa.list_(pa.float32(), rows.dimensions or -1), "key": pa.string()}
+    columns |= {"sharpness": pa.float64()}
     columns |= {"at": pa.float64()} if rows.moments else {}
     times = rows.times()
     schema = pa.schema(columns.items(), about)
     with destination.writing(path) as file, pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
         group = []
         for page, vectors in zip(rows.described(), rows.vectors(), strict=True):
-            paths, offline, digests, widths, heights, dates, keys = zip(*page, strict=True)
+            paths, offline, digests, widths, heights, dates, keys, sharpness = zip(*page, strict=True)
             values = [
                 [_text(os.fsencode(shown(name))) for name in paths],
                 [digest.hex() for digest in digests],
@@ -53,6 +54,7 @@ def write(path: Path, rows: Rows, index: Path) -> list[Path]:
                 list(map(bool, offline)),
                 pa.FixedSizeListArray.from_arrays(pa.array(vectors.ravel()), rows.dimensions),
                 [_text(key) if key else None for key in keys],
+                sharpness,
             ]
             values += [next(times)] if rows.moments else []
             group.append(pa.table(dict(zip(columns, values, strict=True)), schema))

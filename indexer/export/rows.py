@@ -42,8 +42,8 @@ class Rows:
         return _pages((shown(path), bool(offline)) for path, offline in self._select(f"{_PATH}, offline"))
 
     def described(self) -> Iterator[list[tuple[Any, ...]]]:
-        """Path, offline, digest, width, height, date and key."""
-        return _pages(self._select(f"{_PATH}, offline, digest, width, height, {TAKEN}, {_KEY}"))
+        """Path, offline, digest, width, height, date, key and sharpness."""
+        return _pages(self._select(f"{_PATH}, offline, digest, width, height, {TAKEN}, {_KEY}, sharpness"))
 
     def _select(self, columns: str) -> Iterator[tuple[Any, ...]]:
         """Of each indexed or offline file that has a vector.

@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from indexer.facts.words import folded
@@ -15,6 +15,7 @@ _SURELY_A_DAY = re.compile(r"(img|vid|ptt|stk)-\d{8}-wa\d+|(img|pxl|vid|wp|pano|
 _SECONDS = re.compile(
     r"(?:fb_img_|mmexport|wx_camera_|microMsg\.|kakaotalk_|line_)(1[2-9]\d{8})\d{3}(?!\d)", re.I
 )
+_IN_UTC = re.compile(r"pxl_\d{8}_\d{6}|\d{8}_\d{9}_ios")  # Google's camera, and OneDrive's uploads.
 _TELEGRAM_EXPORT = re.compile(r"@(\d\d)-(\d\d)-(\d{4})(?=_)")  # Elsewhere, 04-03 may be either way round.
 _HASH = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[-0-9a-f]*|(?=[0-9]*[a-f])[0-9a-f]{20,}")
 _SCREENSHOT = re.compile(
@@ -28,7 +29,7 @@ _FOUR_DIGITS = re.compile(r"(19|20)\d\d|1\d{12}")
 
 class Named(NamedTuple):
     taken: str | None = None
-    utc: int | None = None  # Some messengers count seconds.
+    utc: int | None = None  # Seconds since 1970, from a name that is not in local time.
     is_screenshot: bool = False
 
 
@@ -43,7 +44,9 @@ def read(name: str) -> Named:
     days = (
         _moment(found, is_screenshot or bool(_SURELY_A_DAY.match(name))) for found in _DATED.finditer(name)
     )
-    return Named(next(filter(None, days), None), None, is_screenshot)
+    if (taken := next(filter(None, days), None)) and _IN_UTC.search(name):
+        return Named(None, int(datetime.fromisoformat(taken).replace(tzinfo=UTC).timestamp()), is_screenshot)
+    return Named(taken, None, is_screenshot)
 
 
 def _moment(found: re.Match[str], is_surely_a_day: bool) -> str | None:

@@ -12,13 +12,19 @@ _EDITED = re.compile(
     r"[- ](edited|bearbeitet|modifié|editado|ha editado|modificato|bewerkt|edytowane|編集済み)\Z"
 )
 _JSON = re.compile(r"(.*?)(\(\d+\))?\.json", re.DOTALL)
+_SAMPLE = re.compile(rb"(0[0-9]{4,44}|[0-9a-f]{32,45})\.json")  # A padded counter, or a hash.
+
+
+def is_bare(name: bytes) -> bool:
+    """Takeout has such an x.json beside some x.jpg, and so have many other programs."""
+    return name[-5:].lower() == b".json" and name.count(b".") == 1 and len(name) < _TAKEOUT_CUTS[0] + 5
 
 
 def may_be_sidecar(name: bytes) -> bool:
     """A dataset's 000123.json is none, and there may be millions of those."""
     ending = name[-5:].lower()
     if ending == b".json":
-        return name.count(b".") > 1 or len(name) >= _TAKEOUT_CUTS[0] + len(ending)
+        return not _SAMPLE.fullmatch(name)
     return ending.endswith(b".xmp")
 
 
@@ -28,7 +34,11 @@ def usual_names(photo: bytes) -> set[bytes]:
     stem, dot, extension = name.rpartition(".")
     names = {start + ending for start in (name, stem) for ending in (".xmp", ".XMP")}
     for whole, number in _originals(stem, dot + extension):
-        starts = whole, *((whole + _TAKEOUT_SUFFIX)[:length] for length in (*_TAKEOUT_CUTS, None))
+        starts = (
+            whole,
+            whole.rpartition(".")[0],
+            *((whole + _TAKEOUT_SUFFIX)[:length] for length in (*_TAKEOUT_CUTS, None)),
+        )
         names.update(f"{start}{number}.json" for start in starts)
     return set(map(os.fsencode, names))
 
@@ -73,8 +83,9 @@ class Pairing:
         return [found for found in (xmp, takeout) if found]
 
     def _takeout(self, stem: str, extension: str) -> bytes | None:
-        for whole, number in _originals(stem, extension):
-            for start in (whole, *(whole[:length] for length in _TAKEOUT_CUTS)):
-                if name := self._json.get((start, number)):
-                    return name
+        for ending in (extension, ""):
+            for whole, number in _originals(stem, ending):
+                for start in (whole, *(whole[:length] for length in _TAKEOUT_CUTS)):
+                    if name := self._json.get((start, number)):
+                        return name
         return None

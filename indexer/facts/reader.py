@@ -1,43 +1,48 @@
 """From a header, sidecars and a name to one record. It runs in a decoder.
 
-The order of trust: an XMP sidecar, the file's own metadata, a Takeout sidecar, the name.
+The order of trust: an XMP sidecar, what a user has set in Google Photos, the file's own metadata, the rest of
+a Takeout sidecar, the name.
 """
 
+import math
 import os
-from datetime import UTC, datetime, timedelta
 
-from indexer.decode import Metadata
+from indexer.decode import Metadata, annotations
 from indexer.decode.annotations import Annotations
 from indexer.decode.formats import VIDEO_FORMATS
-from indexer.facts import names, sidecars, words
+from indexer.decode.geometry import Size, turn_between, turned
+from indexer.facts import dates, names, sidecars, words
 from indexer.facts.record import Facts, Reading, as_stored, cell_of
 from indexer.facts.sidecars import Beside, Said
 
 _NO_METADATA, _NO_NAME, _NO_FACTS = Metadata(), names.Named(), Facts()
 _AS_WRITTEN = set(Annotations._fields) & set(Facts._fields)  # An annotation goes in the column of its name.
 _KIND_OF_FORMAT = {"RAW": "raw"} | {format.name: "video" for format in VIDEO_FORMATS}
+_TURNED_BY_CONTAINER = "HEIF", "AVIF", "JPEG XL"  # Programs call these upright, whatever their EXIF repeats.
 _SCREENSHOT_TOOLS = "gnome-screenshot", "greenshot", "shutter", "spectacle", "flameshot", "sharex", "snipping"
 
 
-def read(path: bytes, format: str, metadata: Metadata, beside: Beside = sidecars.NONE) -> Reading | None:
+def read(
+    path: bytes, format: str, metadata: Metadata, beside: Beside = sidecars.NONE, upright: Size = (0, 0)
+) -> Reading | None:
     named = names.read(os.fsdecode(os.path.basename(path)))
     kind = _KIND_OF_FORMAT.get(format)
     if not kind and beside is sidecars.NONE and named == _NO_NAME and metadata == _NO_METADATA:
         return None
-    xmp, takeout = beside.xmp, beside.takeout
-    about = xmp.annotations.over(metadata.annotations).over(takeout.annotations)
+    xmp = beside.xmp
+    about = metadata.annotations if beside is sidecars.NONE else _merged(metadata.annotations, beside)
     camera = _camera(xmp.make or metadata.make, xmp.model or metadata.model)
     if not kind:
         by_tool = (metadata.software or "").lower().startswith(_SCREENSHOT_TOOLS)
         kind = "screenshot" if about.is_screenshot or named.is_screenshot or by_tool else "photo"
     latitude, longitude = about.position or (None, None)
-    taken, taken_from, utc = _date(xmp, metadata, about.gps_time, takeout, named)
+    is_resized = metadata.stated_size not in (None, upright, upright[::-1])
     facts = as_stored(
         {column: getattr(about, column) for column in _AS_WRITTEN}
+        | dates.choose(metadata, about.gps_time, beside, named)._asdict()
         | {
-            "taken": taken,
-            "taken_from": taken_from,
-            "utc": utc,
+            "title": about.title or None,
+            "caption": about.caption or None,
             "kind": kind,
             "latitude": latitude,
             "longitude": longitude,
@@ -45,35 +50,42 @@ def read(path: bytes, format: str, metadata: Metadata, beside: Beside = sidecars
             "location": ", ".join(about.location or ()) or None,
             "camera": camera,
             "tags": about.keywords,
+            "is_edited": (kind == "photo" and (metadata.is_edited or is_resized)) or None,
+            "turn": None if kind == "video" else _turn(xmp, format, metadata, upright),
         }
     )
     is_empty = facts == _NO_FACTS and beside is sidecars.NONE
     return None if is_empty else Reading(facts, beside.problems, beside.stamp)
 
 
-def _date(
-    xmp: Said, own: Metadata, gps_time: int | None, takeout: Said, named: names.Named
-) -> tuple[str | None, str | None, int | None]:
-    """The local time, where it is from, and the seconds since 1970 if only those were given."""
-    candidates: list[tuple[str | int | None, str | None]] = [
-        (xmp.taken, "sidecar"),
-        (None if own.is_date_of_saving else own.taken or own.utc, own.taken_from),
-        (xmp.created, "sidecar"),
-        (gps_time, "gps"),
-        (takeout.utc, "takeout"),
-        (named.taken or named.utc, "name"),
-        (own.taken, own.taken_from),
-    ]
-    value, source = next(((value, source) for value, source in candidates if value), (None, None))
-    if not isinstance(value, int):
-        return value, source, None
-    return local_time(value), source, value
+def _merged(own: Annotations, beside: Beside) -> Annotations:
+    xmp, takeout = beside.xmp.annotations, beside.takeout.annotations
+    if not beside.takeout.is_position_sure:
+        takeout = takeout._replace(position=own.position or takeout.position)
+    if xmp.position and own.position and not beside.xmp.is_position_sure:
+        is_repeated = math.dist(xmp.position, tuple(map(abs, own.position))) < 1e-3
+        xmp = xmp._replace(position=None) if is_repeated else xmp
+    about = xmp.over(takeout._replace(people=None)).over(own)
+    if not (named := takeout.people):
+        return about
+    return about._replace(
+        people=annotations.people([*(about.people or ()), *named]),
+        keywords=annotations.keywords(named, about.keywords or ()),
+    )
 
 
-def local_time(seconds: int) -> str:
-    """In this machine's zone, until the photo's place gives a better one."""
-    moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds)
-    return (moment.astimezone() if seconds > 0 else moment).strftime("%Y-%m-%d %H:%M:%S")
+def _turn(xmp: Said, format: str, own: Metadata, upright: Size) -> int | None:
+    """What a sidecar's orientation adds to the file's own."""
+    if not xmp.orientation or (xmp.orientation == 1 and format in _TURNED_BY_CONTAINER):
+        return None
+    if xmp.may_be_shared and own.is_edited and format != "RAW":  # An upright export, beside its RAW.
+        return None
+    turn = turn_between(own.orientation, xmp.orientation)
+    if xmp.size and turn >= 5:
+        width, height = turned(xmp.size, xmp.orientation)
+        if (width - height) * (upright[0] - upright[1]) > 0:  # Its pixels have been turned since.
+            return None
+    return turn if turn != 1 else None
 
 
 def _camera(make: str | None, model: str | None) -> str | None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from indexer.facts import words
 
-VERSION = 2  # Raise it for a new fact or a better reader: the next build then reads every header again.
+VERSION = 3  # Raise it for a new fact or a better reader: the next build then reads every header again.
 LEVEL = "|"  # Between the levels of a keyword, as `decode.annotations` joins them.
 TEXT = "w"  # Starts the tokens of a title, of a caption, and of the words in a picture.
 OWN_DATES = "exif", "xmp", "iptc"  # These are the content's, and `contents.taken` has them too.
@@ -39,6 +39,10 @@ def _keyword_tokens(letter: str, keywords: Sequence[str]) -> str:
     return " ".join(dict.fromkeys(words.whole(letter, each) for each in found))
 
 
+def _name_tokens(letter: str, names: Sequence[str]) -> str:
+    return " ".join(words.tokens(letter, name) for name in names)
+
+
 def _place_tokens(letter: str, location: str) -> str:
     return " ".join(words.whole(letter, words.folded_place(name)) for name in location.split(", "))
 
@@ -65,11 +69,11 @@ class Facts(NamedTuple):
     latitude: Annotated[float | None, Fact()] = None
     longitude: Annotated[float | None, Fact()] = None
     cell: int | None = None
+    people: Annotated[str | None, Fact("People", "n", _name_tokens, facet="people", is_list=True)] = None
     camera: Annotated[str | None, Fact("Camera", "c", facet="cameras")] = None
     lens: Annotated[str | None, Fact("", "c")] = None
     rating: Annotated[int | None, Fact("Rating", "r", _star_tokens)] = None
     tags: Annotated[str | None, Fact("Keywords", "t", _keyword_tokens, facet="tags", is_list=True)] = None
-    people: str | None = None
     identifier: str | None = None
     is_edited: bool | None = None
     turn: int | None = None

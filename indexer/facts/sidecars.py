@@ -5,6 +5,7 @@ import errno
 import json
 import math
 import os
+import re
 import stat
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
@@ -14,21 +15,29 @@ from indexer.decode import annotations, metadata
 from indexer.decode.annotations import Annotations
 from indexer.decode.xmp import Xmp
 from indexer.disk.paths import is_in_cloud, native, shown, split
+from indexer.facts import pairing
 from indexer.facts.record import Sidecars
 from indexer.report.units import MB, format_size
 from indexer.sources import BadDataError, Location, NeedsMemoryError
 from indexer.sources.source import sidecar_locations
 
 LARGEST = 4 * MB  # Lightroom's masks make the largest real ones, of about one.
+_TOOLKIT = "{adobe:ns:meta/}xmptk"
+_SIZES = ("exif:PixelXDimension", "exif:PixelYDimension"), ("tiff:ImageWidth", "tiff:ImageLength")
+_SAME_ENDINGS = {"jpeg": "jpg", "tiff": "tif", "heif": "heic"}
+_AT_UPLOAD = 120  # Seconds.
 
 
 class Said(NamedTuple):
     annotations: Annotations = annotations.NONE
-    taken: str | None = None
-    created: str | None = None  # Editors also write this for the day on which they made the sidecar.
-    utc: int | None = None
+    taken: str | int | None = None  # Local time, or seconds since 1970 if it is given in UTC.
+    created: str | int | None = None  # It may be the day of the sidecar's making, or of the upload.
     make: str | None = None
     model: str | None = None
+    orientation: int | None = None
+    size: tuple[int, int] | None = None  # Before `orientation`.
+    may_be_shared: bool = False  # With another file of the same stem.
+    is_position_sure: bool = False  # It has its hemispheres, or in Takeout a user has moved it.
 
 
 class Beside(NamedTuple):
@@ -57,13 +66,13 @@ def read(photo: bytes, location: Location | None, sidecars: Sidecars, open_file:
     if len(locations) != len(names):  # They stay unread until a scan has found where they are now.
         return Beside(stamp=None)
     for name, its_location in zip(names, locations, strict=True):
-        cause = None
+        cause, data = None, b""
         try:
             data = _contents(folder + name, its_location, open_file)
             if name.lower().endswith(b".xmp"):
-                beside = beside._replace(xmp=_xmp(data))
+                beside = beside._replace(xmp=_xmp(data, *map(os.fsdecode, (split(photo)[1], name))))
             else:
-                beside = beside._replace(takeout=_takeout(json.loads(data)))
+                beside = beside._replace(takeout=_takeout(json.loads(_unpadded(data))))
         except FileNotFoundError:  # Or changed, which a scan will tell.
             pass
         except OSError as error:
@@ -74,7 +83,7 @@ def read(photo: bytes, location: Location | None, sidecars: Sidecars, open_file:
             cause = f"it is damaged ({str(error.args[-1])[:100]})"
         except _UnusableError as error:
             cause = str(error)
-        if cause:
+        if cause and (b"photoTakenTime" in data or not pairing.is_bare(name)):
             problem = (
                 f"Left out the sidecar {shown(folder + name)}: {cause}. Its photo is indexed without it. "
                 "Mend or replace it, and the next build reads it."
@@ -100,16 +109,51 @@ def _contents(path: bytes, location: Location | None, open_file: Open) -> bytes:
         return file.read(LARGEST)
 
 
-def _xmp(data: bytes) -> Said:
-    if not (xmp := Xmp(ElementTree.fromstring(data.lstrip()))).is_xmp:
+def _unpadded(data: bytes) -> bytes | str:
+    """Programs in C end a text with NUL. What is not in UTF-16 may declare its own encoding."""
+    if (encoding := json.detect_encoding(data)).startswith("utf-8"):
+        return data.replace(b"\0", b"").strip()
+    return data.decode(encoding, "ignore").replace("\0", "").strip()
+
+
+def _xmp(data: bytes, photo: str, name: str) -> Said:
+    root = ElementTree.fromstring(_unpadded(data))
+    if not (xmp := Xmp(root)).is_xmp:
         raise _UnusableError("it holds no XMP")
+    has_whole_name = _ending(name[:-4]) == _ending(photo)
+    owner = _ending(xmp.one("photoshop:SidecarForExtension", "crs:RawFileName"))
+    if owner and owner != _ending(photo) and not has_whole_name:
+        return Said()
+    said = annotations.from_xmp(xmp)
+    emptied = {"title": "dc:title", "caption": "dc:description"}
+    cleared: Any = {field: "" for field, tag in emptied.items() if tag in xmp and not xmp.one(tag)}
+    # icloudpd repeats the camera's orientation, also for pixels that have been turned since.
+    orientation = "" if root.get(_TOOLKIT, "").startswith("icloudpd") else xmp.one("tiff:Orientation")
+    sizes = (re.fullmatch("([0-9]{1,6}) ([0-9]{1,6})", " ".join(map(xmp.one, names))) for names in _SIZES)
+    position = xmp.one("exif:GPSLatitude") + xmp.one("exif:GPSLatitudeRef") + xmp.one("exif:GPSLongitude")
     return Said(
-        annotations.from_xmp(xmp),
-        taken=metadata.date_in(xmp.one("exif:DateTimeOriginal"), xmp.one("photoshop:DateCreated")),
-        created=metadata.date_in(xmp.one("exif:DateTimeDigitized"), xmp.one("xmp:CreateDate")),
+        said.over(Annotations(**cleared)),
+        taken=_date(xmp.one("exif:DateTimeOriginal"), xmp.one("photoshop:DateCreated")),
+        created=_date(xmp.one("exif:DateTimeDigitized"), xmp.one("xmp:CreateDate")),
         make=annotations.name(xmp.one("tiff:Make")),
         model=annotations.name(xmp.one("tiff:Model")),
+        orientation=int(orientation) if re.fullmatch("[1-8]", orientation) else None,
+        size=next(((int(size[1]), int(size[2])) for size in sizes if size), None),
+        may_be_shared=not (has_whole_name or owner),
+        is_position_sure=bool(re.search("[-NS]", position)),
     )
+
+
+def _ending(name: str) -> str:
+    ending = name.rpartition(".")[2].lower()
+    return _SAME_ENDINGS.get(ending, ending)
+
+
+def _date(*texts: str) -> str | int | None:
+    for text in texts:
+        if taken := metadata.date_in(text):
+            return metadata.seconds_of(taken) if metadata.zone_in(text) == 0 else taken
+    return None
 
 
 def _takeout(document: object) -> Said:
@@ -128,16 +172,19 @@ def _takeout(document: object) -> Said:
 
     if not at(dict, "photoTakenTime"):
         return Said()
-    places = (
+    shown, in_exif = (
         annotations.position(at(float, key, "latitude"), at(float, key, "longitude"))
         for key in ("geoData", "geoDataExif")
     )
-    seconds = at(float, "photoTakenTime", "timestamp")
+    seconds, uploaded = (at(float, key, "timestamp") for key in ("photoTakenTime", "creationTime"))
     said = Annotations(
-        position=next(filter(None, places), None),
-        keywords=annotations.keywords(at(str, "name", inside=person) for person in at(list, "people"))
-        or None,
+        position=shown or in_exif,
+        people=annotations.people(at(str, "name", inside=person) for person in at(list, "people")),
         rating=5 if at(bool, "favorited") else None,
-        caption=at(str, "description").strip()[: annotations.LONGEST_CAPTION] or None,
+        caption=annotations.caption(at(str, "description")),
     )
-    return Said(said, utc=int(seconds) if 86400 < abs(seconds) < 5e9 else None)
+    utc = int(seconds) if 86400 < abs(seconds) < 5e9 else None
+    # Where Google finds no date, it takes that of the upload.
+    taken, created = (None, utc) if abs(seconds - uploaded) < _AT_UPLOAD else (utc, None)
+    is_moved = bool(shown and in_exif and math.dist(shown, in_exif) > 1e-3)
+    return Said(said, taken, created, is_position_sure=is_moved)

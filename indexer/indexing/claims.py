@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from indexer.job_kinds import ENCODE, Kind
 from indexer.pipeline.executor import Executor, Job
-from indexer.store import files, jobs, members, sidecars
+from indexer.store import files, jobs, members, sidecars, turns
 
 _CLAIM_SECONDS = 0.4  # Of work. Without a scoreboard, all that is claimed becomes suspect if the run dies.
 _LEAST_CLAIM, _LARGEST_CLAIM = 16, 8192
@@ -82,6 +82,7 @@ class Claims:
         for root in {job[2] for job in found}.difference(self._good_files):
             self._good_files[root] = files.good_file(self._db, root)
         beside = sidecars.between(self._db, min(found)[0], max(found)[0]) if found else {}
+        turned = turns.between(self._db, min(found)[0], max(found)[0]) if beside else {}
         at, reader = members.locations(self._db, {job[0]: job[1] for job in found}), self.kind.reader
         held = [
             Job(
@@ -93,6 +94,7 @@ class Claims:
                 at.get(job_id),
                 reader,
                 beside.get(job_id),
+                turned.get(job_id),
             )
             for job_id, path, root in found
         ]

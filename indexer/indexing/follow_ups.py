@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from indexer.indexing.reporter import Reporter
 from indexer.indexing.startup import Startup
-from indexer.job_kinds import FOLLOW_UPS
+from indexer.job_kinds import ENCODE, FOLLOW_UPS, Kind
 from indexer.job_kinds.kind import Build, FollowUp
 from indexer.models import Model
 from indexer.report.units import count_of
-from indexer.store import facts, jobs, places, roots, unfinished
+from indexer.store import facts, jobs, places, roots, turns, unfinished
 from indexer.workers.supervised import ChildFailedError, Service
 from indexer.workers.worker import ONE_THREAD
 
@@ -43,7 +43,7 @@ class FollowUps:
         db: sqlite3.Connection,
         startup: Startup,
         reporter: Reporter,
-        sweep: Callable[[FollowUp], None],
+        sweep: Callable[[Kind], None],
         make_room: Callable[[], None],
     ) -> None:
         self._db, self._startup, self._root_ids = db, startup, startup.root_ids
@@ -56,15 +56,26 @@ class FollowUps:
         )
         root_ids = set(self._root_ids)
         mine = [root for root in roots.listed(db) if root.id in root_ids]
-        for kind in FOLLOW_UPS:
-            wanted = {root.id for root in mine if not kind.option or getattr(root.options, kind.option)}
-            jobs.call_off(db, kind.name, root_ids - wanted)
-            kind.queue(db, build, wanted)
+
+        def queue() -> None:
+            for kind in FOLLOW_UPS:
+                wanted = {root.id for root in mine if not kind.option or getattr(root.options, kind.option)}
+                jobs.call_off(db, kind.name, root_ids - wanted)
+                kind.queue(db, build, wanted)
+
+        queue()
         if changed is None:
             unfinished.all_is_queued(db, self._root_ids)
         for kind in FOLLOW_UPS:
             if not kind.loads_a_model:
                 self._do(kind)
+        if count := turns.queue_outdated(db, root_ids):
+            reporter.notify(
+                f"Encoding {count_of(count, 'photo')} that a sidecar has turned.", is_routine=True
+            )
+            reporter.pending(count)
+            self._sweep(ENCODE)
+            queue()  # Their words are to be read again.
         # Places and names take moments, and must not wait for a model that reads for hours.
         if places.unlocated(db, 1):
             self._locate()

@@ -71,7 +71,7 @@ class SpotCheck:
             if kept is None or kept.root_id in silent_roots:
                 continue
             path, start = os.fsdecode(kept.path), time.monotonic()
-            reader = partial(decoder.pixels_if_same, kept.digest, model.frame, kept.full_quality)
+            reader = partial(decoder.pixels_if_same, kept.digest, model.frame, kept.full_quality, kept.turn)
             try:
                 drawn = decoders.read(path, reader)
             except PathError:

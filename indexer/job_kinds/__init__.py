@@ -3,13 +3,14 @@
 import sqlite3
 from collections.abc import Iterable
 
-from indexer.job_kinds import encode, facts, text
+from indexer.job_kinds import encode, facts, sharpness, text
 from indexer.job_kinds.kind import FollowUp
 from indexer.job_kinds.kind import Kind as Kind
 
 ENCODE = encode.Encode()
 FOLLOW_UPS: tuple[FollowUp, ...] = (  # In the order in which a build does them.
     FACTS := facts.ReadFacts(),
+    SHARPNESS := sharpness.MeasureSharpness(),
     TEXT := text.ReadText(),
 )
 KINDS: dict[str, Kind] = {kind.name: kind for kind in (ENCODE, *FOLLOW_UPS)}

@@ -28,6 +28,7 @@ class Job(NamedTuple):
     location: Location | None = None
     reader: Reader | None = None  # With none, it is to be encoded.
     sidecars: Sidecars | None = None
+    turn: int | None = None  # As its sidecars last said, for when they are not read.
 
 
 class Verdict(NamedTuple):
@@ -51,6 +52,8 @@ class Decoded(NamedTuple):
     cost: tuple[float, int] | None = None  # Seconds and peak memory, in a verbose build.
     reading: Reading | None = None
     duration_ms: int | None = None  # Of a video.
+    sharpness: float | None = None  # Of a still.
+    turn: int | None = None  # That a sidecar gave it.
     moments: tuple[int, ...] = (0,)  # Their times. `sketch` and the vector hold theirs, one after another.
 
 

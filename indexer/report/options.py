@@ -47,6 +47,7 @@ class BuildOptions(IndexOptions):
     file_timeout: float | None = None
     cluster: str | None = None
     prune: bool = False
+    measure_sharpness: bool = False
     strict: bool = False
     fail_on: frozenset[str] = frozenset()
     watch: bool = False

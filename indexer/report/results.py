@@ -189,8 +189,10 @@ class Hit:
     latitude: float | None = None
     longitude: float | None = None
     camera: str | None = None
+    people: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()  # "|" parts the levels of one.
     rating: int | None = None  # Stars. −1 is rejected.
+    sharpness: float | None = None  # From 0 to 1. None for a video, and until it is measured.
     companions: tuple[Path, ...] = ()  # The other half of a RAW and JPEG pair, or of a Live Photo.
     at: float | None = None  # A video's best moment, in seconds.
     duration: float | None = None
@@ -250,6 +252,7 @@ class FileReport:
     digest: str | None  # BLAKE3
     width: int | None
     height: int | None
+    sharpness: float | None
     duration: float | None
     kind: Kind | None
     taken: datetime | None
@@ -259,6 +262,7 @@ class FileReport:
     longitude: float | None
     camera: str | None
     lens: str | None
+    people: tuple[str, ...]
     tags: tuple[str, ...]
     rating: int | None
     title: str | None
@@ -281,6 +285,7 @@ class Facets:
 
     photos: int
     places: tuple[Facet, ...]
+    people: tuple[Facet, ...]
     cameras: tuple[Facet, ...]
     tags: tuple[Facet, ...]
     years: tuple[Facet, ...]

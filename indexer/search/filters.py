@@ -18,6 +18,7 @@ from indexer.store.conditions import Chosen, Circle, Conditions, Filters, ToCond
 LONGEST, MOST_WORDS = 1000, 50
 _KINDS = {"photo": "Photos", "raw": "RAW files", "screenshot": "Screenshots", "video": "Videos"}
 _STARS = {"1": "1 star or more", **{stars: f"{stars} stars or more" for stars in "234"}, "5": "5 stars"}
+_STARS |= {"0": "Not rejected", "-1": "Rejected"}
 _DATE = re.compile(r"([0-9]{4})(?:-([0-9]{1,2})(?:-([0-9]{1,2}))?)?")
 _HALF_THE_EQUATOR_KM = 20_040
 _NUMBER = r"([-+−]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))"
@@ -108,8 +109,8 @@ def _keyword(value: object, flag: str) -> str:
 
 
 def _stars(value: object, flag: str) -> int:
-    if not (isinstance(value, numbers.Integral) and 0 <= int(value) <= 5):
-        raise _refusal(flag, f"is a number of stars from 0 to 5, not {value!r}.")
+    if not (isinstance(value, numbers.Integral) and -1 <= int(value) <= 5):
+        raise _refusal(flag, f"is a number of stars from 0 to 5, or -1 for rejects, not {value!r}.")
     return int(value)
 
 
@@ -182,6 +183,9 @@ _ROWS = (
            fact="place", offers=_areas, unknown="No photo is known to be from {}."),
     Filter("near", "Near", "LAT,LON[,KM]", "Taken within this distance. Default: 1 km.",
            _circle, Conditions.near, repeated="never"),
+    Filter("person", "Person", "NAME", "Words of the name of someone in it.",
+           _words, Conditions.with_person,
+           fact="people", unknown="No photo is known to show {}."),
     Filter("tag", "Keyword", "KEYWORD", "With this keyword.",
            _keyword, has_token("tags"),
            fact="tags", unknown="No photo has the keyword {}."),
@@ -192,8 +196,8 @@ _ROWS = (
            _kind, Conditions.with_kind, repeated="any", type=Kind, names=_KINDS,
            # Many queries have "photo" among their words, and do not mean the filter.
            fact="kind", offers=lambda kind: [] if kind == "photo" else [(kind, _KINDS[kind])]),
-    Filter("rating", "Rating", "N", "At least this many stars.",
-           _stars, has_token("rating"), repeated="never", type=int, names=_STARS),
+    Filter("rating", "Rating", "N", "At least this many stars. 0 leaves out rejects; -1 gives only those.",
+           _stars, Conditions.with_rating, repeated="never", type=int, names=_STARS),
     Filter("text_", "Words", "WORDS", "Words in the picture, its title or its caption.",
            _words, Conditions.with_text, repeated="never", needs=("facts", "text")),
     Filter("name", "File name", "WORDS", "Words of the file's name.",

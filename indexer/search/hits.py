@@ -14,7 +14,8 @@ from indexer.disk.paths import as_path
 from indexer.facts.record import FACTS
 from indexer.report.results import Hit
 from indexer.report.units import format_time
-from indexer.store import catalogue, lookup, videos
+from indexer.search.query import Sort
+from indexer.store import catalogue, lookup, shots, videos
 from indexer.store.conditions import Filters
 from indexer.store.lookup import StoredFile
 from indexer.store.selection import Selection
@@ -32,7 +33,7 @@ def describe(
     scores: Mapping[int, float],
     filters: Filters,
     *,
-    by_date: bool = False,
+    sort: Sort = "score",
     matches: Mapping[int, bool] | None = None,
     vector_ids: Mapping[int, int] | None = None,
     stacked: Mapping[int, Sequence[int]] | None = None,
@@ -56,6 +57,7 @@ def describe(
     for content, duration_ms in videos.durations(db, ordered).items():
         at_ms = videos.time_of(db, vector_ids[content]) if vector_ids else videos.first_time(db, content)
         known[ordered[content][0].id] |= {"at": at_ms / 1000, "duration": duration_ms / 1000}
+    sharpness = shots.sharpness(db, ordered)
     found = [
         Hit(
             path=as_path(shown.path),
@@ -65,13 +67,16 @@ def describe(
             id=shown.id,
             width=shown.width,
             height=shown.height,
+            sharpness=sharpness[content],
             match=matches[content] if matches else None,
             stack=stack(content),
             **known[shown.id],
         )
         for content, (shown, *others) in ordered.items()
     ]
-    if by_date:
+    if sort == "sharpness":
+        found.sort(key=lambda hit: (hit.sharpness is None, hit.sharpness))
+    elif sort == "date":
         modified = {shown.id: _modified(shown) for shown, *_ in ordered.values()}
         found.sort(key=lambda hit: hit.taken or modified[hit.id], reverse=True)
     return found

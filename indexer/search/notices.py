@@ -62,6 +62,12 @@ def about_filters(db: sqlite3.Connection, filters: Filters) -> Iterator[str]:
         yield from _without_ocr(db, filters.folders)
 
 
+def about_sharpness(db: sqlite3.Connection) -> list[str]:
+    from indexer import job_kinds
+
+    return job_kinds.SHARPNESS.missing(db)
+
+
 def _unknown(db: sqlite3.Connection, row: Filter, values: Sequence[str]) -> Message:
     cause, fact = row.unknown.format(" or ".join(values)), FACTS[row.fact]
     offers = (offer for known in catalogue.known_values(db, fact) for offer in row.offers(known))
@@ -118,8 +124,12 @@ def about_query(db: sqlite3.Connection, terms: Sequence[Term], filters: Filters)
     def is_place() -> bool:
         return all(places.is_known(db, part) for part in places.parts_of(db, text))
 
+    def is_person() -> bool:
+        return any_file_passes(db, FILTERS["person"].chosen([text]))
+
     for keyword, what, is_known in (
         ("place", "a place", is_place),
+        ("person", "a person", is_person),
         ("tag", "a keyword", lambda: places.has_token(db, words.whole(FACTS["tags"].letter, text))),
         ("name", "in a file's name", lambda: any(map(is_meant, catalogue.names_with(db, wanted, _NAMES)))),
     ):

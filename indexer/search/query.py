@@ -6,7 +6,7 @@ import numbers
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast, get_args
 
 from indexer.disk import paths
 from indexer.disk.paths import require_no_url
@@ -20,6 +20,9 @@ _MOST_HITS = 1 << 40
 _WEIGHTED = re.compile(r"(.*)::\s*([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)\s*", re.DOTALL)
 _TIMED = re.compile(r"(.+) (?:([0-9]{1,4}):)?([0-9]{1,4}):([0-5][0-9])", re.DOTALL)
 _LONGEST_VIDEO = 10**9
+
+
+Sort = Literal["score", "date", "sharpness"]
 
 
 class Term(NamedTuple):
@@ -40,7 +43,7 @@ class Options(NamedTuple):
 
     page: slice
     min_score: float
-    by_date: bool
+    sort: Sort
     only_matches: bool
     stack: bool
 
@@ -224,10 +227,11 @@ def options(
     matches: bool = False,
     stack: bool = False,
 ) -> Options:
-    if sort not in ("score", "date"):
-        raise UsageError(f"There is no order called {sort!r}. Sort by score or by date.")
+    if sort not in get_args(Sort):
+        raise UsageError(f"There is no order called {sort!r}. Sort by score, date or sharpness.")
     start = min(whole_number(offset, "offset", 0), _MOST_HITS)
-    return Options(slice(start, start + count(top)), lowest_score(min_score), sort == "date", matches, stack)
+    page = slice(start, start + count(top))
+    return Options(page, lowest_score(min_score), cast(Sort, sort), matches, stack)
 
 
 def lowest_score(value: object) -> float:

@@ -16,9 +16,9 @@ from indexer.report.results import Hit, Hits
 from indexer.search import batches, blas, hits, matches, notices, ranking, scoring, spelling
 from indexer.search.embedder import Embedder, Known, ModelReplacedError, unknown_file
 from indexer.search.matches import LEADERS, AreMatches, Judge
-from indexer.search.query import Options, Term, milliseconds
+from indexer.search.query import Options, Sort, Term, milliseconds
 from indexer.search.stacks import Stacks
-from indexer.store import database, lookup, models, segments, unfinished, videos
+from indexer.store import database, lookup, models, segments, shots, turns, unfinished, videos
 from indexer.store.conditions import Filters
 from indexer.store.models import StoredModel
 from indexer.store.selection import Selection
@@ -74,9 +74,11 @@ class Searcher:
         if terms:
             return self.search_many([terms], filters, options)[0]
         start, stop = options.page.start, options.page.stop
-        found = self.browse(filters, options._replace(page=slice(start, stop + 1), by_date=True))
+        sort: Sort = "date" if options.sort == "score" else options.sort
+        found = self.browse(filters, options._replace(page=slice(start, stop + 1), sort=sort))
         if len(found) > stop - start:
-            found.notices += (f"The list ends at the newest {stop:,}. For more, {_LARGER_TOP}",)
+            first = "newest" if sort == "date" else "least sharp"
+            found.notices += (f"The list ends at the {first} {stop:,}. For more, {_LARGER_TOP}",)
         return found[: stop - start]
 
     def search_many(
@@ -113,6 +115,7 @@ class Searcher:
                         its_best = partial(best, vector, wanted, first=head_start)
                         ranked = _Ranking(its_best, its_judge, options.only_matches)
                         found.append(_page_of_hits(db, model, ranked, wanted, options))
+                        for_all += (each for each in found[-1].notices if each not in for_all)
                         unreadable += ranked.unreadable
                     for_all += unfinished.of_files(db)
                     if len(queries) == 1:
@@ -138,7 +141,7 @@ class Searcher:
                 return np.array(rows, np.float32).reshape(len(terms), model.dimensions)
 
     def browse(self, filters: Filters, options: Options) -> Hits:
-        """The latest additions first, or the newest photos. What passes its filters is a match."""
+        """The latest additions first, or as `sort` says. What passes its filters is a match."""
         with database.snapshot(self._folder) as db:
             wanted = spelling.resolve(db, filters)
             if (model := _answering(db)) is None:
@@ -146,15 +149,18 @@ class Searcher:
             selection = Selection(db, wanted)
 
             def first(count: int) -> list[int]:
-                if options.by_date:
+                if options.sort == "sharpness":
+                    return shots.least_sharp(selection, count)
+                if options.sort == "date":
                     return selection.newest_contents(count)
                 return list(islice(selection.latest_contents(), count))
 
-            contents, stacked = _page(db, model, first, options.page, options.stack)
-            scores = dict.fromkeys(contents, 0.0)
+            shown, stacked, said = _page(db, model, first, wanted, options, is_listing=True)
+            scores = dict.fromkeys(shown, 0.0)
             are_matches = dict.fromkeys(scores, True) if filters else None
-            said = [*notices.about_filters(db, wanted), *unfinished.of_files(db)]
-            return self._hits(hits.describe(db, scores, wanted, matches=are_matches, stacked=stacked), said)
+            said += [*notices.about_filters(db, wanted), *unfinished.of_files(db)]
+            found = hits.describe(db, scores, wanted, matches=are_matches, stacked=stacked)
+            return self._hits(found, list(dict.fromkeys(said)))
 
     def stack(self, file_id: int) -> Hits:
         """In the order in which they were taken."""
@@ -175,12 +181,13 @@ class Searcher:
                 raise unknown_file(file_id)
             if at_ms is None and videos.durations(db, [file.content_id]):
                 at_ms = videos.first_time(db, file.content_id)
+            turn = turns.of(db, file.content_id)
         path = os.fsdecode(file.path)
         if file.offline and (file.is_away or not try_offline):
             raise PathError(
                 Message(f"{path} is offline. Bring its folder back, then run: ", Command("build"))
             )
-        return self._embedder.decoders().preview(path, size, at_ms)
+        return self._embedder.decoders().preview(path, size, at_ms, turn)
 
     def thumbnails(self, moments: Sequence[tuple[int, float | None]], size: int) -> list[bytes | None]:
         """As `hits.Thumbnails` describes."""
@@ -219,17 +226,19 @@ class Searcher:
 
 def _page_of_hits(
     db: sqlite3.Connection, model: StoredModel, ranked: _Ranking, filters: Filters, options: Options
-) -> list[Hit]:
-    contents, stacked = _page(db, model, ranked.top, options.page, options.stack)
-    return hits.describe(
+) -> Hits:
+    shown, stacked, said = _page(db, model, ranked.top, filters, options, is_listing=False)
+    are_matches = ranked.are_matches(list(shown.values()))
+    found = hits.describe(
         db,
-        {content: ranked.scores[content] for content in contents},
+        {content: ranked.scores[leader] for content, leader in shown.items()},
         filters,
-        by_date=options.by_date,
-        matches=ranked.are_matches(contents),
+        sort=options.sort,
+        matches=are_matches and {content: are_matches[leader] for content, leader in shown.items()},
         stacked=stacked,
         vector_ids=ranked.vector_ids,
     )
+    return Hits(found, said)
 
 
 def _own_notices(terms: Sequence[Term], found: int, too_long: set[str], options: Options) -> Iterator[str]:
@@ -240,14 +249,23 @@ def _own_notices(terms: Sequence[Term], found: int, too_long: set[str], options:
 
 
 def _page(
-    db: sqlite3.Connection, model: StoredModel, first: Callable[[int], list[int]], page: slice, stack: bool
-) -> tuple[list[int], dict[int, list[int]]]:
-    """Its contents, and with `stack` the others that each stands for."""
-    if not stack:
-        return first(page.stop)[page], {}
-    stacks = Stacks(db, model.id)
-    contents = stacks.tops(first, page.stop)[page]
-    return contents, stacks.others(contents)
+    db: sqlite3.Connection,
+    model: StoredModel,
+    first: Callable[[int], list[int]],
+    filters: Filters,
+    options: Options,
+    *,
+    is_listing: bool,
+) -> tuple[dict[int, int], dict[int, list[int]], list[str]]:
+    """Its contents, each with the one that earned its place; the others that each stands for; and notices."""
+    page, needs_sharpness = options.page, options.sort == "sharpness"
+    if options.stack:
+        stacks = Stacks(db, model.id, Selection(db, filters))
+        shown = {stacks.best(top): top for top in stacks.tops(first, page.stop, at_best=is_listing)[page]}
+        stacked, needs_sharpness = stacks.others(list(shown)), needs_sharpness or stacks.lacked_sharpness
+    else:
+        shown, stacked = {content: content for content in first(page.stop)[page]}, {}
+    return shown, stacked, notices.about_sharpness(db) if needs_sharpness else []
 
 
 def _texts(terms: Sequence[Term]) -> list[str]:

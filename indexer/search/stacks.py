@@ -2,6 +2,8 @@
 
 Two frames are of one burst if one camera took them within `GAP_SECONDS`, and they look alike. A stack is all
 that is joined in these ways, so it is the same for every query and every page of hits.
+
+Its best photo has the most stars. Then an original comes before a copy, and then the sharpest.
 """
 
 import sqlite3
@@ -12,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from indexer.store import shots
+from indexer.store.selection import Selection
 from indexer.store.vector_search import Floats
 
 GAP_SECONDS = 2
@@ -19,6 +22,7 @@ _MOST_IN_A_SECOND = 256  # More is no burst, but a clock that stood still.
 LEAST_COSINE = 0.8  # With `siglip`, other photos score about 0.5, and a frame panned by a twelfth over 0.85.
 _LEAST_CORRELATION = 0.35  # Of the sketches. It ignores exposure, so a bracket is a stack too.
 _DEEPER = 4
+_SMALLER = 0.9  # Of the pixels. A RAW has a few more than its JPEG.
 
 
 class _Second(NamedTuple):
@@ -33,8 +37,11 @@ class _Second(NamedTuple):
 class Stacks:
     """Of one snapshot. It looks only at the contents that it is asked about, and at their stacks."""
 
-    def __init__(self, db: sqlite3.Connection, model_id: int) -> None:
-        self._db, self._model_id = db, model_id
+    def __init__(self, db: sqlite3.Connection, model_id: int, selection: Selection | None = None) -> None:
+        """Only a photo that passes `selection` can be the best of its stack."""
+        self._db, self._model_id, self._selection = db, model_id, selection
+        self._best: dict[int, list[int]] = {}  # By a stack's first member.
+        self.lacked_sharpness = False  # For some choice of the best.
         self._stacks: dict[int, list[int]] = {}  # The members of one share a list.
         self._explored: set[int] = set()
         self._joined_seconds: set[int] = set()
@@ -48,14 +55,35 @@ class Stacks:
         self._explore(content_ids)
         return {one: [other for other in self.members(one) if other != one] for one in content_ids}
 
-    def tops(self, ordered: Callable[[int], Sequence[int]], count: int) -> list[int]:
-        """The first content of each of the first `count` stacks. `ordered(n)` gives the first n contents."""
+    def best(self, content_id: int) -> int:
+        """Of its stack. Among equals, it is this one."""
+        if len(members := self.members(content_id)) == 1:
+            return content_id
+        if members[0] not in self._best:
+            files = shots.merits(self._db, members)
+            if self._selection:
+                passing = self._selection.passing_files(file.file_id for file in files)
+                files = [file for file in files if file.file_id in passing]
+            equals = _best_but_for_sharpness(files) if files else {}
+            self.lacked_sharpness |= len(equals) > 1 and None in equals.values()
+            sharpest = max((each or 0 for each in equals.values()), default=0)
+            self._best[members[0]] = sorted(one for one in equals if (equals[one] or 0) == sharpest)
+        best = self._best[members[0]]
+        return content_id if content_id in best or not best else best[0]
+
+    def tops(self, ordered: Callable[[int], Sequence[int]], count: int, *, at_best: bool) -> list[int]:
+        """One content of each of the first `count` stacks. `ordered(n)` gives the first n contents.
+
+        A stack takes the place of its first content, or with `at_best` that of its best.
+        """
         depth = 2 * count
         while True:
             self._explore(contents := ordered(depth))
             tops: dict[int, int] = {}
             for content_id in contents:
-                tops.setdefault(self._stacks.get(content_id, [content_id])[0], content_id)
+                stack = self._stacks.get(content_id, [content_id])[0]
+                if stack not in tops and (not at_best or self.best(content_id) == content_id):
+                    tops[stack] = content_id
             if len(tops) >= count or len(contents) < depth:
                 return list(tops.values())[:count]
             depth *= _DEEPER
@@ -96,6 +124,20 @@ class Stacks:
             cells / np.maximum(np.linalg.norm(cells, axis=1, keepdims=True), 1),
             np.frombuffer(b"".join(vectors), "<f2").reshape(len(frames), -1).astype(np.float32),
         )
+
+
+def _best_but_for_sharpness(files: Sequence[shots.Merits]) -> dict[int, float | None]:
+    """Those contents, with their sharpness. Many exports show only by their size that they are copies."""
+    full_size = max((file.pixels for file in files if not file.is_edited), default=0)
+    full_size = full_size or max(file.pixels for file in files)
+
+    def rank(file: shots.Merits) -> tuple[int, ...]:
+        is_smaller = file.pixels < _SMALLER * full_size and not file.is_raw
+        is_copy = file.is_edited or is_smaller
+        return -file.rating, is_copy, is_smaller, -file.pixels * is_smaller, not file.is_raw
+
+    best = min(map(rank, files))
+    return {file.content_id: file.sharpness for file in files if rank(file) == best}
 
 
 def _alike(one: _Second | None, other: _Second | None) -> list[tuple[int, int]]:

@@ -13,7 +13,7 @@ from indexer.report.errors import PathError
 from indexer.report.messages import Command, Message
 from indexer.report.results import Facet, Facets, FileReport
 from indexer.search import hits, notices, spelling
-from indexer.store import catalogue, lookup, unfinished, videos
+from indexer.store import catalogue, lookup, shots, unfinished, videos
 from indexer.store.conditions import Filters
 from indexer.store.quarantine import as_message
 from indexer.store.selection import Selection
@@ -62,6 +62,7 @@ def _report(
         digest=entry.digest.hex() if entry.digest else None,
         width=own.width if own else None,
         height=own.height if own else None,
+        sharpness=shots.sharpness(db, [own.content_id])[own.content_id] if own else None,
         duration=next((ms / 1000 for ms in videos.durations(db, [entry.content_id or 0]).values()), None),
         copies=tuple(sorted(as_path(file.path) for file in same if file is not own)),
         sidecars=tuple(as_path(folder + name) for name in (entry.sidecars or b"").split(b"\0") if name),

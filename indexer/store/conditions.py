@@ -1,5 +1,6 @@
 """Each filter as SQL: a test for one row of `files`, and a quick way to list the files that may pass it."""
 
+import functools
 import json
 import math
 import sqlite3
@@ -157,6 +158,23 @@ class Conditions:
         else:
             yield FACTS["kind"].letter + kind
 
+    def with_rating(self, stars: int) -> Iterator[str | Condition]:
+        is_rejected = "EXISTS (SELECT 1 FROM facts WHERE file_id = files.id AND rating < 0)"
+        if stars > 0:
+            yield f"{FACTS['rating'].letter}{stars}"
+        elif stars:
+            yield Condition(is_rejected, "SELECT file_id AS id FROM facts WHERE rating < 0", "1")
+        else:
+            yield Condition(f"NOT {is_rejected}")
+
+    def with_person(self, name: str) -> Iterator[str | Condition]:
+        """All the words are in one name: Ann Lee is not on a photo of Ann Smith and Bruce Lee."""
+        yield from has_words("people")(self, name)
+        if len(words.words(name)) > 1:
+            self._db.create_function("is_among", 2, _is_among, deterministic=True)
+            among = f"is_among({self._bound(name)}, people)"
+            yield Condition(f"EXISTS (SELECT 1 FROM facts WHERE file_id = files.id AND {among})")
+
     def with_text(self, text: str) -> Iterator[Condition]:
         """Each word is in the title, the caption or the picture."""
         for run in filter(None, dict.fromkeys(words.tokens(TEXT, word) for word in text.split())):
@@ -234,6 +252,12 @@ class Conditions:
         )
         rest = None if " " in "".join(runs) else f"(files.id <= {indexed:d} OR is_named(files.name))"
         return [Condition("is_named(files.name)", candidates, rest)]
+
+
+@functools.lru_cache(4096)
+def _is_among(name: str, people: str | None) -> bool:
+    wanted = [f"{spaced} " for word in name.split() if (spaced := words.spaced(word))]
+    return any(all(map(f"{words.spaced(each)} ".__contains__, wanted)) for each in json.loads(people or "[]"))
 
 
 def _any_of(choices: Sequence[Sequence[Condition]]) -> Condition:

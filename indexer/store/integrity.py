@@ -59,6 +59,7 @@ class StoredVector(NamedTuple):
     content_id: int
     digest: bytes
     full_quality: bool
+    turn: int | None
     sketch: bytes
     vector: bytes
     root_id: int
@@ -87,7 +88,7 @@ def comparable_vectors(db: sqlite3.Connection, model_id: int) -> list[int]:
 
 def stored_vector(db: sqlite3.Connection, vector_id: int) -> StoredVector | None:
     row = db.execute(
-        f"""SELECT contents.id, digest, full_quality, sketch, vector, root_id, path, name
+        f"""SELECT contents.id, digest, full_quality, turn, sketch, vector, root_id, path, name
             FROM vectors CROSS JOIN contents ON contents.id = vectors.content_id CROSS JOIN {_INDEXED_FILES}
               AND vectors.id = ?""",
         (vector_id,),

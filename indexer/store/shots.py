@@ -1,10 +1,45 @@
-"""What tells that several contents are one shot, or one burst: their times, cameras, looks and files."""
+"""What tells that several contents are one shot, or one burst, and which of them is the best."""
 
 import sqlite3
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from indexer.store import bulk, catalogue, videos
+from indexer.store.selection import Selection
+
+
+class Merits(NamedTuple):
+    """What the best file of a stack is chosen by."""
+
+    file_id: int
+    content_id: int
+    rating: int
+    is_edited: bool
+    is_raw: bool
+    pixels: int
+    sharpness: float | None
+
+
+def merits(db: sqlite3.Connection, content_ids: Iterable[int]) -> list[Merits]:
+    """Of all files that hold these contents."""
+    query = """SELECT files.id, content_id, coalesce(rating, 0), is_edited IS 1, kind IS 'raw',
+                   width * height, sharpness
+               FROM json_each(?) CROSS JOIN files ON content_id = value
+               CROSS JOIN contents ON contents.id = content_id LEFT JOIN facts ON file_id = files.id"""
+    return list(map(Merits._make, bulk.select(db, query, content_ids)))
+
+
+def sharpness(db: sqlite3.Connection, content_ids: Iterable[int]) -> dict[int, float | None]:
+    query = "SELECT contents.id, sharpness FROM json_each(?) CROSS JOIN contents ON contents.id = value"
+    return dict(bulk.select(db, query, content_ids))
+
+
+def least_sharp(selection: Selection, count: int) -> list[int]:
+    """The contents that pass. Those that have no sharpness come last."""
+    files, tests = selection.files()
+    query = f"""SELECT id FROM contents WHERE id IN (SELECT content_id FROM {files} WHERE {tests})
+                ORDER BY sharpness NULLS LAST, id LIMIT :most"""
+    return [content_id for (content_id,) in selection.run(query, most=count)]
 
 
 def _is_timed(table: str) -> str:

@@ -29,6 +29,10 @@ class Content(Protocol):
     def duration_ms(self) -> int | None: ...
     @property
     def moments(self) -> Sequence[int]: ...
+    @property
+    def sharpness(self) -> float | None: ...
+    @property
+    def turn(self) -> int | None: ...
 
 
 class Wanted(NamedTuple):
@@ -76,10 +80,11 @@ def store(
     ids.update(zip([digest for digest in new if digest not in ids], itertools.count(highest + 1)))
     bulk.execute(
         db,
-        """INSERT INTO contents (id, digest, width, height, taken, duration_ms) VALUES {rows} ON CONFLICT (id)
-           DO UPDATE SET width = excluded.width, height = excluded.height, taken = excluded.taken""",
+        """INSERT INTO contents (id, digest, width, height, taken, duration_ms, sharpness, turn) VALUES {rows}
+           ON CONFLICT (id) DO UPDATE SET width = excluded.width, height = excluded.height,
+               taken = excluded.taken, sharpness = excluded.sharpness, turn = excluded.turn""",
         [
-            (ids[digest], digest, of.width, of.height, of.taken, of.duration_ms)
+            (ids[digest], digest, of.width, of.height, of.taken, of.duration_ms, of.sharpness, of.turn)
             for digest, (of, _) in new.items()
         ],
     )

@@ -87,7 +87,7 @@ def test_a_decoder_that_outgrows_its_memory_is_ended(photo):
     service = Service(decoder.MODULE)
     with pytest.raises(ChildFailedError, match="more than 2M"):
         service.ask(
-            decoder.Read(photo, partial(decoder.preview, 32, None), 100 * MB), seconds=30, memory=2 * MB
+            decoder.Read(photo, partial(decoder.preview, 32, None, None), 100 * MB), seconds=30, memory=2 * MB
         )
     assert not service.child.is_started
 

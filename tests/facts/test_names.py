@@ -8,7 +8,7 @@ from indexer.facts import names
 DATED = {
     "IMG_20190608_101112.jpg": "2019-06-08 10:11:12",
     "20190608_101112(0).jpg": "2019-06-08 10:11:12",
-    "PXL_20210927_071252123.PORTRAIT.jpg": "2021-09-27 07:12:52",
+    "IMG_20210927_071252123.PORTRAIT.jpg": "2021-09-27 07:12:52",
     "IMG20190608101112.jpg": "2019-06-08 10:11:12",
     "Screenshot_2022-03-04-10-11-12-45_6012fa4d4ddec268fc5c7112cbb265e7.jpg": "2022-03-04 10:11:12",
     "WP_20140309_001.jpg": "2014-03-09 00:00:00",
@@ -75,3 +75,8 @@ def test_messengers_that_count_seconds():
 def test_screenshots():
     assert sum(names.read(name).is_screenshot for name in DATED) == 9
     assert names.read("Screenshot (12).png").is_screenshot and not names.read("sunscreen.jpg").is_screenshot
+
+
+@pytest.mark.parametrize("name", ["PXL_20190608_132000123.MP.jpg", "20190608_132000123_iOS.heic"])
+def test_some_names_are_in_utc(name):
+    assert names.read(name) == names.Named(utc=1560000000)

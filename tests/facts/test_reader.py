@@ -32,7 +32,7 @@ def facts(path, *beside):
         opened = decode.inspect(file, FRAME)
         said = sidecars.read(bytes(path), None, Sidecars(names, 1), lambda at, _: open_regular(at))
         assert said.problems == ()
-        return reader.read(bytes(path), opened.format, opened.metadata, said).facts
+        return reader.read(bytes(path), opened.format, opened.metadata, said, opened.size).facts
 
 
 def test_every_format_gives_what_exiftool_wrote_into_it(tmp_path):
@@ -101,7 +101,7 @@ def test_each_fact_is_read_from_each_place_that_may_hold_it(tmp_path):
         assert facts(path)._asdict().items() >= wanted.items(), tags
 
 
-def test_the_order_of_trust_is_sidecar_file_takeout_name(tmp_path, monkeypatch):
+def test_the_order_of_trust_is_sidecar_takeout_file_name(tmp_path, monkeypatch):
     own, saved, bare = (write_photo(tmp_path / folder / "IMG_20010203_040506.jpg", 0) for folder in "abc")
     exiftool(
         ["-DateTimeOriginal=2002:01:01 00:00:00", "-XMP:Rating=2", "-XMP:Subject=own", *position(1, 2), own],
@@ -113,7 +113,8 @@ def test_the_order_of_trust_is_sidecar_file_takeout_name(tmp_path, monkeypatch):
     found = facts(own, written, own.with_name("x.json"))
     assert (found.taken, found.taken_from, found.rating) == ("2003-01-01 00:00:00", "sidecar", 0)
     assert (found.tags, found.latitude, found.caption) == ('["own"]', 1, "Said there")
-    assert dated(facts(own, own.with_name("x.json"))) == ("2002-01-01 00:00:00", "exif")
+    assert dated(facts(own)) == ("2002-01-01 00:00:00", "exif")
+    assert facts(own, own.with_name("x.json")).taken_from == "takeout"
     assert dated(facts(bare)) == dated(facts(saved)) == ("2001-02-03 04:05:06", "name")
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "Asia/Tokyo")
@@ -158,7 +159,7 @@ def test_all_real_photos_agree_with_exiftool(shared_data):
         "camera": ["Model"],
         "lens": ["LensModel", "Lens"],
         "tags": ["Subject", "Keywords"],
-        "rating": ["Rating"],
+        "rating": ["Rating", "RatingPercent"],
         "title": ["Title", "ObjectName", "Headline"],
         "caption": ["Description", "Caption-Abstract", "ImageDescription"],
         "identifier": ["ContentIdentifier", "MediaGroupUUID"],

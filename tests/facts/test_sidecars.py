@@ -41,6 +41,9 @@ def tags(index):
         ("x(2).jpg", ["x.jpg.json", "x.jpg(1).json"], []),
         ("x-edited.jpg", ["x.jpg.json"], ["x.jpg.json"]),
         (LONG, [f"{LONG[:46]}.json"], [f"{LONG[:46]}.json"]),
+        ("IMG_1.jpg", ["IMG_1.json", "IMG_2.json"], ["IMG_1.json"]),
+        ("IMG_1(1).jpg", ["IMG_1.json", "IMG_1(1).json"], ["IMG_1(1).json"]),
+        ("1560000000.jpg", ["1560000000.json"], ["1560000000.json"]),
         ("000123.jpg", ["000123.json"], []),
     ],
 )

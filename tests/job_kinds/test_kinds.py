@@ -34,6 +34,7 @@ def table(db):
 
 
 def queue(db, kind, changed=None, **options):
+    options = {"measure_sharpness": True} | options
     kind.queue(db, Build(changed, BuildOptions(**options), (), False, print), [1])
     return [job_id for job_id, *_ in jobs.pending(db, [1], 0, 100, kind.name)]
 
@@ -88,7 +89,11 @@ def test_a_failed_follow_up_is_a_notice_and_is_not_tried_again(made, kind):
     queue(db, kind)
     notice = kind.give_up(db, file_id, b"/p/a.png", Verdict("crash", "It died."), None)
     assert notice == f"Could not read the {kind.what} /p/a.png (crash). It stays in search."
-    assert queue(db, kind) == [] and not quarantine.count(db) and integrity.problems(db) == []
+    assert (
+        queue(db, kind, measure_sharpness=False) == []
+        and not quarantine.count(db)
+        and integrity.problems(db) == []
+    )
 
 
 @each_follow_up

@@ -82,7 +82,7 @@ def test_an_mtime_and_a_camera_date_fall_on_the_same_side(day, moment, is_since)
         ({"until": "0000"}, "not a date"),
         ({"until": ""}, "not a date"),
         ({"since": "2024-02", "until": "2024-01"}, "is after"),
-        ({"sort": "name"}, "score or by date"),
+        ({"sort": "name"}, "score, date or sharpness"),
         ({"sheet": "out.gif"}, "JPEG or a PNG"),
         ({"sheet": "out.jpg", "top": 401}, "at most 400"),
     ],

@@ -4,11 +4,12 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from indexer import Index, PathError
+from indexer.store.writer import open_writer
 from tests.decode.pictures import raw
-from tests.support.pictures import picture
+from tests.support.pictures import picture, rated
 from tests.support.synthetic_index import library
 
 
@@ -78,3 +79,54 @@ def test_pages_of_stacks_are_the_best_of_each_chain_of_like_frames(tmp_path, see
         assert [hit.path for hit in found] == list(tops.values()) and len(tops) < 100
         for hit in found:
             assert {int(path.stem) for path in (hit.path, *hit.stack)} == stack_of[int(hit.path.stem)]
+
+
+def frame(path, second, *, blur=0, size=(480, 320), software=None):
+    tags = Image.Exif()
+    tags.update({0x110: "Model 1", 0x8769: {0x9003: f"2024:06:30 12:00:0{second}"}})
+    tags.update({0x131: software} if software else {})
+    scene = picture(1, (480, 320))
+    scene = Image.blend(scene, picture(2, (24, 16)).resize(scene.size, Image.Resampling.NEAREST), 0.3)
+    scene.filter(ImageFilter.GaussianBlur(blur)).resize(size).save(path, quality=92, exif=tags.tobytes())
+
+
+def test_the_best_has_the_most_stars_then_is_an_original_then_is_the_sharpest(run, photos):
+    for name, second, options in (
+        ("soft", 1, {"blur": 6}),
+        ("sharp", 2, {"blur": 2}),
+        ("half", 2, {"size": (240, 160)}),
+        ("edited", 2, {"software": "Adobe Lightroom"}),
+        ("blurred", 3, {"blur": 12}),
+    ):
+        frame(photos / f"{name}.jpg", second, **options)
+    run("build", photos)
+    index = Index(run.index)
+
+    def best(**filters):
+        found = [index.search(query, since=2020, stack=True, **filters) for query in (None, "a dog")]
+        [[listed], [ranked]] = found
+        assert listed.path == ranked.path and len(listed.stack) == len(ranked.stack) == 4
+        return listed.path.stem, found[0].notices
+
+    assert best() == ("sharp", ()) and best(name="half") == ("half", ())
+    least_sharp = run.json("search", "--sort", "sharpness", "-n", 2)
+    assert [hit["path"] for hit in least_sharp] == [str(photos / "blurred.jpg"), str(photos / "soft.jpg")]
+    measured = {hit.path: hit.sharpness for hit in index.search("a dog", sort="sharpness")}
+    assert list(measured.values()) == sorted(measured.values())
+    assert index.show(photos / "soft.jpg").sharpness == least_sharp[1]["sharpness"]
+
+    with open_writer(run.index) as writer:  # As an earlier release left it.
+        writer.db.execute("UPDATE contents SET sharpness = NULL")
+        writer.db.commit()
+    assert index.build().status.notices == ()
+    for notices in (best()[1], index.search(sort="sharpness").notices):
+        assert [notice.partition(": ")[2] for notice in notices] == ["indexer build --measure-sharpness"]
+    assert run.json("build", "--measure-sharpness")["encoded"] == 0
+    assert {hit.path: hit.sharpness for hit in index.browse()} == measured
+
+    (photos / "sharp.xmp").write_text(rated(-1))
+    index.build()
+    assert best()[0] == "soft" and best(rating=-1)[0] == "sharp" and len(index.search(rating=0)) == 4
+    (photos / "blurred.xmp").write_text(rated(5))
+    index.build()
+    assert best()[0] == "blurred"

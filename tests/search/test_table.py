@@ -23,6 +23,7 @@ from tests.support.synthetic_index import library
 from tests.web.serving import served
 
 ABOUT = Annotations((43.46, 11.88), ("Arezzo", "Italy"), keywords=("People|Ann Lee",), rating=4, title="Fair")
+ABOUT = ABOUT._replace(people=("Zoë Smith-Jones", "Bruce Lee"))
 WANTED, COPY = "/trip/wanted 20190608_101112.dng", "/trip/old/wanted 20190608_101112.dng"
 # For each filter, a value that only WANTED and its copy pass.
 VALUES = {
@@ -30,6 +31,7 @@ VALUES = {
     "since": "2019-06",
     "place": "Arezzo",
     "near": "43.46,11.88",
+    "person": "jones zoe",
     "tag": "ann lee",
     "camera": "leica",
     "kind": "raw",
@@ -111,6 +113,12 @@ def test_a_row_chooses_the_same_files_everywhere(index, site, tmp_path, keyword)
     assert checked(as_keywords(checked(chosen))) == checked(chosen)
 
 
+def test_repeated_people_must_all_be_there_and_each_in_one_name(index):
+    assert len(index.search(person=["bruce", "smith-jones"])) == 1
+    assert not index.search(person=["bruce", "ann"]) and not index.search(person="bruce smith")
+    assert {each.value: each.count for each in index.facets().people} == dict.fromkeys(ABOUT.people, 1)
+
+
 def test_until_leaves_out_what_is_later(index):
     assert [hit.path.suffix for hit in index.search(until="2019-06-07")] == [".jpg"]
 
@@ -136,6 +144,8 @@ def test_a_keyword_that_is_no_filter_is_refused(index):
         ({"tag": "Ann"}, "The nearest: Ann Lee; Anna. For the first: indexer search --tag 'Ann Lee'"),
         ({"tag": "lee"}, "keyword lee. The nearest: Ann Lee. For it: indexer search --tag 'Ann Lee'"),
         ({"tag": "zebra"}, "keyword zebra. To list the tags: indexer facets"),
+        ({"person": "Zoë Lee"}, "show Zoë Lee. To list the people: indexer facets"),
+        ({"person": "Bruce Le"}, "The nearest: Bruce Lee. For it: indexer search --person 'Bruce Lee'"),
         ({"camera": "laica m11"}, "The nearest: Leica M11. For it: indexer search --camera 'Leica M11'"),
         ({"place": "Arezo"}, "The nearest: Arezzo, Italy. For it: indexer search --place 'Arezzo, Italy'"),
         ({"place": "Ital"}, "from Ital. The nearest: Italy. For it: indexer search --place Italy"),

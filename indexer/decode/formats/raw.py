@@ -51,7 +51,8 @@ def read_header(file: FileView, name: str) -> Header:
         # As a last resort it serves sensor data that LibRaw cannot unpack, such as Nikon's High Efficiency.
         return [develop, shown]
 
-    return Header(name, size, orientation, about.metadata, routes)
+    metadata = dataclasses.replace(about.metadata, orientation=orientation)
+    return Header(name, size, orientation, metadata, routes)
 
 
 def _describe(file: FileView, preview: Layout | None) -> Description:

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import filterfalse, islice
 
 from indexer.disk.paths import native
-from indexer.facts.pairing import Pairing, may_be_sidecar, usual_names
+from indexer.facts.pairing import Pairing, is_bare, may_be_sidecar, usual_names
 from indexer.facts.record import Sidecars
 from indexer.indexing.scanner import messages
 from indexer.sources import Location
@@ -99,6 +99,8 @@ class SidecarScan:
 
 def _sidecars_on(page: Page) -> Found:
     names = [name for name, why in page.skipped if why == NOT_A_PHOTO and may_be_sidecar(name)]
+    if page.archive and page.archive.kind == "tar":  # There, x.json is a part of a dataset's sample.
+        names = [*filterfalse(is_bare, names)]
     return {name: page.locations.get(name) for name in names if not page.archive or name in page.locations}
 
 

@@ -21,6 +21,7 @@ from indexer.decode.decoder import OutOfMemory, Rejected, guarded
 from indexer.disk.files import hashed
 from indexer.disk.paths import Stamp, native
 from indexer.facts import reader, sidecars
+from indexer.facts.record import Reading
 from indexer.pipeline.decoders.replies import (
     Answer,
     Bad,
@@ -178,7 +179,7 @@ class _Decoder:
                     full_quality=self._start.options.full_quality,
                     videos=may_be_video,
                 )
-                reading = reader.read(path, picture.format, picture.metadata, self._beside(chunk, job))
+                reading = self._read_facts(chunk, job, path, picture)
                 if not (is_new or is_wanted):
                     return Seen(digest, stamp, reading)
                 cost = picture.cost + (held or (0 if data is file else stamp.size))
@@ -188,9 +189,10 @@ class _Decoder:
                         return opened
                     self._channel.send(opened)
                 if picture.duration_ms is None:
-                    sketch = self._hand_over(picture.pixels(), slot)
+                    pixels = picture.pixels()
+                    sketch, sharpness = self._hand_over(pixels, slot), picture.sharpness(pixels)
                 else:
-                    sketch = b""
+                    sketch, sharpness = b"", None
                     self._play(picture, digest, slot, renew)
             except decode.DecodeError as error:
                 # A file that is still being copied looks broken, so a fresh one gets time to settle.
@@ -204,10 +206,8 @@ class _Decoder:
             if data is file and _changed(file, stamp):  # The pixels may not be those that were hashed.
                 return Changing()
         costs = (clock.elapsed(), platform.peak_memory(os.getpid())) if self._start.options.verbose else None
-        size = picture.width, picture.height
-        return Decoded(
-            job_id, digest, stamp, *size, picture.taken, sketch, costs, reading, picture.duration_ms
-        )
+        decoded = Decoded(job_id, digest, stamp, *picture.size, picture.taken, sketch, costs, reading)
+        return decoded._replace(duration_ms=picture.duration_ms, sharpness=sharpness, turn=picture.turn)
 
     def _hand_over(self, pixels: bytes, slot: int) -> bytes:
         """Returns their sketch."""
@@ -231,7 +231,7 @@ class _Decoder:
         self._begin(file, chunk.allowance, may_be_video := decode.has_video_name(job.path))
         self._waits.append(clock.blocked())
         picture = decode.inspect(file, self._start.frame, videos=may_be_video)
-        reading = reader.read(job.path, picture.format, picture.metadata, self._beside(chunk, job))
+        reading = self._read_facts(chunk, job, job.path, picture)
         if cost := job.reader.cost(picture):
             cost += self._opener.memory_for(file)
             opened = Opened(stamp, cost, _described(picture))
@@ -242,6 +242,18 @@ class _Decoder:
             platform.limit_growth(chunk.allowance + job.reader.decoder_bytes)
         renew = functools.partial(self._board.post, self._start.row, job.id)
         return Learned(job.id, stamp, job.reader.read(picture, reading, renew))
+
+    def _read_facts(
+        self, chunk: Chunk, job: Job | None, path: bytes, picture: decode.Picture
+    ) -> Reading | None:
+        """Also turns the picture, if a sidecar says so."""
+        beside = self._beside(chunk, job)
+        reading = reader.read(path, picture.format, picture.metadata, beside, picture.size)
+        if beside is sidecars.NONE:
+            picture.turn = job.turn if job else None
+        elif reading:
+            picture.turn = reading.facts.turn
+        return reading
 
     def _beside(self, chunk: Chunk, job: Job | None) -> sidecars.Beside:
         """A photo on trial is tried without them, so that it cannot be blamed for one."""
@@ -296,7 +308,8 @@ class _Decoder:
         return passed
 
     def _decode_probe(self) -> None:
-        decode.inspect(io.BytesIO(decode.probe_picture()), self._start.frame).pixels()
+        picture = decode.inspect(io.BytesIO(decode.probe_picture()), self._start.frame)
+        picture.sharpness(picture.pixels())
 
 
 _decoder: _Decoder  # One in each decoder, from `Start` on.
