@@ -20,6 +20,8 @@ __all__ = [
     "BusyError",
     "CheckReport",
     "ClusterError",
+    "Command",
+    "Copy",
     "DeviceError",
     "DuplicateFile",
     "DuplicateGroup",
@@ -27,15 +29,20 @@ __all__ = [
     "Facet",
     "Facets",
     "FileReport",
+    "FilterRow",
     "ForgetReport",
     "Found",
+    "Glance",
     "Hit",
     "Hits",
     "Index",
     "IndexerError",
+    "Message",
     "ModelChoice",
     "ModelError",
+    "Month",
     "NoIndexError",
+    "Option",
     "PathError",
     "Progress",
     "QuarantinedFile",
@@ -48,9 +55,13 @@ __all__ = [
     "StoppedError",
     "StorageError",
     "StrictError",
+    "Suggestion",
+    "Tables",
     "UsageError",
     "VideoProgress",
+    "Window",
     "__version__",
+    "json_form",
 ]
 
 environment.opt_out_of_telemetry()
@@ -59,6 +70,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from indexer.index import Index
     from indexer.report.errors import *  # noqa: F403
+    from indexer.report.messages import Command, Message, Option
     from indexer.report.results import *  # noqa: F403
 else:
 
@@ -67,8 +79,9 @@ else:
         from importlib import import_module
 
         if name in __all__:
-            home = "report.errors" if name.endswith("Error") else "report.results"
-            return getattr(import_module("indexer.index" if name == "Index" else f"indexer.{home}"), name)
+            homes = ["index"] if name == "Index" else ["report.messages", "report.errors", "report.results"]
+            modules = (import_module(f"indexer.{home}") for home in homes)
+            return next(getattr(module, name) for module in modules if hasattr(module, name))
         raise AttributeError(f"module 'indexer' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

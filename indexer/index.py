@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypeAlias, TypedDict, Unpack, overload
 
 from indexer.disk import environment
 from indexer.disk.paths import require_no_url, respelled
@@ -16,12 +16,14 @@ from indexer.report.results import (
     Build,
     BuildReport,
     CheckReport,
+    Copy,
     DuplicateGroup,
     ExportReport,
     Facets,
     FileReport,
     ForgetReport,
     Found,
+    Glance,
     Hit,
     Hits,
     Kind,
@@ -32,6 +34,9 @@ from indexer.report.results import (
     RelocateReport,
     SharedPair,
     Status,
+    Suggestion,
+    Tables,
+    Window,
 )
 from indexer.search import query, spelling
 from indexer.search.filters import checked as checked_filters
@@ -43,6 +48,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
     from PIL.Image import Image
 
+    from indexer.browse import Browser
     from indexer.search.searcher import Searcher
 
 PathName = str | bytes | os.PathLike[str]
@@ -84,6 +90,7 @@ class Index:
         require_no_url(os.environ.get("INDEXER_INDEX", "") if folder is None else str(chosen), "an index")
         self.folder = Path(os.path.expanduser(os.fsdecode(respelled(bytes(chosen))))).absolute()
         self._searchers: dict[int, Searcher] = {}
+        self._browsers: dict[int, Browser] = {}
 
     def __repr__(self) -> str:
         return f"Index({str(self.folder)!r})"
@@ -239,16 +246,62 @@ class Index:
         return self._searcher().browse(checked_filters(filters), query.options(top, offset, stack=stack))
 
     @limits.explained()
+    def window(
+        self,
+        *,
+        around: str | Iterable[str] | None = None,
+        rank: int = 0,
+        reach: int = 60,
+        sort: Literal["added", "date"] = "added",
+        stack: bool = False,
+        **filters: Unpack[FilterKeywords],
+    ) -> Window:
+        """About `reach` photos to each side of a place in the whole list, however far down. For scrolling.
+
+        The place is that of the hits whose digests are in `around`, or else `rank`.
+        """
+        from indexer.browse.files import start_of_digest
+
+        if sort not in ("added", "date"):
+            raise UsageError(f"There is no order called {sort!r}. Sort by added or by date.")
+        return self._browser().windows.window(
+            checked_filters(filters),
+            list(map(start_of_digest, query.several(around))),
+            query.whole_number(rank, "rank", 0),
+            query.whole_number(reach, "reach", 1),
+            by_date=sort == "date",
+            stack=stack,
+        )
+
+    @limits.explained()
+    def suggest(self, text: str, **filters: Unpack[FilterKeywords]) -> list[Suggestion]:
+        """The filters that the last words of `text` may mean, each counted within the filters given."""
+        return self._browser().suggestions.filters(text, checked_filters(filters))
+
+    @limits.explained()
+    def copies(self, id: int, *, digest: str | None = None) -> list[Copy]:
+        """The files that hold a hit's photo, first those that are there now. `digest` follows a move."""
+        return self._browser().files.copies(query.whole_number(id, "id"), digest)
+
+    @limits.explained()
+    def original(self, id: int) -> tuple[str, BinaryIO]:
+        """The name and the open bytes of a hit's file, or of a copy, if it is as it was indexed."""
+        return self._browser().files.original(query.whole_number(id, "id"))
+
+    @limits.explained()
     def stack(self, id: int) -> Hits:
         """All the photos in the stack of a hit, with itself, in the order in which they were taken."""
         return self._searcher().stack(query.whole_number(id, "id"))
 
     @limits.explained()
-    def show(self, path: PathName) -> FileReport:
-        """All that the index knows of one file, and its state."""
+    def show(self, path: PathName | int) -> FileReport:
+        """All that the index knows of one file, and its state. It also takes a hit's id."""
         from indexer.indexing import absence
         from indexer.search import summaries
 
+        if isinstance(path, int):
+            with database.snapshot(self.folder) as db:
+                return summaries.by_id(db, path)
         absolute = self._path(query.absolute(path, "PATH"))
         with database.snapshot(self.folder) as db:
             return summaries.show(db, absolute, absence.explained)
@@ -279,43 +332,58 @@ class Index:
         )
 
     @limits.explained()
-    def folders(self, *, prefix: str = "", top: int = 100) -> list[Path]:
+    def folders(self, *, prefix: str = "", words: str | None = None, top: int = 100) -> list[Path]:
         """Folders with indexed photos in or below them, outer ones first.
 
-        `prefix` is the start of the path or of any name in it, in either case.
+        `prefix` is the start of the path or of any name in it, in either case. `words` instead may stand
+        anywhere in the path, and a folder of just that name comes first.
         """
+        if words is not None:
+            if prefix:
+                raise UsageError("prefix cannot be combined with words. Choose one.")
+            return self._browser().suggestions.folders(words)[: query.count(top)]
         with database.snapshot(self.folder) as db:
             return spelling.matching_folders(db, os.fsdecode(prefix), query.count(top))
 
     @limits.explained()
     def serve(
         self,
-        *,
+        *folders: PathName | Iterable[PathName],
         port: int = 8765,
         host: str = "127.0.0.1",
         originals: bool = False,
         manage: bool = False,
         no_token: bool = False,
         new_token: bool = False,
+        watch: bool = False,
+        rescan_every: float | None = None,
         ready: Callable[[str], None] | None = None,
+        progress: Callable[[Progress], None] | None = None,
     ) -> None:
-        """Serves the search page until it is interrupted. `ready` is given the page's address.
+        """Serves the page and the HTTP API until it is interrupted. `ready` is given the page's address.
 
         `originals` lets the page send original files, and `manage` lets it build and release.
         The address holds a token, which lasts until `new_token`. `no_token` is for loopback only.
+        `watch` keeps the index current meanwhile, and takes `folders`, `rescan_every` and `progress` as
+        `build` does.
         """
+        from indexer.disk import tokens
         from indexer.web import server
 
-        server.serve(
-            self,
-            host,
-            port,
-            ready,
-            no_token=no_token,
-            new_token=new_token,
-            originals=originals,
-            manage=manage,
-        )
+        if no_token and new_token:
+            raise UsageError("--no-token cannot be combined with --new-token. Choose one.")
+        paths, watcher = self._paths(folders), None
+        if watch:
+            from indexer.indexing import request
+            from indexer.indexing.watch.watcher import Watcher
+
+            watcher = Watcher(
+                request.checked(self.folder, paths, watch=True, rescan_every=rescan_every), progress
+            ).run
+        elif paths or rescan_every is not None:
+            raise UsageError("A folder and --rescan-every are for --watch. Add that, or leave them out.")
+        token = None if no_token else lambda: tokens.lasting(self.folder, is_replaced=new_token)
+        server.serve(self, host, port, ready, token=token, watch=watcher, originals=originals, manage=manage)
 
     @overload
     def duplicates(
@@ -370,6 +438,16 @@ class Index:
         return found
 
     @limits.explained()
+    def recheck(self, groups: Iterable[DuplicateGroup], *, verify: bool = False) -> list[DuplicateGroup]:
+        """Groups from `duplicates`, with what is still `spare` now. That is far quicker than finding them.
+
+        Their `unread` has each file that is not a plain file of its own, as it was indexed.
+        """
+        from indexer.duplicates.recheck import rechecked
+
+        return rechecked(self.folder, list(groups), verify=verify)
+
+    @limits.explained()
     def export(
         self,
         out: PathName,
@@ -402,6 +480,17 @@ class Index:
             return status.read(db, self.folder, follow_ups, building=building)
 
     @limits.explained()
+    def glance(self) -> Glance:
+        """The status by the drives as they are now. It is quick while nothing changes, for polling."""
+        return self._browser().glances.take(self.status)
+
+    def tables(self) -> Tables:
+        """The filters and the facts that there are, for a program that offers them. It needs no index."""
+        from indexer.browse.tables import tables
+
+        return tables()
+
+    @limits.explained()
     def history(self, id: int | None = None) -> list[Build]:
         """The builds, newest first. With `id`, only that one, as a `BuildDetails` that names its files."""
         from indexer.store import history
@@ -413,13 +502,13 @@ class Index:
             return [history.details(db, id, building=building)]
 
     @limits.explained()
-    def quarantine_list(self, *, reason: str | None = None) -> list[QuarantinedFile]:
-        """The files that builds leave alone, by path."""
+    def quarantine_list(self, *, reason: str | None = None, offline: bool = False) -> list[QuarantinedFile]:
+        """The files that builds leave alone, by path. `offline` adds those on a drive that is offline."""
         from indexer.store import quarantine
 
         quarantine.check_reason(reason)
         with database.snapshot(self.folder) as db:
-            return quarantine.listed(db, reason)
+            return quarantine.listed(db, reason, offline=offline)
 
     @limits.explained()
     def quarantine_release(
@@ -525,3 +614,9 @@ class Index:
 
         pid = os.getpid()
         return self._searchers.get(pid) or self._searchers.setdefault(pid, Searcher(self.folder))
+
+    def _browser(self) -> "Browser":
+        from indexer.browse import Browser
+
+        pid = os.getpid()
+        return self._browsers.get(pid) or self._browsers.setdefault(pid, Browser(self.folder))

@@ -13,3 +13,19 @@ CREATE INDEX contents_turned ON contents (id) WHERE turn IS NOT NULL;
 -- From 0 to 1 (decode/sharpness.py). NULL for a video, and for a picture that is not measured yet.
 ALTER TABLE contents ADD COLUMN sharpness REAL;
 CREATE INDEX contents_unmeasured ON contents (id) WHERE sharpness IS NULL AND duration_ms IS NULL;
+
+-- A photo's place among the latest additions: the build in which it came, then the file that it came in. A
+-- rename keeps the content, and an edit hands the place on to the new content.
+ALTER TABLE contents ADD COLUMN first_build INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE contents ADD COLUMN first_file INTEGER NOT NULL DEFAULT 0;
+UPDATE contents SET first_file = (SELECT coalesce(max(id), 0) FROM files WHERE content_id = contents.id);
+CREATE INDEX contents_by_addition ON contents (first_build, first_file);
+CREATE TRIGGER note_addition AFTER UPDATE OF content_id ON files WHEN new.content_id NOTNULL BEGIN
+    UPDATE contents SET
+        first_build = coalesce((SELECT first_build FROM contents WHERE id = old.content_id),
+                               (SELECT max(id) FROM builds), 0),
+        first_file = coalesce((SELECT first_file FROM contents WHERE id = old.content_id), new.id)
+    WHERE id = new.content_id AND NOT first_file;
+END;
+
+CREATE INDEX facts_by_camera ON facts (camera COLLATE NOCASE) WHERE camera NOTNULL;

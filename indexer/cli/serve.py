@@ -1,5 +1,6 @@
 """indexer serve"""
 
+import contextlib
 import io
 import sys
 from typing import Annotated
@@ -9,9 +10,21 @@ import typer
 import indexer
 from indexer.cli import output
 from indexer.cli.options import AsJson, IndexFolder
+from indexer.cli.progress import ProgressDisplay
 
 
 def serve(
+    folders: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FOLDER]...", help="For --watch. Default: all that the index has."),
+    ] = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep the index current, as build --watch does.")
+    ] = False,
+    rescan_every: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="How often --watch scans what it cannot watch. Default: 60."),
+    ] = None,
     port: Annotated[int, typer.Option(metavar="N", help="0 takes any free one.")] = 8765,
     host: Annotated[
         str,
@@ -32,7 +45,7 @@ def serve(
     index: IndexFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Search and look at photos in your browser."""
+    """Search and look at photos in your browser, or from a program over HTTP."""
     from indexer.web import access
 
     served, announced = indexer.Index(index), False
@@ -53,19 +66,25 @@ def serve(
         try:
             served.status()
         except indexer.NoIndexError as error:
-            output.notice(error.message)
+            if not watch:
+                output.notice(error.message)
         output.notice("Open this address in your browser. Ctrl-C stops the server.")
 
     try:
-        served.serve(
-            port=port,
-            host=host,
-            originals=originals,
-            manage=manage,
-            no_token=no_token,
-            new_token=new_token,
-            ready=announce,
-        )
+        with contextlib.closing(ProgressDisplay(only_notices=False)) as display:
+            served.serve(
+                folders or [],
+                port=port,
+                host=host,
+                originals=originals,
+                manage=manage,
+                no_token=no_token,
+                new_token=new_token,
+                watch=watch,
+                rescan_every=rescan_every,
+                ready=announce,
+                progress=display,
+            )
     except indexer.StoppedError as stop:
         if not announced:
             raise

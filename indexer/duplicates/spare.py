@@ -48,6 +48,17 @@ def held_back(pairs: Iterable[tuple[StoredFile, StoredFile]], *, verify: bool) -
     return reasons
 
 
+def is_sound(file: StoredFile, twin: StoredFile | None) -> bool:
+    """Whether it is a plain file as it was indexed, and not another name of its identical `twin`."""
+    try:
+        status = _status(file, "")
+    except (_HeldError, OSError):
+        return False
+    with contextlib.suppress(OSError):
+        return not (twin and _may_be_one(file, status, twin, os.stat(native(twin.path))))
+    return True
+
+
 def beside(files: Iterable[StoredFile]) -> dict[int, list[bytes]]:
     """The other names in each one's folder that belong with it. A folder that cannot be listed gives none."""
     folders, found = defaultdict(list), dict[int, list[bytes]]()

@@ -56,6 +56,19 @@ def spaced(text: str) -> str:
     return "".join(f" {word}" for word in words(text))
 
 
+def has_start(text: str, start: str) -> bool:
+    """Whether the words of `start` stand in the text, the last perhaps unfinished. Its zeros count."""
+    if re.search(r"(?<!\d)0", start):
+        text, start = (re.sub(r"(?<!\d)(?=\d)", "1", each) for each in (text, start))
+    return spaced(start) in spaced(text)
+
+
+def sure_words(start: str) -> list[str]:
+    """The words of every text with this start, the last perhaps unfinished. Zeros lead to any number."""
+    found = words(start)
+    return found[:-1] if found[-1:] == ["0"] else found
+
+
 def tokens(letter: str, text: str) -> str:
     """One for each word, in order."""
     return " ".join(letter + word for word in words(text))

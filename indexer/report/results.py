@@ -53,6 +53,18 @@ class Status(IndexOptions):
     target_model: str | None
     fallback: bool
     notices: tuple[str, ...]
+    watching: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Glance:
+    """The index, and its drives as they are now."""
+
+    revision: str  # Changes with each commit, and with each drive that comes or goes.
+    status: Status  # Its four counts go by the drives as they are now.
+    was_killed: bool  # The last build.
+    away: tuple[Path, ...]  # Roots and drives that are not there.
+    back: tuple[Path, ...]  # Those that the last build missed, and that are there.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,6 +195,7 @@ class Hit:
     width: int
     height: int
     taken: datetime | None  # Local time, if the file, a sidecar or its name gives it.
+    digest: str = ""  # BLAKE3. Unlike the id, it outlives a move.
     taken_from: str = "mtime"  # Or exif, xmp, iptc, video, gps, sidecar, takeout or name.
     kind: Kind = "photo"
     place: str | None = None
@@ -292,6 +305,65 @@ class Facets:
     undated: int  # The photos that are in none of the years.
     kinds: tuple[Facet, ...]
     notices: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copy:
+    """One of the files that hold a photo."""
+
+    path: Path
+    id: int
+    digest: str
+    state: Literal["here", "missing", "offline"]  # Now, whatever the last build saw.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Month:
+    month: str  # Such as 2024-06.
+    rank: int  # Of its first photo.
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Window:
+    """A part of a list of photos, from the rank `start` to before `end`. The first photo's rank is 0."""
+
+    hits: tuple[Hit, ...]
+    ranks: tuple[int, ...]  # One for each hit. The other photos of a stack leave gaps.
+    start: int
+    end: int
+    total: int
+    anchor: int  # The rank that it lies around.
+    is_found: bool  # That is of a photo which was asked for.
+    months: tuple[Month, ...]  # Of the whole list, if it is by date.
+    notices: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suggestion:
+    filters: tuple[str, ...]  # The keywords that take `value`. A date has two.
+    value: str
+    count: int  # The photos that would pass.
+    rest: str  # What is left of the query.
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilterRow:
+    keyword: str  # Of `Index`.
+    key: str  # In the page's address.
+    flag: str
+    label: str
+    help: str
+    repeated: Literal["all", "any", "never"]  # Which of several values a photo must pass.
+    is_number: bool
+    names: dict[str, str]  # What to call some values.
+    fact: str  # The field of `FileReport` whose values it takes, if there is one.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tables:
+    filters: tuple[FilterRow, ...]
+    labels: dict[str, str]  # For the fields of `FileReport` that are worth a line of their own.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from indexer.report.errors import UsageError
 from indexer.report.messages import Message, Option
 from indexer.report.results import Kind
 from indexer.search.query import absolute, several
-from indexer.store.conditions import Chosen, Circle, Conditions, Filters, ToConditions, has_token, has_words
+from indexer.store.conditions import Chosen, Circle, Conditions, Filters, ToConditions, has_token
 
 LONGEST, MOST_WORDS = 1000, 50
 _KINDS = {"photo": "Photos", "raw": "RAW files", "screenshot": "Screenshots", "video": "Videos"}
@@ -190,7 +190,7 @@ _ROWS = (
            _keyword, has_token("tags"),
            fact="tags", unknown="No photo has the keyword {}."),
     Filter("camera", "Camera", "WORDS", "Words of the make, model or lens.",
-           _words, has_words("camera"), repeated="any",
+           _words, Conditions.with_camera, repeated="any",
            fact="camera", unknown="No photo is known to be taken with {}."),
     Filter("kind", "Kind", None, "Only this kind.",
            _kind, Conditions.with_kind, repeated="any", type=Kind, names=_KINDS,
@@ -200,7 +200,7 @@ _ROWS = (
            _stars, Conditions.with_rating, repeated="never", type=int, names=_STARS),
     Filter("text_", "Words", "WORDS", "Words in the picture, its title or its caption.",
            _words, Conditions.with_text, repeated="never", needs=("facts", "text")),
-    Filter("name", "File name", "WORDS", "Words of the file's name.",
+    Filter("name", "File name", "WORDS", "Words of the file's name. End with * for any that start so.",
            _words, Conditions.named, repeated="never", needs=()),
 )  # fmt: skip
 FILTERS = {row.keyword: row for row in _ROWS}

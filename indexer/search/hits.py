@@ -15,7 +15,7 @@ from indexer.facts.record import FACTS
 from indexer.report.results import Hit
 from indexer.report.units import format_time
 from indexer.search.query import Sort
-from indexer.store import catalogue, lookup, shots, videos
+from indexer.store import browsing, catalogue, lookup, shots, videos
 from indexer.store.conditions import Filters
 from indexer.store.lookup import StoredFile
 from indexer.store.selection import Selection
@@ -58,6 +58,7 @@ def describe(
         at_ms = videos.time_of(db, vector_ids[content]) if vector_ids else videos.first_time(db, content)
         known[ordered[content][0].id] |= {"at": at_ms / 1000, "duration": duration_ms / 1000}
     sharpness = shots.sharpness(db, ordered)
+    digests = browsing.digests(db, ordered)
     found = [
         Hit(
             path=as_path(shown.path),
@@ -65,6 +66,7 @@ def describe(
             offline=shown.offline,
             copies=tuple(as_path(file.path) for file in others),
             id=shown.id,
+            digest=digests[content],
             width=shown.width,
             height=shown.height,
             sharpness=sharpness[content],

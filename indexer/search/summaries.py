@@ -13,6 +13,7 @@ from indexer.report.errors import PathError
 from indexer.report.messages import Command, Message
 from indexer.report.results import Facet, Facets, FileReport
 from indexer.search import hits, notices, spelling
+from indexer.search.embedder import unknown_file
 from indexer.store import catalogue, lookup, shots, unfinished, videos
 from indexer.store.conditions import Filters
 from indexer.store.quarantine import as_message
@@ -37,6 +38,12 @@ def show(
     if os.path.lexists(path):
         raise PathError(why_absent(db, path))
     raise PathError(f"{path} is neither in the index nor on disk. Check its name.")
+
+
+def by_id(db: sqlite3.Connection, file_id: int) -> FileReport:
+    if not (file := lookup.by_id(db, file_id)):
+        raise unknown_file(file_id)
+    return report(db, file_id, file.path)
 
 
 def report(db: sqlite3.Connection, file_id: int, stored_path: bytes) -> FileReport:

@@ -1,13 +1,14 @@
-"""What the page asks: whole lists of contents in order, and the files behind a link."""
+"""What browsing asks: whole lists of contents in order, their digests, and what a drive holds."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from indexer.disk.paths import span
-from indexer.store import lookup
+from indexer.store import bulk
 from indexer.store.conditions import TAKEN
 from indexer.store.selection import Selection
 from indexer.store.vector_search import Ids
@@ -17,17 +18,18 @@ _SECONDS = f"""coalesce(strftime('%s', {TAKEN}),
 
 
 def in_order(selection: Selection, *, by_date: bool) -> tuple[Ids, Ids]:
-    """Every content that passes, the newest or the latest added first, and each one's local time."""
+    """Every content that passes, the latest added first; or the newest first, with each one's local time."""
     files, tests = selection.files()
-    columns = ("files.id", "content_id", _SECONDS if by_date else "0")
+    keys = (_SECONDS, "files.id") if by_date else ("0", "files.id")
     row = selection.run(
-        f"""SELECT {", ".join(f"group_concat({column})" for column in columns)}
-            FROM {files} WHERE +content_id IS NOT NULL AND {tests}"""
+        f"""SELECT {", ".join(f"group_concat({column})" for column in (*keys, "content_id"))}
+            FROM {files} {"" if by_date else "CROSS JOIN contents added ON added.id = files.content_id"}
+            WHERE +content_id IS NOT NULL AND {tests}"""
     ).fetchone()
-    file_ids, contents, seconds = (np.fromstring(text or "", np.int64, sep=",") for text in row)
-    order = np.lexsort((file_ids, seconds))[::-1]
+    first, second, contents = (np.fromstring(text or "", np.int64, sep=",") for text in row)
+    order = np.lexsort((contents, second, first))[::-1]
     order = order[np.sort(np.unique(contents[order], return_index=True)[1])]
-    return contents[order], seconds[order]
+    return contents[order], first[order]
 
 
 def count(selection: Selection) -> int:
@@ -35,12 +37,16 @@ def count(selection: Selection) -> int:
     return int(selection.run(f"SELECT count(DISTINCT +content_id) FROM {files} WHERE {tests}").fetchone()[0])
 
 
-def content_of(db: sqlite3.Connection, file_id: int, key: bytes) -> int | None:
-    """The content with this key while a file holds it, wherever that is; or else the file's own."""
-    by_key = "SELECT id FROM contents WHERE digest BETWEEN ? AND ? AND orphaned_at IS NULL"
-    if key and (row := db.execute(by_key, (key, key + b"\xff" * 32)).fetchone()):
-        return int(row[0])
-    return found.content_id if (found := lookup.by_id(db, file_id)) else None
+def content_with(db: sqlite3.Connection, digest: bytes) -> int | None:
+    """The content whose digest starts so, while a file holds it."""
+    query = "SELECT id FROM contents WHERE digest BETWEEN ? AND ? AND orphaned_at IS NULL"
+    row = db.execute(query, (digest, digest + b"\xff" * 32)).fetchone()
+    return int(row[0]) if row else None
+
+
+def digests(db: sqlite3.Connection, content_ids: Iterable[int]) -> dict[int, str]:
+    query = "SELECT contents.id, digest FROM json_each(?) CROSS JOIN contents ON contents.id = value"
+    return {content: digest.hex() for content, digest in bulk.select(db, query, content_ids)}
 
 
 class Anchor(NamedTuple):
@@ -67,13 +73,14 @@ def anchors(db: sqlite3.Connection, paths: Iterable[bytes]) -> list[Anchor]:
     return found
 
 
-def held_below(db: sqlite3.Connection, folder: bytes) -> tuple[int, int]:
-    """The files that count as indexed, and as offline."""
-    row = db.execute(
-        """SELECT total(NOT offline AND content_id IS NOT NULL
-                        AND files.id NOT IN (SELECT file_id FROM encode_jobs)), total(offline)
-           FROM folders CROSS JOIN files ON folder_id = folders.id
-           WHERE path >= ? AND path < ? AND NOT away_on""",
-        span(folder),
-    ).fetchone()
-    return int(row[0]), int(row[1])
+def states_below(db: sqlite3.Connection, folder: bytes, *, were_offline: bool) -> Counter[str]:
+    """How many files there are indexed, pending and quarantined, or would be if they were not offline."""
+    inside, values = "path >= ? AND path < ? AND offline = ? AND NOT away_on", (*span(folder), were_offline)
+    rows = db.execute(
+        f"""SELECT CASE WHEN files.id IN (SELECT file_id FROM verdicts) THEN 'quarantined'
+                        WHEN files.id IN (SELECT file_id FROM encode_jobs) THEN 'pending' ELSE 'indexed' END,
+                   count(*)
+            FROM folders CROSS JOIN files ON folder_id = folders.id WHERE {inside} GROUP BY 1""",
+        values,
+    )
+    return Counter(dict(rows))

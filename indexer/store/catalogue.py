@@ -184,7 +184,7 @@ def names_with(
     wanted = " ".join(f'"{word}"' for word in words) + "*" * is_unfinished
     query = """SELECT name FROM name_words CROSS JOIN files ON id = name_words.rowid
                WHERE name_words MATCH ? AND content_id IS NOT NULL LIMIT ?"""
-    return (name for (name,) in db.execute(query, (wanted, most)))
+    return (name for (name,) in (db.execute(query, (wanted, most)) if words else ()))
 
 
 def failed_texts(db: sqlite3.Connection) -> int:

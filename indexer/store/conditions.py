@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime, time
@@ -175,6 +176,16 @@ class Conditions:
             among = f"is_among({self._bound(name)}, people)"
             yield Condition(f"EXISTS (SELECT 1 FROM facts WHERE file_id = files.id AND {among})")
 
+    def with_camera(self, text: str) -> Iterable[str | Condition]:
+        """A camera's whole name means that camera, and not those whose names go on from there."""
+        own = f"camera = {self._bound(' '.join(text.split()))} COLLATE NOCASE"
+        candidates = f"SELECT file_id AS id FROM facts WHERE {own}"
+        if not self._db.execute(candidates, self.values).fetchone():
+            return has_words("camera")(self, text)
+        return [
+            Condition(f"EXISTS (SELECT 1 FROM facts WHERE file_id = files.id AND {own})", candidates, "1")
+        ]
+
     def with_text(self, text: str) -> Iterator[Condition]:
         """Each word is in the title, the caption or the picture."""
         for run in filter(None, dict.fromkeys(words.tokens(TEXT, word) for word in text.split())):
@@ -238,7 +249,19 @@ class Conditions:
             return "files NOT INDEXED"
         return "contents undated CROSS JOIN files ON content_id = undated.id AND undated.taken IS NULL"
 
+    def _named_from(self, start: str) -> Condition:
+        self._db.create_function("has_start", 1, lambda name: words.has_start(os.fsdecode(name), start))
+        if not (sure := words.sure_words(start)):
+            return Condition("has_start(files.name)")
+        wanted = self._bound(" ".join(f'"{word}"' for word in sure) + "*")
+        indexed = notes.get(self._db, facts.NAMES_INDEXED) or 0
+        candidates = f"""SELECT rowid AS id FROM name_words WHERE name_words MATCH {wanted}
+                         UNION ALL SELECT id FROM files WHERE id > {indexed:d}"""
+        return Condition("has_start(files.name)", candidates)
+
     def named(self, text: str) -> list[Condition]:
+        if text.endswith("*"):
+            return [self._named_from(text)]
         runs = [run for word in text.split() if (run := " ".join(words.words(word)))]
         patterns = [f" {run} " for run in runs]
 

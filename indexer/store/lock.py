@@ -10,7 +10,7 @@ from typing import BinaryIO
 from indexer.report.errors import BusyError
 from indexer.workers import platform
 
-_LOCK_NAME = "lock"
+_LOCK_NAME, _WATCH_NAME = "lock", "watch"
 _HELD, _CLOSED = "held-by", "closed-at"
 
 
@@ -91,6 +91,22 @@ def writer_pid(folder: Path) -> int | None:
 def writer_died(folder: Path) -> bool:
     """Whether the last writer was killed. It looks twice, since one may end or begin meanwhile."""
     return bool((owner := _owner(folder)) and not writer_pid(folder) and _owner(folder) == owner)
+
+
+def as_a_watch(folder: Path) -> BinaryIO | None:
+    """A file that tells of a watch while it is open. None if another watch has it, or it cannot be made."""
+    with contextlib.suppress(OSError), contextlib.ExitStack() as closing:
+        file = closing.enter_context(open(folder / _WATCH_NAME, "r+b", opener=_creating))
+        if platform.try_lock(file.fileno()):
+            closing.pop_all()
+            return file
+    return None
+
+
+def is_watched(folder: Path) -> bool:
+    with contextlib.suppress(OSError), open(folder / _WATCH_NAME, "rb") as file:
+        return not platform.try_lock(file.fileno(), shared=True)
+    return False
 
 
 def _owner(folder: Path) -> int | None:

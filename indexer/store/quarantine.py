@@ -67,17 +67,17 @@ def left_out(db: sqlite3.Connection, folders: Collection[bytes]) -> list[str]:
     return [Message(f"This leaves out {what}. To see why: ", Command("quarantine", "list"))]
 
 
-def listed(db: sqlite3.Connection, reason: str | None) -> list[QuarantinedFile]:
+def listed(db: sqlite3.Connection, reason: str | None, *, offline: bool = False) -> list[QuarantinedFile]:
     rows = db.execute(
         f"""SELECT * FROM (
                 SELECT path, name, reason, detail, attempts FROM {ALL}
-                WHERE NOT offline AND reason != 'manual'
+                WHERE (? OR NOT offline) AND reason != 'manual'
                 UNION ALL SELECT folder, name, 'manual', ?, 0 FROM kept_out
             ) WHERE reason = coalesce(?, reason) ORDER BY 1, 2""",
-        (_BY_HAND, reason),
+        (offline, _BY_HAND, reason),
     )
     return [
-        QuarantinedFile(path=as_path(folder + name), reason=why, detail=detail, attempts=attempts)
+        QuarantinedFile(path=as_path(folder + name), reason=why, detail=as_message(detail), attempts=attempts)
         for folder, name, why, detail, attempts in rows
     ]
 

@@ -10,7 +10,7 @@ from indexer.disk.paths import as_path
 from indexer.report.messages import Command, Message
 from indexer.report.results import Root, Status
 from indexer.spec.model_names import BASIC_MODEL, DEFAULT_NAME, FALLBACK_NAME
-from indexer.store import jobs, models, options, quarantine, roots, unfinished
+from indexer.store import jobs, lock, models, options, quarantine, roots, unfinished
 from indexer.workers import scoreboard
 
 FALLBACK_NOTICE = Message(
@@ -65,6 +65,7 @@ def read(db: sqlite3.Connection, folder: Path, follow_ups: Iterable[str], *, bui
         roots=listed,
         in_flight=_in_flight(db, folder, building),
         building=building,
+        watching=lock.is_watched(folder),
         precision=active.precision if active else None,
         target_model=target.name if target else None,
         fallback=bool(active and active.is_fallback),

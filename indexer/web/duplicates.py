@@ -1,101 +1,97 @@
-"""Groups of copies. People delete by them, so what is called lesser is checked against the disk each time."""
+"""Groups of copies. People delete by them, so the disk is looked at again for each answer."""
 
-import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
-from typing import NamedTuple
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from indexer.disk.paths import as_path
-from indexer.duplicates import spare
-from indexer.report.results import DuplicateGroup
-from indexer.search.filters import as_keywords
-from indexer.store import database, lookup
-from indexer.store.conditions import Filters
-from indexer.store.lookup import StoredFile
-from indexer.web import Searchable
-from indexer.web.photos import link_to, local_time
-from indexer.web.presence import Presence
-from indexer.web.revision import Memo, Revision
+from indexer import DuplicateFile, DuplicateGroup, Found, Index, PathError
+from indexer.web import photos
 
-_FILES_SHOWN = 12
-
-
-class Group(NamedTuple):
-    found: DuplicateGroup
-    files: list[StoredFile]  # As they were when it was found. The best comes first.
-
-    def spares(self, presence: Presence) -> Iterator[tuple[StoredFile, StoredFile]]:
-        """Those that were spare when it was found, each with the identical file that is kept."""
-        kept: dict[bytes, StoredFile] = {}
-        for facts, file in zip(self.found.files, self.files, strict=True):
-            file = file._replace(offline=presence.is_offline(file.path, file.offline))
-            if kept.setdefault(file.key, file) is not file and not facts.held:
-                yield file, kept[file.key]
-
-    def described(self, presence: Presence, held: Mapping[int, str]) -> dict[str, object]:
-        lesser = {file.id: file.size for file, _ in self.spares(presence) if file.id not in held}
-        shown = [
-            vars(facts)
-            | {
-                "ref": link_to(file.id, file.key)["ref"],
-                "modified": local_time(file.mtime_ns),
-                "state": presence.state(file.path, file.offline),
-                "is_lesser": file.id in lesser,
-                "held": facts.held or held.get(file.id),
-            }
-            for facts, file in zip(self.found.files[:_FILES_SHOWN], self.files, strict=False)
-        ]
-        return {
-            "exact": self.found.exact,
-            "count": len(self.files),
-            "freed": sum(lesser.values()),
-            "files": shown,
-        }
+_FILES_SHOWN, _MORE_FILES = 12, 100
+_SECONDS_IN_A_BUILD = 30
 
 
 class Duplicates:
-    def __init__(self, index: Searchable) -> None:
+    """For one thread at a time."""
+
+    def __init__(self, index: Index) -> None:
         self._index = index
-        self._found = Memo[list[Group]](2)
+        self._asked: object = None
+        self._found = Found[DuplicateGroup]()
 
-    def groups(self, revision: Revision, filters: Filters, *, exact: bool) -> list[Group]:
-        """Those that free the most come first."""
-        if not revision.exists:
-            return []
-        return self._found.get((revision.rough, filters, exact), partial(self._find, filters, exact))
+    def _groups(self, exact: bool, filters: dict[str, Any]) -> Found[DuplicateGroup]:
+        """Those that free the most come first. The search is too slow to repeat at each commit of a build."""
+        now = self._index.glance()
+        moment = time.monotonic() // _SECONDS_IN_A_BUILD if now.status.building else now.revision
+        if self._asked != (asked := (moment, exact, filters)):
+            self._found, self._asked = self._index.duplicates(exact=exact, **filters), asked
+            self._found.sort(key=lambda group: -group.freed)
+        return self._found
 
-    def _find(self, filters: Filters, exact: bool) -> list[Group]:
-        found = self._index.duplicates(exact=exact, **as_keywords(filters))
-        found.sort(key=lambda group: -group.freed)
-        with database.snapshot(self._index.folder) as db:
-            return [group for each in found if (group := _with_files(db, each))]
+    def page(
+        self, *, top: int = 30, offset: int = 0, more: Sequence[int] = (), exact: bool = False, **filters: Any
+    ) -> dict[str, object]:
+        """A group shows more of its files for each time that its best file's id is in `more`."""
+        found = self._groups(exact, filters)
+        groups = self._index.recheck(part := found[offset : offset + top])
+        freed = sum(group.freed for group in (*found, *groups)) - sum(group.freed for group in part)
+        shown = [
+            {
+                "exact": group.exact,
+                "freed": group.freed,
+                "count": len(group.files),
+                "files": list(self._cards(group, _FILES_SHOWN + _MORE_FILES * more.count(group.files[0].id))),
+            }
+            for group in groups
+        ]
+        return {"total": len(found), "freed": freed, "groups": shown, "notices": found.notices}
 
+    def _cards(self, group: DuplicateGroup, count: int) -> Iterator[dict[str, object]]:
+        states = dict.fromkeys(group.unread, "unread") | dict.fromkeys(group.spare, "spare")
+        for file in group.files[:count]:
+            with contextlib.suppress(PathError):  # A running build has dropped it.
+                report = photos.described(self._index.show(file.id))
+                yield report | vars(file) | {"state": states.get(file.path)}
 
-def _with_files(db: sqlite3.Connection, found: DuplicateGroup) -> Group | None:
-    """None if a build has changed one of them meanwhile."""
-    stored = lookup.by_ids(db, (file.id for file in found.files), only_settled=True)
-    if any(file.id not in stored or stored[file.id].size != file.size for file in found.files):
-        return None
-    return Group(found, [stored[file.id] for file in found.files])
+    def ticked(
+        self,
+        *,
+        spare: bool = True,
+        ticked: Sequence[str] = (),
+        unticked: Sequence[int] = (),
+        exact: bool = False,
+        **filters: Any,
+    ) -> dict[str, object]:
+        """The paths of the `spare` files but for the `unticked`, and of those `ticked`, as ID-DIGEST."""
+        by_hand = {int(found[1]): found[0] for found in map(photos.REF.fullmatch, ticked) if found}
+        kept = set(unticked)
 
+        def wanted(group: DuplicateGroup) -> list[DuplicateFile]:
+            spares = set(group.spare if spare else ())
+            return [f for f in group.files if f.id in by_hand or (f.path in spares and f.id not in kept)]
 
-def page(groups: Sequence[Group], part: slice, presence: Presence) -> dict[str, object]:
-    pairs = [pair for group in groups[part] for pair in group.spares(presence)]
-    held = spare.held_back(pairs, verify=False)
-    freed = sum(group.found.freed for group in groups) - sum(
-        file.size for file, _ in pairs if file.id in held
-    )
-    return {
-        "total": len(groups),
-        "freed": freed,
-        "groups": [each.described(presence, held) for each in groups[part]],
-    }
+        groups = list(filter(wanted, self._groups(exact, filters)))
+        listed: list[DuplicateFile] = []
+        left_out: list[str] = []
+        for before, now in zip(groups, self._index.recheck(groups, verify=spare), strict=True):
+            files, sound = wanted(before), set(now.paths) - set(now.unread)
+            stays, spares = sound.difference(file.path for file in files), set(now.spare)
+            held = {file.id: file.held for file in now.files}
+            for file in files:
+                path = str(file.path)
+                if file.id not in by_hand and file.path not in spares:
+                    left_out.append(f"{path} {held[file.id]}.")
+                elif file.path not in sound or not self._is_still(file.id, by_hand.get(file.id)):
+                    left_out.append(f"{path} is not a plain file as it was indexed.")
+                elif not stays:
+                    left_out.append(f"{path} would leave no copy of its photo.")
+                elif path.splitlines() != [path.encode(errors="replace").decode()]:
+                    left_out.append(f"{path} has a name that one line of text cannot hold.")
+                else:
+                    listed.append(file)
+        return {"paths": [f.path for f in listed], "size": sum(f.size for f in listed), "left_out": left_out}
 
-
-def lesser_paths(groups: Sequence[Group], presence: Presence) -> dict[str, object]:
-    """A path with a line break in it would be pasted as two, and one that is not text as another."""
-    pairs = [pair for group in groups for pair in group.spares(presence)]
-    held = spare.held_back(pairs, verify=True)
-    paths = [str(as_path(file.path)) for file, _ in pairs if file.id not in held]
-    plain = [path for path in paths if path.splitlines() == [path.encode(errors="replace").decode()]]
-    return {"paths": plain, "left_out": len(paths) - len(plain)}
+    def _is_still(self, id: int, ref: str | None) -> bool:
+        """An edited file keeps its id, and must not keep its tick."""
+        return ref is None or f"{id}-{self._index.show(id).digest}".startswith(ref)

@@ -1,36 +1,44 @@
 """Blocking work, kept off the server's event loop."""
 
 import asyncio
+import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from concurrent.futures import Future
+from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
-from indexer.workers import limits
-from indexer.workers.threads import Threads
+from indexer import ResourceError
 
 T = TypeVar("T")
 
 
-class Lane(Threads):
-    """Threads for blocking work. Each kind has a lane, so that a slow kind holds up no other."""
+class Lane(asyncio.Semaphore):
+    """Each kind of work has a lane, so that a slow kind holds up no other."""
 
     async def run(self, request: Request, work: Callable[[], T]) -> T:
         """Work that is still waiting is dropped when its client scrolls past, or types another letter."""
-        with limits.explained():
-            result = asyncio.wrap_future(self.submit(work))
-        left = asyncio.ensure_future(_until_disconnected(request))
-        either: list[asyncio.Future[Any]] = [result, left]
-        try:
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            if not result.done() or result.cancelled():
+        async with self:
+            if await request.is_disconnected():
                 raise ClientDisconnect
-            return result.result()
-        finally:
-            result.cancel()
-            left.cancel()
+            return await asyncio.wrap_future(started(work))
 
 
-async def _until_disconnected(request: Request) -> None:
-    while (await request.receive())["type"] != "http.disconnect":
-        pass
+def started(work: Callable[[], T]) -> Future[T]:
+    """Not in a standard pool, which takes no work once the main thread has ended."""
+    future = Future[T]()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    try:
+        threading.Thread(target=run, name="indexer-request", daemon=False).start()
+    except RuntimeError as error:
+        raise ResourceError(
+            "This process may start no more threads. Raise its limit, and try again."
+        ) from error
+    return future

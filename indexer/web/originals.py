@@ -1,89 +1,63 @@
 """Sending original files: only those that a build has read, and only as something to save or to play."""
 
 import contextlib
-import functools
 import io
 import os
 import re
+import secrets
+import threading
 import zipfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import IO, BinaryIO, cast
 from urllib.parse import quote
 
+from cachetools import TTLCache
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Send
 
-from indexer.decode.client import Decoders
-from indexer.disk.paths import shown, split, stamp_of
-from indexer.export.collect import whole_member
-from indexer.report.errors import IndexerError, PathError, UsageError
-from indexer.report.messages import Command, Message
-from indexer.report.units import MB
-from indexer.sources.disk import open_regular
-from indexer.store import database, members
-from indexer.store.lookup import StoredFile
+from indexer import Index, IndexerError, PathError, UsageError
 from indexer.web import photos
-from indexer.web.photos import Ref
-from indexer.web.presence import Presence
+from indexer.web.access import Access
 
 MOST_FILES = 1000
-_PIECE = MB // 4
+_TICKETS, _TICKET_SECONDS = 1000, 6 * 3600
+_PIECE = 1 << 18
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
 _VIDEO_TYPES = {".mp4": "video/mp4", ".m4v": "video/mp4", ".mov": "video/mp4", ".webm": "video/webm"}
 _ZIP_YEARS = (1980, 1, 1, 0, 0, 0), (2107, 12, 31, 0, 0, 0)
 
 
 class Originals:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._locate = functools.partial(members.located, folder)
-        self._decoders = Decoders(self._locate)
+    """A link or a video cannot send a header. So that it need not hold the token, it holds a ticket."""
 
-    def find(self, refs: Sequence[Ref], presence: Presence) -> list[StoredFile]:
-        """For each photo, a copy that is there and unchanged."""
+    def __init__(self, index: Index, access: Access) -> None:
+        self._index, self._access = index, access
+        self._tickets: TTLCache[str, list[int]] = TTLCache(_TICKETS, _TICKET_SECONDS)
+        self._lock = threading.Lock()
+
+    def offer(self, refs: list[str]) -> dict[str, str]:
+        """Tries each file first, because a browser tells a page nothing about a download that fails."""
+        self._access.require_originals()
         if not 0 < len(refs) <= MOST_FILES:
             raise UsageError(f"Choose from 1 to {MOST_FILES:,} photos to download at a time.")
-        with database.snapshot(self._folder) as db:
-            choices = [(photos.copies(db, ref)[0], photos.copies(db, ref, only_settled=True)) for ref in refs]
-        return list(dict.fromkeys(self._choose(*choice, presence) for choice in choices))
+        ids = list(dict.fromkeys(photos.copies(self._index, ref)[0].id for ref in refs))
+        for id in ids:
+            self._open(id)[1].close()
+        with self._lock:
+            self._tickets[ticket := secrets.token_urlsafe(24)] = ids
+        return {"address": f"/originals/{ticket}"}
 
-    def _choose(self, named: StoredFile, settled: list[StoredFile], presence: Presence) -> StoredFile:
-        error: PathError = _changed(named)
-        if presence.state(named.path, named.offline) != "here":
-            error = photos.absence(named, presence)
-        for file in settled:
-            if presence.state(file.path, file.offline) == "here":
-                try:
-                    if not self._locate(file.path):
-                        self._open(file)[0].close()
-                    return file
-                except PathError as refusal:
-                    error = refusal
-        raise error
+    def _open(self, id: int) -> tuple[str, BinaryIO]:
+        name, opened = self._index.original(id)
+        return _plain(os.fsencode(name).decode(errors="replace")), opened
 
-    def _open(self, file: StoredFile) -> tuple[BinaryIO, str]:
-        """With the name to send it under. Only a decoder opens an archive."""
-        name = _plain(split(file.path)[1].decode(errors="replace"))
-        if self._locate(file.path):
-            data, extension = self._decoders.read(os.fsdecode(file.path), whole_member)
-            return io.BytesIO(data), name if "." in name else f"{name}.{extension}"  # As a row has none.
-        try:
-            opened = open_regular(file.path)
-        except OSError as error:
-            is_closed = isinstance(error, PermissionError)
-            remedy = "Make it readable for the user who runs the server" if is_closed else "Check its disk"
-            raise PathError(f"Cannot read {shown(file.path)} ({error.strerror}). {remedy}.") from error
-        # Checked once it is open, so that no other file can be put in its place.
-        if not file.is_as_indexed(stamp_of(os.fstat(opened.fileno()))):
-            opened.close()
-            raise _changed(file)
-        return opened, name
-
-    def response(self, files: Sequence[StoredFile], asked_range: str) -> Response:
-        if len(files) > 1:
-            return _Download(self._zipped(files), 200, _headers("photos.zip"), "application/zip")
-        opened, name = self._open(files[0])
+    def response(self, ticket: str, asked_range: str) -> Response:
+        with self._lock:
+            if not (ids := self._tickets.get(ticket)):
+                raise PathError("This link has run out. Choose the photos on the page again.")
+        if len(ids) > 1:
+            return _Download(self._zipped(ids), 200, _headers("photos.zip"), "application/zip")
+        name, opened = self._open(ids[0])
         size = opened.seek(0, os.SEEK_END)
         headers, part = _headers(name) | {"Accept-Ranges": "bytes"}, part_of(asked_range, size)
         if part is not None and not part:
@@ -95,15 +69,13 @@ class Originals:
         kind = _VIDEO_TYPES.get(os.path.splitext(name)[1].lower(), "application/octet-stream")
         return _Download(_pieces(opened, part or range(size)), 206 if part else 200, headers, kind)
 
-    def _zipped(self, files: Sequence[StoredFile]) -> Iterator[bytes]:
+    def _zipped(self, ids: Sequence[int]) -> Iterator[bytes]:
         """Written as it is sent."""
         outlet, taken = _Outlet(), set[str]()
         with zipfile.ZipFile(cast(IO[bytes], outlet), "w") as archive:
-            for file in files:
-                time = min(
-                    max(photos.local_time(file.mtime_ns).timetuple()[:6], _ZIP_YEARS[0]), _ZIP_YEARS[1]
-                )
-                opened, name = self._open(file)
+            for id in ids:
+                modified = photos.local_time(self._index.show(id).modified).timetuple()[:6]
+                time, (name, opened) = min(max(modified, _ZIP_YEARS[0]), _ZIP_YEARS[1]), self._open(id)
                 entry = zipfile.ZipInfo(_unused(name, taken), time)
                 entry.file_size, entry.external_attr = opened.seek(0, os.SEEK_END), 0o100644 << 16
                 with archive.open(entry, "w") as member:
@@ -149,10 +121,6 @@ def _pieces(file: BinaryIO, part: range) -> Iterator[bytes]:
             if len(piece := file.read(wanted := min(_PIECE, part.stop - start))) < wanted:
                 raise EOFError("The file was cut short while it was being sent.")
             yield piece
-
-
-def _changed(file: StoredFile) -> PathError:
-    return PathError(Message(f"{shown(file.path)} has changed since it was indexed. Run: ", Command("build")))
 
 
 def _plain(name: str) -> str:

@@ -1,21 +1,19 @@
-"""One photo: the files behind its link, and all that is known of it."""
+"""One photo: the files behind its link, its thumbnails, and all that is known of it."""
 
+import contextlib
+import os
 import re
-import sqlite3
+import threading
+from collections.abc import Iterator
 from datetime import datetime
-from pathlib import Path
-from typing import NamedTuple, Self
 
-from indexer.disk.paths import LARGEST_INTEGER, as_path, shown
-from indexer.report.errors import IndexerError, PathError
-from indexer.report.messages import Command, Message
-from indexer.search import summaries
-from indexer.store import browsing, database, lookup
-from indexer.store.lookup import StoredFile
-from indexer.web import Searchable
-from indexer.web.presence import Presence
+from cachetools import TTLCache, cached
 
-_REF = re.compile(rf"([0-9]{{1,19}})(?:-([0-9a-f]{{{2 * lookup.KEY_BYTES}}}))?")
+from indexer import Command, Copy, FileReport, Index, Message, PathError
+
+REF = re.compile(r"([0-9]{1,18})(?:-([0-9a-f]{16}))?")
+_CACHE_BYTES = 96 << 20
+_CACHE_SECONDS = 600
 _COPIES_LISTED = 50
 
 
@@ -25,86 +23,66 @@ class MissingError(PathError):
     is_missing = True
 
 
-class Ref(NamedTuple):
-    """A photo in a link. Its content's key outlives a move, and its file's id outlives an edit."""
-
-    file_id: int
-    key: bytes = b""
-
-    @classmethod
-    def parsed(cls, text: str, error: type[IndexerError] = PathError) -> Self:
-        if not (match := _REF.fullmatch(text)) or int(match[1]) > LARGEST_INTEGER:
-            raise error("A photo is asked for by its id. Take one from a search.")
-        return cls(int(match[1]), bytes.fromhex(match[2] or ""))
+def copies(index: Index, ref: str) -> list[Copy]:
+    """A link names a photo as ID-DIGEST. The digest outlives a move, and the id outlives an edit."""
+    if not (match := REF.fullmatch(ref)):
+        raise PathError("A photo is asked for by its id. Take one from a search.")
+    return index.copies(int(match[1]), digest=match[2])
 
 
-def link_to(file_id: int, key: bytes) -> dict[str, str]:
-    """The page asks for a photo by its `ref`, which `Ref` parses, and tells photos apart by their `key`."""
-    return {"ref": f"{file_id}-{key.hex()}", "key": key.hex()}
+def standing_for(index: Index, ref: str) -> Copy | None:
+    """None if the photo has left the index."""
+    with contextlib.suppress(PathError):
+        return copies(index, ref)[0]
+    return None
 
 
-def copies(db: sqlite3.Connection, ref: Ref, *, only_settled: bool = False) -> list[StoredFile]:
-    """The one that the link names comes first."""
-    if (content := browsing.content_of(db, *ref)) is None:
-        raise PathError("That photo is no longer in the index. It was deleted, or its folder was dropped.")
-    files = lookup.files_of(db, [content], only_settled=only_settled)[content]
-    return sorted(files, key=lambda file: (file.id != ref.file_id, file.path))
+class Thumbnails:
+    """Bounded in bytes and in age. An edited file keeps its id, so the file's stamp is part of the key."""
+
+    def __init__(self, index: Index, cache_bytes: int = _CACHE_BYTES) -> None:
+        @cached(TTLCache(cache_bytes, _CACHE_SECONDS, getsizeof=len), lock=threading.Lock())
+        def decoded(file: Copy, _stamp: object, size: int, at: float | None) -> bytes:
+            return index.thumbnail(file.id, size=size, at=at, try_offline=True)
+
+        self._index, self._decoded = index, decoded
+
+    def jpeg(self, id: int, *, size: int = 400, at: float | None = None, digest: str | None = None) -> bytes:
+        file, stamp = self._index.copies(id, digest=digest)[0], None
+        if file.state == "offline":
+            raise MissingError(f"{file.path} is offline. Bring its drive or folder back.")
+        if file.state == "missing":
+            cause = f"{file.path} was moved or deleted after the last build."
+            raise MissingError(Message(f"{cause} Run: ", Command("build")))
+        with contextlib.suppress(OSError):  # It is in an archive or a store.
+            status = os.stat(file.path)
+            stamp = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+        return self._decoded(file, stamp, size, at)
 
 
-def link(db: sqlite3.Connection, ref: Ref) -> dict[str, str] | None:
-    """What the photo is called now, unless it has left the index."""
-    if browsing.content_of(db, *ref) is None:
-        return None
-    file = copies(db, ref)[0]
-    return link_to(file.id, file.key)
-
-
-def living(folder: Path, ref: Ref, presence: Presence) -> StoredFile:
-    with database.snapshot(folder) as db:
-        files = copies(db, ref)
-    if file := _first_here(files, presence):
-        return file
-    raise absence(files[0], presence)
-
-
-def _first_here(files: list[StoredFile], presence: Presence) -> StoredFile | None:
-    return next((file for file in files if presence.state(file.path, file.offline) == "here"), None)
-
-
-def absence(file: StoredFile, presence: Presence) -> MissingError:
-    if presence.is_offline(file.path, file.offline):
-        return MissingError(f"{shown(file.path)} is offline. Bring its drive or folder back.")
-    return MissingError(
-        Message(f"{shown(file.path)} was moved or deleted after the last build. Run: ", Command("build"))
-    )
-
-
-def details(index: Searchable, ref: Ref, presence: Presence) -> dict[str, object]:
+def details(index: Index, ref: str) -> dict[str, object]:
     """A copy that is there stands for the photo."""
-    with database.snapshot(index.folder) as db:
-        files = copies(db, ref)
-    first = _first_here(files, presence) or files[0]
-    stack = index.stack(first.id)
-    with database.snapshot(index.folder) as db:
-        known = lookup.by_ids(db, [first.id, *(hit.id for hit in stack)])
-        if first.id not in known:
-            raise absence(first, presence)
-        report = summaries.report(db, first.id, first.path)
-    listed = [first, *(file for file in files if file is not first)][:_COPIES_LISTED]
-    return vars(report) | {
-        **link_to(first.id, known[first.id].key),
-        "modified": local_time(first.mtime_ns),
-        "files": [{"path": as_path(f.path), "state": presence.state(f.path, f.offline)} for f in listed],
-        "copies": None,
-        "more_copies": len(files) - len(listed),
-        "stack": [
-            {**link_to(hit.id, known[hit.id].key), "path": hit.path} for hit in stack if hit.id in known
-        ],
+    files = copies(index, ref)
+    report = index.show(files[0].id)
+    return described(report) | {
+        "files": files[:_COPIES_LISTED],
+        "more_copies": len(files[_COPIES_LISTED:]),
+        "stack": index.stack(files[0].id),
+        "companions": list(_companions(index, report)),
     }
 
 
-def local_time(mtime_ns: int) -> datetime:
-    try:
-        return datetime.fromtimestamp(mtime_ns // 10**9)
-    except OSError:  # Windows knows no local time before 1970.
-        return datetime(1970, 1, 1)
+def _companions(index: Index, report: FileReport) -> Iterator[dict[str, object]]:
+    for path in report.companions:
+        with contextlib.suppress(PathError):  # A build has just dropped it.
+            yield described(index.show(path))
+
+
+def described(report: FileReport) -> dict[str, object]:
+    return vars(report) | {"modified": local_time(report.modified), "copies": None}
+
+
+def local_time(moment: datetime) -> datetime:
+    with contextlib.suppress(OSError):  # Windows knows no local time before 1970.
+        moment = moment.astimezone()
+    return moment.replace(tzinfo=None)

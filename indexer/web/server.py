@@ -8,40 +8,35 @@ from collections.abc import Callable
 
 import uvicorn
 
-from indexer.report.errors import NoIndexError, ResourceError, UsageError
-from indexer.web import Searchable
-from indexer.web.access import Access, checked_host, is_loopback, lasting_token
+from indexer import Index, NoIndexError, ResourceError, UsageError
+from indexer.web.access import Access, checked_host, is_loopback
 from indexer.web.app import Routes
-from indexer.workers import limits
 
 _STOP_SECONDS = 1
 
 
 def serve(
-    index: Searchable,
+    index: Index,
     host: str,
     port: int,
     ready: Callable[[str], object] | None,
     *,
-    no_token: bool,
-    new_token: bool,
+    token: Callable[[], str] | None,
+    watch: Callable[[], object] | None,
     **allowed: bool,
 ) -> None:
     """Blocks until it is interrupted or `ready` raises. `ready` gets the address once that answers."""
     if not 0 <= port <= 65535:
         raise UsageError(f"{port} is not a port. Choose one up to 65535, or 0 for any free one.")
     host = checked_host(host)
-    if no_token and new_token:
-        raise UsageError("--no-token cannot be combined with --new-token. Choose one.")
-    if no_token and not is_loopback(host):
+    if not (token or is_loopback(host)):
         raise UsageError(
             f"--no-token would show your photos to all who can reach {host}. Leave it or --host out."
         )
     with contextlib.suppress(NoIndexError):  # The page waits for the first build.
         index.status()  # A damaged index is an error here, not on the page.
     with listen(host, port) as listener:  # First, so that a port in use costs no token.
-        token = None if no_token else lasting_token(index.folder, is_replaced=new_token)
-        run(index, listener, Access(host, token, **allowed), ready)
+        run(index, listener, Access(host, token and token(), watch=bool(watch), **allowed), ready, watch)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -50,7 +45,7 @@ def listen(host: str, port: int) -> socket.socket:
         family, *_, address = min(choices)  # IPv4 where a name has both
         listener = socket.create_server(address, family=family)
     except OSError as error:
-        if limits.shortage(error):
+        if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
             raise
         raise ResourceError(_why_not(error, host, port)) from error
     # Connections inherit this. Without it a small answer waits 40 ms for the browser's delayed ACK.
@@ -70,7 +65,11 @@ def _why_not(error: OSError, host: str, port: int) -> str:
 
 
 def run(
-    index: Searchable, listener: socket.socket, access: Access, ready: Callable[[str], object] | None
+    index: Index,
+    listener: socket.socket,
+    access: Access,
+    ready: Callable[[str], object] | None,
+    watch: Callable[[], object] | None = None,
 ) -> None:
     """uvicorn gets a thread of its own, so the caller keeps its signal handlers and its event loop."""
     address = access.address(listener.getsockname()[1])
@@ -102,6 +101,8 @@ def run(
                 pass
             if ready and server.started:
                 ready(address)
+            if watch and server.started:
+                watch()
             while not ended.wait(0.5):  # Windows delivers no Ctrl-C during an endless wait.
                 pass
         finally:

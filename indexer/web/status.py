@@ -1,16 +1,25 @@
 """How the index stands, what the user should do about it, and the builds that the page starts."""
 
+import contextlib
 import threading
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from indexer.disk.paths import shown
-from indexer.report.errors import BusyError, IndexerError, PathError, UsageError
-from indexer.report.messages import Command, Message
-from indexer.report.results import Progress, Status
-from indexer.store import browsing, database, lock
-from indexer.web import Searchable
-from indexer.web.revision import Memo, Revision
+from indexer import (
+    BusyError,
+    Command,
+    Glance,
+    Index,
+    IndexerError,
+    Message,
+    NoIndexError,
+    PathError,
+    Progress,
+    UsageError,
+)
+from indexer.web.access import Access
+from indexer.web.api import MOST_HITS
+from indexer.web.exchange import PICTURE_BYTES
 
 _STOP_SECONDS = 10
 _FOLDERS_NAMED = 3
@@ -20,19 +29,8 @@ _COMMANDS = {  # That the page suggests in its own sentences.
     "release": Command("quarantine", "release", "PATH"),
     "serve": Command("serve"),
 }
-_NO_INDEX = Status(
-    model=None,
-    indexed=0,
-    pending=0,
-    quarantined=0,
-    offline=0,
-    roots=(),
-    in_flight=(),
-    building=False,
-    precision=None,
-    target_model=None,
-    fallback=False,
-    notices=(),
+_EMPTY = dict.fromkeys(("indexed", "pending", "quarantined", "offline"), 0) | dict.fromkeys(
+    ("roots", "notices", "advice", "away", "back"), ()
 )
 
 
@@ -41,27 +39,26 @@ class _StopError(Exception):
 
 
 class Manager:
-    """What --manage allows. It takes no folder from a request, so it cannot widen what the page shows."""
+    """It takes no folder from a request, so --manage cannot widen what the page shows."""
 
-    def __init__(self, index: Searchable) -> None:
-        self._index = index
-        self._lock, self._stop = threading.Lock(), threading.Event()
+    def __init__(self, index: Index, access: Access, where: str | None) -> None:
+        self._index, self._access, self._where = index, access, where
+        self._stop = threading.Event()
         self._thread: threading.Thread | None = None
-        self.failure: Message | None = None
+        self._failure: Message | None = None
 
     @property
-    def is_building(self) -> bool:
+    def _is_building(self) -> bool:
         return bool(self._thread and self._thread.is_alive())
 
     def build(self) -> None:
-        with self._lock:
-            if not (status := self._index.status()).roots:
-                raise UsageError(Message("The index has no folder yet. Name one with: ", _COMMANDS["build"]))
-            if self.is_building or status.building:
-                raise BusyError("A build is running already. Wait for it to finish.")
+        """A build that is running already is what was asked for."""
+        if not (status := self._index.status()).roots:
+            raise UsageError(Message("The index has no folder yet. Name one with: ", _COMMANDS["build"]))
+        if not (self._is_building or status.building):
             self._stop.clear()
             self._thread = threading.Thread(target=self._run, name="indexer-build", daemon=True)
-            self.failure = None
+            self._failure = None
             self._thread.start()
 
     def _run(self) -> None:
@@ -74,7 +71,7 @@ class Manager:
         except _StopError:
             pass
         except IndexerError as error:
-            self.failure = Message("The build failed. ", error.message)
+            self._failure = Message("The build failed. ", error.message)
 
     def stop(self) -> None:
         """Its work is saved."""
@@ -82,66 +79,84 @@ class Manager:
         if self._thread:
             self._thread.join(_STOP_SECONDS)
 
-    def release(self, path: str | None) -> None:
-        if not (listed := [file.path for file in self._index.quarantine_list() if str(file.path) == path]):
+    def release(self, path: str) -> None:
+        """The page's own build makes way, and then goes on with this file too."""
+        quarantined = self._index.quarantine_list(offline=True)
+        if not (listed := [file.path for file in quarantined if str(file.path) == path]):
             raise PathError("That file is not in quarantine. Choose one from the list.")
-        self._index.quarantine_release(listed[0])
+        was_building = self._is_building
+        self.stop()
+        try:
+            self._index.quarantine_release(listed[0])
+        except BusyError:
+            raise BusyError("A build is writing to the index. Release the file once it has ended.") from None
+        finally:
+            if was_building:
+                self.build()
 
+    def health(self) -> dict[str, bool]:
+        """It needs no token, so it tells nothing else."""
+        try:
+            with contextlib.suppress(NoIndexError):
+                self._index.glance()
+        except IndexerError:
+            raise IndexerError("The index cannot be read.") from None
+        return {"ok": True}
 
-class Reports:
-    def __init__(self, index: Searchable, manager: Manager, where: str | None) -> None:
-        self._index, self._manager, self._where = index, manager, where
-        self._kept = Memo[tuple[Status, int]](1)
-
-    def report(self, revision: Revision) -> dict[str, object]:
-        """`Status` as the last build left it, and under "now" its counts for the drives as they are."""
-        read = partial(self._read, revision)  # A build's open files change with no commit.
-        status, offline = read() if revision.building else self._kept.get(revision, read)
-        building = revision.building or self._manager.is_building
-        if revision.building:
-            self._manager.failure = None
-        advice = () if building else self._advice(status, revision)
-        return vars(status) | {
-            "revision": revision.name,
-            "building": building,
-            "can_stop": self._manager.is_building,
-            "now": {"indexed": status.indexed + status.offline - offline, "offline": offline},
-            "notices": [Message(notice).on_index(self._where) for notice in status.notices],
-            "advice": [{"text": text.on_index(self._where), "needs_build": needs} for text, needs in advice],
+    def report(self) -> dict[str, object]:
+        constant = {
+            "originals": self._access.originals,
+            "manage": self._access.manage,
+            "upload_limit": PICTURE_BYTES,
+            "deepest": MOST_HITS,
             "commands": {name: Message(command).on_index(self._where) for name, command in _COMMANDS.items()},
         }
+        try:
+            now = self._index.glance()
+        except NoIndexError:
+            return {**constant, **_EMPTY, "revision": "", "building": self._access.watch}
+        if now.status.building:
+            self._failure = None
+        building = now.status.building or self._is_building
+        advice = [
+            {"label": label, "text": text.on_index(self._where), "needs_build": needs_build}
+            for label, text, needs_build in self._advice(now, building or now.status.watching)
+        ]
+        notices = [Message(notice).on_index(self._where) for notice in now.status.notices]
+        own = {"building": building, "can_stop": self._is_building, "notices": notices, "advice": advice}
+        return (
+            constant | vars(now.status) | {"revision": now.revision, "away": now.away, "back": now.back} | own
+        )
 
-    def _read(self, revision: Revision) -> tuple[Status, int]:
-        if not revision.exists:
-            return _NO_INDEX, 0
-        status, away, back = self._index.status(), revision.presence.away, revision.presence.back
-        still_away = [folder for folder in away if folder.startswith(back)]
-        with database.snapshot(self._index.folder) as db:
-            gone = sum(browsing.held_below(db, folder)[0] for folder in away)
-            returned, excepted = (
-                sum(browsing.held_below(db, folder)[1] for folder in folders)
-                for folders in (back, still_away)
+    def _advice(self, now: Glance, is_in_hand: bool) -> Iterator[tuple[str, Message, bool]]:
+        """Each notice in a word or two and in full, and whether a build would settle it."""
+        if now.away:
+            yield (
+                "Offline",
+                Message(f"{_named(now.away)} offline. Photos there can be found, but not shown."),
+                False,
             )
-        return status, status.offline + gone - returned + excepted
-
-    def _advice(self, status: Status, revision: Revision) -> Iterator[tuple[Message, bool]]:
-        """Each notice, with whether a build would settle it."""
-        build, can_build = _COMMANDS["resume" if status.roots else "build"], bool(status.roots)
-        waiting = "1 file waits" if status.pending == 1 else f"{status.pending:,} files wait"
-        if self._manager.failure:
-            yield self._manager.failure, can_build
-        elif lock.writer_died(self._index.folder):
-            rest = f", and {waiting}" if status.pending else ""
+        if is_in_hand:
+            return
+        pending, can_build = now.status.pending, bool(now.status.roots)
+        build = _COMMANDS["resume" if can_build else "build"]
+        waiting = "1 file waits" if pending == 1 else f"{pending:,} files wait"
+        if self._failure:
+            yield "Build failed", self._failure, can_build
+        elif now.was_killed:
+            rest = f", and {waiting}" if pending else ""
             killed = f"The last build was killed before it finished. Its work is saved{rest}. To go on: "
-            yield Message(killed, build), can_build
-        elif status.pending:
-            yield Message(f"{waiting} for a build. To go on: ", build), True
-        if away := revision.presence.away:
-            yield Message(f"{_named(away)} offline. Photos there can be found, but not shown."), False
-        if back := revision.presence.back:
-            yield Message(f"{_named(back)} back. To take in what has changed there: ", build), True
+            yield "Build killed", Message(killed, build), can_build
+        elif pending:
+            yield "Build needed", Message(f"{waiting} for a build. To go on: ", build), True
+        if now.back:
+            yield (
+                "Build needed",
+                Message(f"{_named(now.back)} back. To take in what has changed there: ", build),
+                True,
+            )
 
 
-def _named(folders: tuple[bytes, ...]) -> str:
+def _named(folders: Sequence[Path]) -> str:
     rest = f" and {len(folders) - _FOLDERS_NAMED:,} more" if len(folders) > _FOLDERS_NAMED else ""
-    return f"{', '.join(map(shown, folders[:_FOLDERS_NAMED]))}{rest} {'is' if len(folders) == 1 else 'are'}"
+    return f"{', '.join(map(str, folders[:_FOLDERS_NAMED]))}{rest} {'is' if len(folders) == 1 else 'are'}"

@@ -120,7 +120,7 @@ def test_words_that_are_not_read_yet_are_named_by_every_door(run, photos, tmp_pa
     assert index.export(tmp_path / "all.npz").notices == index.status().notices[-1:]
     assert not index.search("paper").notices
     with served(index) as site:
-        assert says(site.window(text="plumber")["notices"], unread)
+        assert says(site.window(words="plumber")["notices"], unread)
         assert says(site.json("/api/status")["notices"], unread)
     run("build")
     assert (len(found := index.search(text_="plumber")), found.notices, index.status().notices) == (1, (), ())

@@ -1,6 +1,5 @@
 import json
 import shutil
-import urllib.parse
 import urllib.request
 
 import pytest
@@ -22,10 +21,9 @@ def test_the_readmes_commands(run, photos):
     assert run.json("check")["ok"]
 
     address = json.loads(run.start("serve", "--port", 0, "--json").stdout.readline())["address"]
-    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor)
-    browser.addheaders = [("Accept", "text/html")]  # Only a browser is given the token as a cookie.
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     assert b"<title>" in browser.open(address).read()
-    assert json.load(browser.open(urllib.parse.urljoin(address, "/api/search?q=cat")))["hits"]
+    assert json.load(browser.open(address.replace("/?", "/v1/search?text=cat&")))["hits"]
     paths[1].unlink()
     write_photo(paths[2], 100)
     changes = run.json("build")  # While the page has the index open.

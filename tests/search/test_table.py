@@ -19,6 +19,7 @@ from indexer.facts.record import FACTS, VERSION, Facts
 from indexer.index import FilterKeywords
 from indexer.search.filters import FILTERS, as_keywords, checked
 from indexer.store import database, facts, notes
+from indexer.web.signatures import http_name
 from tests.support.synthetic_index import library
 from tests.web.serving import served
 
@@ -107,8 +108,15 @@ def test_a_row_chooses_the_same_files_everywhere(index, site, tmp_path, keyword)
     assert [set(map(str, group.paths)) for group in index.duplicates(exact=True, **chosen)] == [
         {WANTED, COPY}
     ]
-    address = {FILTERS[keyword].key: value for keyword, value in chosen.items()}
+    address = {http_name(keyword): value for keyword, value in chosen.items()}
     assert [hit["kind"] for hit in site.window(**address)["hits"]] == ["raw"]
+    assert site.search(**address) == site.json("/v1/search", **address)["hits"]
+    assert [hit["kind"] for hit in site.search(**address)] == ["raw"]
+    assert site.json("/v1/facets", **address)["photos"] == 1
+    assert (
+        http_name(keyword)
+        in site.json("/v1/openapi.json")["components"]["schemas"]["SearchRequest"]["properties"]
+    )
     assert site.json("/api/duplicates", exact=1, **address)["total"] == 1
     assert checked(as_keywords(checked(chosen))) == checked(chosen)
 
@@ -128,7 +136,7 @@ def test_the_page_is_given_the_rows(site):
         json.loads, re.findall(r"= (.*);", site.request("/static/tables.js").body.decode())
     )
     assert [row["key"] for row in filters] == [row.key for row in FILTERS.values()]
-    assert {"name": "place", "label": "Place"} in labelled
+    assert (labelled["place"], labelled["sharpness"]) == ("Place", "Sharpness")
 
 
 def test_a_keyword_that_is_no_filter_is_refused(index):

@@ -39,5 +39,5 @@ class Library:
         assert (status.pending, status.quarantined, status.in_flight) == (0, len(but), ())
         assert index.check().problems == ()
         names = {path.name for path in index_folder.iterdir()}
-        assert names <= {"index.db", "index.db-wal", "index.db-shm", "lock", "segments"}
+        assert names <= {"index.db", "index.db-wal", "index.db-shm", "lock", "watch", "segments"}
         assert not list(index_folder.glob("segments/.*"))

@@ -1,5 +1,7 @@
 """What tests do on the page, and read from it."""
 
+import functools
+import re
 from dataclasses import replace
 
 from playwright.sync_api import expect
@@ -92,6 +94,13 @@ def tool(page, name):
     page.locator("#tools").get_by_role("button", name=name).click()
 
 
+def ticked(page):
+    """Opens the list of ticked duplicates, and gives its paths."""
+    page.get_by_text("List the ticked files").click()
+    expect(page.locator("#ticked .note")).to_contain_text(re.compile(r"\d+ files?, "))
+    return page.locator("#ticked textarea").input_value().splitlines()
+
+
 def clipboard(page):
     return page.evaluate("navigator.clipboard.readText()")
 
@@ -100,6 +109,7 @@ def judging(folder, matching):
     """An index on which the files with these names match any words, and no others do."""
 
     class Judging(indexer.Index):
+        @functools.wraps(indexer.Index.search)
         def search(self, *arguments, **options):
             hits = super().search(*arguments, **options)
             hits[:] = [replace(hit, match=hit.path.name in matching) for hit in hits]

@@ -1,5 +1,6 @@
 """Real servers on loopback, and a client that sends exactly what it is told to."""
 
+import base64
 import contextlib
 import http.client
 import json
@@ -39,8 +40,12 @@ class Client:
         assert response.status == expect, response.body
         return json.loads(response.body)
 
+    def post(self, path, /, *, expect=200, headers=None, **values):
+        body = json.dumps(values, default=_in_json)
+        return self.json(path, method="POST", body=body, expect=expect, headers=headers)
+
     def search(self, **values):
-        answer = self.json("/api/search", **values)
+        answer = self.post("/v1/search", **values)
         return answer.get("hits", answer)
 
     def window(self, **values):
@@ -48,8 +53,15 @@ class Client:
 
     def refs(self, **values):
         """Each photo's name in a link, by its file's name."""
-        hits = self.window(reach=500, unstack=1, **values)["hits"]
-        return {os.path.basename(hit["path"]): hit["ref"] for hit in hits}
+        hits = self.window(reach=500, **values)["hits"]
+        return {os.path.basename(hit["path"]): f"{hit['id']}-{hit['digest'][:16]}" for hit in hits}
+
+    def originals(self, *refs, headers=None):
+        return self.request(self.post("/api/originals", refs=refs)["address"], headers=headers)
+
+
+def _in_json(value):
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else os.fspath(value)
 
 
 class _FinishedError(Exception):

@@ -1,27 +1,17 @@
-import socket
 from types import SimpleNamespace
-from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from indexer import UsageError
-from indexer.web.access import Access, checked_host, is_loopback
+from indexer.web.access import Access, checked_host, is_loopback, names_loopback
 from tests.web.serving import served
 
-API = [
-    "search",
-    "status",
-    "folders",
-    "quarantine",
-    "window",
-    "months",
-    "suggestions",
-    "duplicates",
-    "photos/1",
-]
-PATHS = ["/", "/static/main.js", "/photos/1", "/originals", *(f"/api/{name}" for name in API)]
+API = ["status", "folders", "window", "suggestions?text=a", "duplicates", "photos/1"]
+V1 = ["search?text=a", "status", "facets", "quarantine", "photos/1", "openapi.json"]
+PRIVATE = [*(f"/api/{name}" for name in API), *(f"/v1/{name}" for name in V1), "/static/../v1/status"]
+PATHS = ["/", "/static/main.js", "/originals/x", "/health", *PRIVATE]
 NAS = {"Host": "nas.test:8765"}
 
 
@@ -38,11 +28,10 @@ def test_these_are_loopback(host):
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "0", "192.0.2.7", "nas.test", "localhost.test"])
-def test_any_other_host_is_shared_and_answers_to_its_own_address(host):
+def test_any_other_host_is_shared(host):
     assert not is_loopback(checked_host(host))
     access = Access(host, "secret")
     assert access.address(80).endswith(":80/?token=secret")
-    assert access.knows_host(urlsplit(access.address(80)).netloc)
 
 
 @pytest.mark.parametrize(
@@ -72,20 +61,12 @@ def test_what_is_not_a_host_is_refused(host):
 
 @given(st.from_regex(r"[a-z0-9.:@\[\]/#-]{0,8}", fullmatch=True), st.sampled_from(["localhost", "127.0.0.1"]))
 def test_no_foreign_name_passes_for_loopback(filler, decoy):
-    access = Access("127.0.0.1", "secret")
-    assert not access.knows_host(f"{decoy}{filler}evil.test")
-    assert not access.knows_host(f"evil.test{filler}{decoy}")
-
-
-def test_a_shared_page_answers_to_this_machines_names_and_to_addresses():
-    access = Access("0.0.0.0", "secret")
-    for name in (socket.gethostname(), "192.0.2.7:8765", "[2001:db8::1]:8765", "localhost:9000"):
-        assert access.knows_host(name)
-    assert not access.knows_host("evil.test")
+    assert not names_loopback(f"{decoy}{filler}evil.test")
+    assert not names_loopback(f"evil.test{filler}{decoy}")
 
 
 @pytest.mark.parametrize("path", PATHS)
-def test_a_foreign_host_header_is_refused(site, path):
+def test_without_a_token_a_foreign_host_header_is_refused(site, path):
     assert site.request(path, headers={"Host": f"evil.test:{site.port}"}).status == 400
 
 
@@ -106,7 +87,7 @@ def test_a_tunnel_may_change_the_port(site):
 def test_another_site_may_link_to_the_page_and_do_nothing_else(site, headers):
     assert site.request("/", headers=headers).status == 200
     assert {site.request(path, headers=headers).status for path in PATHS[1:]} == {403}
-    assert site.request("/api/uploads", method="POST", body=b"x", headers=headers).status == 403
+    assert site.request("/v1/embed", method="POST", body=b"x", headers=headers).status == 403
 
 
 @pytest.mark.parametrize("path", [*PATHS, "/nothing"])
@@ -118,27 +99,29 @@ def test_every_answer_forbids_framing_sniffing_and_outside_content(site, path):
     assert headers["Cross-Origin-Resource-Policy"] == "same-origin"
 
 
-@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("path", PRIVATE)
 def test_a_shared_page_shows_nothing_without_its_token(shared_site, path):
-    for token in ("", "wrong", "é", shared_site.token[:-1]):
-        assert shared_site.request(path, headers=NAS, token=token).status == 403
-    assert shared_site.request(path).status == 403  # Not from this machine either.
+    for token in ("", "wrong", "%C3%A9", shared_site.token[:-1]):
+        assert (
+            shared_site.request(f"{path}{'&' if '?' in path else '?'}token={token}", headers=NAS).status
+            == 401
+        )
+        assert shared_site.request(path, headers={"Authorization": f"Bearer {token}"}).status == 401
+    answer = shared_site.request(path)  # Not from this machine either.
+    assert (answer.status, answer.headers["WWW-Authenticate"]) == (401, "Bearer")
 
 
-def test_a_script_may_give_the_token_in_the_address_or_a_header(shared_site):
+def test_without_the_token_there_is_only_the_empty_page_and_its_health(shared_site):
+    assert shared_site.request("/").status == shared_site.request("/static/main.js").status == 200
+    assert shared_site.json("/health") == {"ok": True}
+    assert shared_site.request("/originals/guessed").status == 404
+    assert shared_site.request("/", token="wrong").status == 401
+    for route in ("/v1/search", "/v1/embed", "/api/originals", "/api/ticked", "/api/build"):
+        assert shared_site.post(route, expect=401)["error"] == "token"
+
+
+def test_a_script_may_give_the_token_in_the_address_or_a_header_under_any_name_of_the_host(shared_site):
     token = shared_site.token
-    assert shared_site.request("/", headers=NAS, token=token).status == 200
-    assert shared_site.json("/api/status", headers=NAS, token=token)["indexed"] == 135
-    assert (
-        shared_site.json("/api/status", headers=NAS | {"Authorization": f"Bearer {token}"})["indexed"] == 135
-    )
-    assert shared_site.request("/api/status", headers={"Host": "evil.test"}, token=token).status == 400
-
-
-def test_a_browser_swaps_the_token_for_a_cookie_that_scripts_cannot_read(shared_site):
-    answer = shared_site.request("/", headers=NAS | {"Accept": "text/html"}, token=shared_site.token, q="cat")
-    assert (answer.status, answer.headers["Location"]) == (303, "/?q=cat")
-    cookie, *attributes = answer.headers["Set-Cookie"].split("; ")
-    assert "HttpOnly" in attributes
-    assert shared_site.request("/api/status", headers=NAS | {"Cookie": cookie}).status == 200
-    assert shared_site.request("/api/status", headers=NAS | {"Cookie": cookie + "x"}).status == 403
+    assert shared_site.json("/v1/status", headers=NAS, token=token)["indexed"] == 135
+    headers = {"Host": "indexer:8765", "Authorization": f"Bearer {token}"}
+    assert shared_site.json("/v1/status", headers=headers)["indexed"] == 135

@@ -1,16 +1,9 @@
 import os
-import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
-from cachetools import TTLCache
 
 import indexer
-from indexer.web.caches import Thumbnails
-from indexer.web.photos import Ref
-from indexer.web.presence import Presence
-from tests.support.faults import wait_until
+from indexer.web.photos import Thumbnails
 from tests.support.pictures import write_photo, write_photos
 from tests.web.serving import served
 
@@ -28,7 +21,7 @@ def test_a_picture_is_decoded_once_while_it_fits_the_cache(library, cache_bytes,
     index = CountingIndex(library.index.folder)
     hits = index.browse(top=20)
     pictures = Thumbnails(index, cache_bytes)
-    first, second = ([pictures.jpeg(Ref(hit.id), 400, None, Presence()) for hit in hits] for _ in range(2))
+    first, second = ([pictures.jpeg(hit.id) for hit in hits] for _ in range(2))
     assert first == second
     assert index.decodes == decodes
 
@@ -38,7 +31,7 @@ def test_an_edited_deleted_or_forgotten_photo_is_not_served_from_the_cache(tmp_p
     index = indexer.Index(tmp_path / "index")
     index.build(photos, model=model)
     with served(index) as site:
-        address = {hit["path"]: f"/photos/{hit['id']}" for hit in site.search()}
+        address = {hit["path"]: f"/v1/photos/{hit['id']}" for hit in site.window()["hits"]}
         before = {path: site.request(address[path]) for path in address}
         assert {answer.status for answer in before.values()} == {200}
 
@@ -54,28 +47,3 @@ def test_an_edited_deleted_or_forgotten_photo_is_not_served_from_the_cache(tmp_p
 
         index.forget(photos)
         assert site.request(address[str(forgotten)]).status == 404
-
-
-def test_uploads_are_never_touched_by_two_threads_at_once(library, monkeypatch):
-    inside, overlaps = [], []
-
-    class Watched(TTLCache):
-        def get(self, key):
-            overlaps.extend(inside)
-            inside.append(key)
-            time.sleep(0.2)
-            inside.remove(key)
-            return super().get(key)
-
-        def __setitem__(self, key, value):
-            overlaps.extend(inside)
-            super().__setitem__(key, value)
-
-    monkeypatch.setattr("indexer.web.caches.TTLCache", Watched)
-    with served(library.index) as site, ThreadPoolExecutor() as threads:
-        upload = partial(site.json, "/api/uploads", method="POST", body=library.old[0].read_bytes())
-        searching = threads.submit(site.search, **upload())
-        wait_until(lambda: inside)
-        upload()
-        assert searching.result()
-    assert overlaps == []

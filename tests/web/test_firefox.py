@@ -88,7 +88,7 @@ def test_searching_looking_and_going_back(firefox, site, library):
     firefox.find("#viewer .close").click()
     firefox.says(".name", names(hits))
     firefox.driver.find_element("id", "file").send_keys(str(library.old[0]))
-    firefox.says(".name", names(listed(library.index, "zebra", like=library.old[0])))
+    firefox.says(".name", names(listed(library.index, like=library.old[0])))
 
 
 def test_scrolling_a_reload_and_a_build_keep_the_place(firefox, photos, built):
@@ -135,5 +135,9 @@ def test_suggestions_menus_the_timeline_a_download_a_video_and_duplicates(firefo
     firefox.until(lambda: firefox.run(f"{played}.length && {played}.start(0)") == album.moment.at)
     firefox.driver.navigate(f"{album_site.address}?view=duplicates")
     firefox.find(".copies img")
-    firefox.find("#copy-lesser").click()
-    firefox.says("#copy-lesser", ["Copied"])
+    firefox.find("#show-ticked").click()
+    firefox.find("#copy-ticked:enabled").click()
+    firefox.says("#copy-ticked", ["Copied"])
+    firefox.find("#save-ticked").click()
+    saved = firefox.downloads / "duplicates.txt"
+    firefox.until(lambda: saved.exists() and saved.read_text() == f"{album.root / 'copies' / 'same.jpg'}\n")

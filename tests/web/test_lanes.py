@@ -1,24 +1,29 @@
-import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-from starlette.requests import ClientDisconnect, Request
-
-from indexer.web.app import Lane
+import indexer
+from tests.web.serving import served
 
 
-def test_work_is_dropped_when_its_client_leaves_before_its_turn():
-    async def disconnect():
-        return {"type": "http.disconnect"}
+def test_work_is_dropped_when_its_client_leaves_before_its_turn(library):
+    begun, freed, asked = threading.Event(), threading.Event(), []
 
-    lane, freed, done = Lane(1, "test"), threading.Event(), []
-    lane.submit(freed.wait)
-    request = lane.run(Request({"type": "http"}, disconnect), lambda: done.append("abandoned"))
-    try:
-        with ThreadPoolExecutor() as thread, pytest.raises(ClientDisconnect):
-            thread.submit(asyncio.run, request).result()
-    finally:
-        freed.set()
-    lane.submit(lambda: done.append("wanted")).result()
-    assert done == ["wanted"]
+    class Slow(indexer.Index):
+        def duplicates(self, *, exact, name):
+            asked.append(name)
+            begun.set()
+            freed.wait()
+            return indexer.Found()
+
+    with served(Slow(library.index.folder)) as site, ThreadPoolExecutor() as threads:
+        try:
+            threads.submit(site.request, "/api/duplicates", name="first")
+            assert begun.wait(60)
+            (leaving := site.connect()).request("GET", "/api/duplicates?name=abandoned")
+            site.json("/health")  # By now it waits.
+            leaving.close()
+            site.json("/health")
+        finally:
+            freed.set()
+        site.json("/api/duplicates", name="wanted")
+    assert asked == ["first", "wanted"]

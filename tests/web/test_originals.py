@@ -12,25 +12,22 @@ from tests.web.serving import served
 
 
 def test_without_the_flag_no_original_is_sent(site):
-    for route in ("/originals", "/api/originals"):
-        assert "--originals" in site.json(route, photos=1, expect=403)["message"]
+    assert "--originals" in site.post("/api/originals", refs=["1"], expect=403)["message"]
 
 
 def test_an_original_is_never_something_to_run_and_only_an_indexed_one_is_sent(library):
     with served(library.index, originals=True) as site:
         refs = site.refs()
         for path in (library.hostile, library.latin):
-            answer = site.request("/originals", photos=refs[path.name])
+            answer = site.originals(refs[path.name])
             assert answer.body == path.read_bytes()
             assert answer.headers["Content-Type"] == "application/octet-stream"
             assert answer.headers["Content-Disposition"].startswith("attachment; filename*=UTF-8''")
             assert answer.headers["Content-Security-Policy"].startswith("sandbox;")
             assert answer.headers["X-Content-Type-Options"] == "nosniff"
-        for photos in (library.kept_out_id, f"1,{library.kept_out_id}", library.hostile, "../index.db"):
-            assert site.json("/originals", photos=photos, expect=404)["error"] == "path"
-        assert (
-            "1,000" in site.json("/originals", photos=",".join("1" * (MOST_FILES + 1)), expect=400)["message"]
-        )
+        for last in (library.kept_out_id, library.hostile, "../index.db"):
+            assert site.post("/api/originals", refs=["1", str(last)], expect=404)["error"] == "path"
+        assert "1,000" in site.post("/api/originals", refs=["1"] * (MOST_FILES + 1), expect=400)["message"]
 
 
 def test_a_file_that_was_put_in_a_photos_place_is_not_sent_and_a_copy_is(photos, built, tmp_path):
@@ -39,13 +36,15 @@ def test_a_file_that_was_put_in_a_photos_place_is_not_sent_and_a_copy_is(photos,
     before, private = swapped.stat(), tmp_path / "private"
     with served(built(), originals=True) as site:
         refs = site.refs()
+        address = site.post("/api/originals", refs=[refs[swapped.name]])["address"]
         private.write_bytes(bytes(before.st_size))
         os.utime(private, ns=(before.st_atime_ns, before.st_mtime_ns))
         for path in (swapped, copied):
             path.unlink()
             path.symlink_to(private)
-        assert "has changed" in site.json("/originals", photos=refs[swapped.name], expect=404)["message"]
-        assert site.request("/originals", photos=refs[copied.name]).body == (photos / "copy.jpg").read_bytes()
+        assert "has changed" in site.request(address).body.decode()
+        assert "has changed" in site.post("/api/originals", refs=[refs[swapped.name]], expect=404)["message"]
+        assert site.originals(refs[copied.name]).body == (photos / "copy.jpg").read_bytes()
 
 
 def test_members_of_archives_are_shown_and_sent_and_equal_names_stay_apart(photos, built):
@@ -57,11 +56,11 @@ def test_members_of_archives_are_shown_and_sent_and_equal_names_stay_apart(photo
     with served(built(archives=True), originals=True) as site:
         refs = site.refs()
         for ref in refs.values():
-            assert site.request(f"/photos/{ref}").status == 200
+            assert site.request(f"/v1/photos/{ref.partition('-')[0]}").status == 200
             assert site.json(f"/api/photos/{ref}")["files"][0]["state"] == "here"
-        part = site.request("/originals", photos=refs[member[0]], headers={"Range": "bytes=10-19"})
+        part = site.originals(refs[member[0]], headers={"Range": "bytes=10-19"})
         assert (part.status, part.body) == (206, member[1][10:20])
-        body = site.request("/originals", photos=",".join(refs[n] for n in (member[0], "0", plain.name))).body
+        body = site.originals(*(refs[n] for n in (member[0], "0", plain.name))).body
     with zipfile.ZipFile(io.BytesIO(body)) as archive:
         found = {name: archive.read(name) for name in archive.namelist()}
     assert found == {"000001.jpg": member[1], "0.jpg": row[1], "000001 (2).JPG": plain.read_bytes()}

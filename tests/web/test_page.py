@@ -185,7 +185,8 @@ def test_on_a_dense_screen_a_heic_shows_small_at_once_and_sharpens_last(browser,
     with served(index) as site, browser.new_context(device_scale_factor=2) as context:
         page, asked = context.new_page(), []
         page.on(
-            "request", lambda request: asked.extend(re.findall(r"/photos/(\d+)-\w+\?size=(\d+)", request.url))
+            "request",
+            lambda request: asked.extend(re.findall(r"/photos/(\d+)\?digest=\w+&size=(\d+)", request.url)),
         )
         page.goto(site.address)
         for place in range(3):

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from tests.support.faults import hold, needs_leases
 from tests.support.pictures import write_photo, write_photos
+from tests.support.videos import write_video
 from tests.web.browsing import shows_only, tile, tool
 from tests.web.serving import served
 
@@ -68,11 +69,24 @@ def test_a_video_plays_from_its_moment_and_one_that_cannot_says_so(page, album_s
     page.locator("#play").click()
     expect(page.get_by_role("alert")).to_contain_text("This browser cannot play that video")
     expect(page.locator("#frame img")).to_be_visible()
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#viewer-name")).not_to_have_text("tape.avi")
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_video_that_has_changed_is_not_called_unplayable(page, photos, built):
+    video = write_video(photos / "a.webm", [1], 1, codec="libvpx")
+    with served(built(videos=True), originals=True) as site:
+        page.goto(site.address)
+        page.locator(".tile").click()
+        write_video(video, [2], 1, codec="libvpx")
+        page.locator("#play").click()
+        expect(page.get_by_role("alert")).to_contain_text("a.webm has changed since it was indexed")
 
 
 def test_without_the_flags_the_page_offers_neither(page, site):
     page.goto(site.address)
-    page.get_by_text("2 in quarantine").click()
+    page.get_by_label("2 in quarantine").click()
     expect(page.locator("#release")).to_contain_text("indexer quarantine release PATH")
     expect(page.locator("#quarantined li")).to_have_count(2)
     expect(page.locator("#quarantined button")).to_have_count(0)
@@ -89,7 +103,7 @@ def test_the_page_releases_a_file_and_builds(page, run, photos, built):
     paths = write_photos(photos, 2)
     built().quarantine_add(paths[0])
     page.goto(run.start("serve", "--port", 0, "--manage").stdout.readline().strip())
-    page.get_by_text("1 in quarantine").click()
+    page.get_by_label("1 in quarantine").click()
     page.get_by_role("button", name="Release").click()
     expect(page.get_by_text("Nothing is in quarantine.")).to_be_visible()
     page.keyboard.press("Escape")
@@ -114,6 +128,52 @@ def test_the_page_stops_its_build_and_the_next_one_goes_on(page, photos, built):
             expect(page.locator("#summary")).to_have_text("2 photos indexed · 1 pending")
         page.locator("#notices").get_by_text("Build now").click()
         shows_only(page, paths)
+
+
+@needs_leases
+def test_a_double_click_acts_once_and_release_works_during_the_pages_own_build(page, photos, built):
+    first, second, third = write_photos(photos, 3)
+    (index := built()).quarantine_add(first, second, third)
+    with served(index, manage=True) as site:
+        page.goto(f"{site.address}?view=quarantine")
+        refused = []
+        page.on("response", lambda answer: answer.request.method == "POST" and refused.append(not answer.ok))
+        page.get_by_role("button", name="Release").first.dblclick(delay=300)
+        expect(page.locator("#quarantined b")).to_have_text([second.name, third.name])
+        page.keyboard.press("Escape")
+        with first.open() as slow:
+            hold(slow)
+            page.locator("#notices").get_by_text("Build now").dblclick()
+            expect(page.locator("#summary")).to_have_text("Indexing: 0 of 1 photo")
+            page.goto(f"{site.address}?view=quarantine")
+            page.get_by_role("button", name="Release").first.click()
+            expect(page.locator("#quarantined b")).to_have_text([third.name])
+        shows_only(page, [first, second])
+        assert refused == [False] * 3
+
+
+def test_no_other_port_of_the_host_is_given_the_token(browser, library):
+    with (
+        served(library.index, "nas.test", originals=True) as site,
+        another_site() as other,
+        browser.new_context() as context,
+    ):
+        page, asked = context.new_page(), []
+        page.goto(site.address.replace("nas.test", "127.0.0.1"))
+        page.on("request", lambda request: asked.append(request.url))
+        page.locator(".tile:has(img)").first.click()
+        with page.expect_download() as download:
+            page.locator("#download").click()
+        assert download.value.path().stat().st_size
+        assert site.token not in " ".join([*asked, page.url, download.value.url])
+        headers = page.goto(other).request.all_headers()
+        assert site.token not in str(headers) and context.cookies() == []
+        assert page.evaluate("localStorage.length") == 0
+        page.goto(f"http://127.0.0.1:{site.port}/")  # A bookmark.
+        expect(page.locator(".tile img").first).to_be_visible()
+        page.evaluate("localStorage.clear()")
+        page.reload()
+        expect(page.get_by_role("alert")).to_contain_text("These photos are private")
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from tests.support.pictures import write_photo
 from tests.web.album import HOSTILE_TEXT
-from tests.web.browsing import box, clipboard, judging, names, shows, shows_only, tile, tool
+from tests.web.browsing import box, judging, names, shows, shows_only, ticked, tile, tool
 from tests.web.serving import served
 
 
@@ -115,7 +115,7 @@ def test_a_raw_pair_and_a_burst_are_stacks_that_open(page, album_site, album):
     expect(page.locator(".tile .stack")).to_have_text(["4"])
     page.locator(".tile").click()
     for name in ("burst 1.jpg", "burst 2.jpg"):
-        page.locator("#details").get_by_role("button", name=name).click()
+        page.locator("#stack").get_by_role("button", name=name).click()
         expect(page.locator("#frame img")).to_have_attribute("alt", name)
     page.keyboard.press("Escape")
     page.locator("#refine-filter summary").click()
@@ -181,7 +181,7 @@ def test_a_video_shows_its_best_moment_and_time_and_is_searched_by_that_moment(p
     shows(page, album.index.search(like=album.moment, stack=True))
 
 
-def test_duplicates_stand_side_by_side_and_the_lesser_paths_are_copied(page, album_site, album):
+def test_duplicates_stand_side_by_side(page, album_site, album):
     page.goto(album_site.address)
     tool(page, "Duplicates")
     cards = page.locator(".copies figure")
@@ -196,9 +196,6 @@ def test_duplicates_stand_side_by_side_and_the_lesser_paths_are_copied(page, alb
     saved = date.fromtimestamp((album.root / "copies" / "small.jpg").stat().st_mtime)
     expect(cards.last).to_contain_text(f"Saved {saved:%b} {saved.day}, {saved.year}")
     assert len({card.bounding_box()["y"] for card in cards.all()}) == 1
-    page.get_by_text("Copy all spare paths").click()
-    expect(page.get_by_text("Copied")).to_be_visible()
-    assert clipboard(page) == str(album.root / "copies" / "same.jpg")
     held = []
     page.route("**/api/duplicates*", lambda route: held.append(route))
     with page.expect_request("**/api/duplicates*"):
@@ -214,16 +211,16 @@ def test_no_path_is_offered_for_deleting_once_the_best_copy_has_gone(page, photo
         page.goto(f"{site.address}?view=duplicates")
         expect(page.locator(".copies b")).to_have_text(["a.jpg", "b.jpg"])
         (sidecar := photos / "b.jpg.pp3").touch()
-        page.get_by_text("Copy all spare paths").click()
-        expect(page.get_by_role("alert")).to_contain_text("Nothing to copy")
+        assert ticked(page) == []
+        expect(page.locator("#ticked li")).to_contain_text("b.jpg has b.jpg.pp3 beside it.")
         page.reload()
         expect(page.locator(".copies figure").last).to_contain_text("It has b.jpg.pp3 beside it.")
         sidecar.unlink()
         page.reload()
         expect(page.locator(".copies .reason")).to_have_text(["Best", "Spare"])
         (photos / "a.jpg").unlink()
-        page.get_by_text("Copy spare paths").click()
-        expect(page.get_by_role("alert")).to_contain_text("Nothing to copy")
+        assert ticked(page) == []
+        page.keyboard.press("Escape")
         built()
         expect(page.get_by_text("No duplicates.")).to_be_visible()
 

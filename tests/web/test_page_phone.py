@@ -3,7 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.browsing import box, listed, names, tool
+from tests.support.pictures import write_photos
+from tests.web.browsing import box, listed, names, scroll_to, tool
 from tests.web.serving import served
 
 # What is too small to tap, too faint to read, or off the side of the screen.
@@ -22,7 +23,8 @@ FAULTS = """() => {
         const style = getComputedStyle(node, node.placeholder ? '::placeholder' : null);
         if (!node.checkVisibility({ opacityProperty: true }) || node.closest(':disabled, option')) continue;
         const name = node.outerHTML.slice(0, 90);
-        const { width, height, left, right } = node.getBoundingClientRect();
+        const target = node.type === 'checkbox' ? node.closest('label') : node;
+        const { width, height, left, right } = target.getBoundingClientRect();
         if (node.matches('a, button:not(.pick), input, select, summary, [role=option]')) {
             if (Math.min(width, height) < 43.9) faults.push(`${width} × ${height}: ${name}`);
             if (!node.closest('#timeline') && (left < 0 || right > innerWidth)) faults.push(`cut: ${name}`);
@@ -120,3 +122,21 @@ def test_with_the_token_a_phone_swipes_pinches_and_keeps_its_theme(phone, librar
         tool(phone, "Light or dark")
         phone.reload()
         expect(phone.locator("html")).to_have_css("color-scheme", "light")
+        expect(phone.locator(".tile img").first).to_be_visible()
+
+
+def test_a_phone_shows_the_quarantine_and_an_offline_drive_wherever_it_has_scrolled(phone, photos, built):
+    write_photos(photos, 40)
+    (photos / "broken.jpg").write_text("<html>")
+    write_photos(drive := photos.with_name("drive"), 1, first_seed=99)
+    (photos / "linked").symlink_to(drive)
+    phone.set_viewport_size({"width": 320, "height": 568})
+    with served(built()) as site:
+        drive.rename(drive.with_name("unplugged"))
+        phone.goto(site.address)
+        scroll_to(phone, 600)
+        for label in ("1 in quarantine", "Offline"):
+            expect(phone.locator("header").get_by_label(label)).to_be_in_viewport(ratio=1)
+        phone.locator("#attention summary").tap()
+        expect(phone.locator("#attention p")).to_be_in_viewport(ratio=1)
+        assert phone.evaluate(FAULTS) == []

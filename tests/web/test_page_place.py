@@ -1,5 +1,6 @@
 """The page keeps the user's place and words."""
 
+import os
 import re
 
 import numpy as np
@@ -7,9 +8,20 @@ import pytest
 from playwright.sync_api import expect
 
 import indexer
+from tests.support.faults import hold, needs_leases
 from tests.support.pictures import write_photo, write_photos
 from tests.support.synthetic_index import library as synthetic
-from tests.web.browsing import SCROLL_THROUGH, box, is_back_at, listed, on_screen, scroll_to, shows, tile
+from tests.web.browsing import (
+    SCROLL_THROUGH,
+    box,
+    is_back_at,
+    listed,
+    on_screen,
+    scroll_to,
+    shows,
+    tile,
+    tool,
+)
 from tests.web.serving import served
 
 MANY = 2000
@@ -55,10 +67,12 @@ def test_back_from_more_like_this_and_a_reload_return_to_the_same_place(page, la
     is_back_at(page, screen)
 
 
-@pytest.mark.parametrize("query", [{}, {"like": "1"}], ids=["browsing", "searching"])
-def test_a_link_opens_its_photo_at_any_depth_with_its_neighbours(page, large_site, query):
-    hit, after = [hit for hit in large_site.window(rank=1500, **query)["hits"] if hit["rank"] in (1500, 1501)]
-    page.goto(f"{large_site.address}?like={query.get('like', '')}&photo={hit['ref']}")
+@pytest.mark.parametrize("like", ["", "1"], ids=["browsing", "searching"])
+def test_a_link_opens_its_photo_at_any_depth_with_its_neighbours(page, large_site, like):
+    hit, after = large_site.window(rank=1501, reach=1)["hits"]
+    if like:
+        hit, after = large_site.search(like_id=1, offset=1500, top=2)
+    page.goto(f"{large_site.address}?like={like}&photo={hit['id']}")
     for _ in range(2):
         expect(page.locator("#viewer[open] .path")).to_have_text(hit["path"])
         expect(page.get_by_label("Next photo")).to_be_enabled()
@@ -120,22 +134,30 @@ def test_back_is_not_undone_by_a_field_that_still_has_the_focus(page, site):
     expect(page).to_have_url(re.compile(r"/\?photo=[^&]+$"))
 
 
-def test_a_picture_joins_the_words_whether_they_were_typed_before_or_meanwhile(page, site, library):
+def test_a_new_picture_replaces_the_words_but_not_those_typed_meanwhile(page, site, library):
     page.goto(site.address)
     page.keyboard.type("a red")
     held = []
-    page.route("**/api/uploads", lambda route: held.append(route))
+    page.route("**/v1/embed", lambda route: held.append(route))
     with page.expect_file_chooser() as chooser:
         page.get_by_label("Search by a picture").click()
-    with page.expect_request("**/api/uploads"):
+    with page.expect_request("**/v1/embed"):
         chooser.value.set_files(library.old[0])
     expect(box(page)).to_be_focused()
-    page.keyboard.type(" bo")
+    page.keyboard.type("a bo")
     held[0].continue_()
     expect(page.locator("#example img")).to_be_visible()
     page.keyboard.type("at")
-    expect(box(page)).to_have_value("a red boat")
-    shows(page, listed(library.index, "a red boat", like=library.old[0]))
+    expect(box(page)).to_have_value("a boat")
+    shows(page, listed(library.index, "a boat", like=library.old[0]))
+    page.unroute("**/v1/embed")
+    page.locator("#file").set_input_files(library.old[1])
+    expect(box(page)).to_have_value("")
+    for _ in range(2):
+        shows(page, listed(library.index, like=library.old[1]))
+        page.reload()
+    page.goto(f"{site.address}?upload=0123")
+    expect(page.get_by_role("alert")).to_contain_text("no longer kept")
 
 
 def test_a_bad_drop_says_what_it_was_and_leaves_the_results(page, site, library, tmp_path):
@@ -157,7 +179,7 @@ def test_a_bad_drop_says_what_it_was_and_leaves_the_results(page, site, library,
         shows(page, listed(library.index, "cat"))
         expect(page).to_have_url(f"{site.address}?q=cat")
     drop(good := write_photo(tmp_path / "good.jpg", 500))
-    shows(page, listed(library.index, "cat", like=good))
+    shows(page, listed(library.index, like=good))
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
@@ -189,3 +211,67 @@ def test_the_years_are_the_librarys_own_and_lead_to_their_months(page, album_sit
     page.locator("#months").get_by_text("Jun").click()
     expect(page).to_have_url(f"{album_site.address}?since=2009-06&until=2009-06&camera=canon")
     expect(page.locator(".tile")).to_have_count(30)
+
+
+@needs_leases
+@pytest.mark.parametrize("count", [100, 330], ids=["within the window", "beyond it"])
+def test_the_timeline_stays_when_its_first_photo_is_edited_and_so_becomes_the_newest(
+    page, run, photos, built, count
+):
+    for number, path in enumerate(write_photos(photos, count)):
+        os.utime(path, (1e9 + number * 86_400,) * 2)
+    with served(index := built()) as site:
+        page.goto(f"{site.address}?sort=date")
+        screen = scroll_to(page, 6 * count if count == 100 else 5000)
+        edited, second, *_ = screen
+        rank = int(tile(page, second).get_attribute("data-rank"))
+        with write_photo(photos / edited, 9999).open() as slow:
+            hold(slow)  # Its new date is committed, and its content is still the old one.
+            build = run.start("build", "--index", index.folder)
+            expect(page.locator(f".tile[data-rank='{rank - 1}']")).not_to_have_attribute("aria-label", edited)
+            assert on_screen(page).get(second) == screen[second]
+        assert build.wait() == 0
+        expect(page.locator("#summary")).to_have_text(f"{count} photos indexed")
+        assert on_screen(page).get(second) == screen[second]
+
+
+def test_using_the_bar_at_the_top_scrolls_nothing(page, large_site):
+    page.goto(large_site.address)
+    screen = scroll_to(page, 30_000)
+    page.locator("#text").blur()
+    for key in ("/", "Tab", "Tab", "Tab", "Shift+Tab"):
+        page.keyboard.press(key)
+        assert on_screen(page) == screen, key
+    for name in ("Light or dark", "Keyboard shortcuts", "Quarantine"):
+        tool(page, name)
+        if name != "Light or dark":
+            page.locator("dialog[open] .close").click()
+            expect(page.locator("dialog[open]")).to_have_count(0)
+        assert on_screen(page) == screen, name
+
+
+def test_holding_arrow_up_reaches_the_search_box_only_at_the_top(page, large_site):
+    page.goto(large_site.address)
+    tile(page, next(iter(scroll_to(page, 6000)))).focus()
+    held = []
+    page.route("**/api/window*", lambda route: held.append(route))  # The keys outrun the server.
+    for _ in range(25):
+        page.keyboard.down("ArrowUp")
+    expect(page.locator("#grid .tile:focus")).to_be_visible()
+    assert held
+    page.unroute("**/api/window*")
+    for _ in range(200):
+        page.keyboard.down("ArrowUp")
+        if page.locator("#text:focus").count():
+            break
+    expect(box(page)).to_be_focused()
+    expect(tile(page, f"{MANY - 1}.jpg")).to_be_in_viewport()
+
+
+def test_an_offline_drive_stays_in_sight_however_far_one_scrolls(page, large_site):
+    page.goto(large_site.address)
+    scroll_to(page, 30_000)
+    expect(page.locator("#attention summary")).to_have_text("Offline")
+    expect(page.locator("#attention summary")).to_be_in_viewport(ratio=1)
+    page.locator("#attention summary").click()
+    expect(page.locator("#attention p")).to_contain_text("photos is offline.")

@@ -66,14 +66,14 @@ def test_deleting_and_adding_moves_nothing_on_the_screen_and_scrolling_on_misses
 
 
 def test_tiles_and_a_search_recover_from_a_network_cut(page, site, library):
-    page.route("**/photos/*", lambda route: route.abort())
+    page.route("**/v1/photos/*", lambda route: route.abort())
     page.goto(site.address)
     expect(page.locator(".tile").first).to_contain_text("No preview")
-    page.unroute("**/photos/*")
+    page.unroute("**/v1/photos/*")
     expect(page.locator(".tile").first.locator("img")).to_be_visible()
     expect(page.locator(".tile").first).not_to_contain_text("No preview")
 
-    page.route("**/api/window*", lambda route: route.fulfill(status=503, body="It failed."), times=1)
+    page.route("**/v1/search", lambda route: route.fulfill(status=503, body="It failed."), times=1)
     box(page).fill("cat")
     expect(page.get_by_role("alert")).to_contain_text("It failed.")
     page.keyboard.press("Enter")
@@ -88,7 +88,7 @@ def test_lists_details_and_a_zoom_recover_from_a_cut_that_no_poll_noticed(page, 
 
     page.goto(f"{album_site.address}?name=panorama")
     expect(page.locator("#summary")).to_contain_text("indexed")
-    with cut("**/api/quarantine*"):
+    with cut("**/v1/quarantine*"):
         page.locator("#quarantine-count").click()
     expect(page.locator("#quarantined b")).to_have_text(["broken.jpg"])
     page.keyboard.press("Escape")
@@ -158,6 +158,7 @@ def test_a_killed_build_is_told_with_the_way_on_and_an_open_quarantine_follows(p
         os.killpg(build.pid, signal.SIGKILL)
         expect(page.locator("#notices")).to_contain_text("The last build was killed before it finished")
         expect(page.locator("#notices")).to_contain_text(f"To go on: indexer build --index {run.index}")
+        expect(page.locator("#bars #attention summary")).to_have_text("Build killed")
         expect(page.locator("#empty h2")).to_have_text("1 photo found, none indexed yet")
         page.goto(f"{site.address}?view=quarantine")
         expect(page.get_by_text("Nothing is in quarantine.")).to_be_visible()
@@ -212,3 +213,17 @@ def test_by_date_orders_all_photos_without_words_and_only_the_matches_with_them(
         page.get_by_role("button", name="By date").click()
         rest = [hit for hit in ranked if hit not in dated]
         shows(page, sorted(dated, key=lambda hit: hit.taken, reverse=True) + rest[:5])
+
+
+def test_a_root_that_is_back_has_its_quarantine_back_before_any_build(page, photos, built):
+    write_photos(photos, 2)
+    (photos / "broken.jpg").write_text("<html>")
+    with served(built()) as site:
+        elsewhere = photos.rename(photos.with_name("away"))
+        built()
+        page.goto(site.address)
+        expect(page.locator("#summary")).to_have_text("0 photos indexed · 3 offline")
+        elsewhere.rename(photos)
+        expect(page.locator("#summary")).to_have_text("2 photos indexed")
+        page.get_by_label("1 in quarantine").click()
+        expect(page.locator("#quarantined b")).to_have_text(["broken.jpg"])

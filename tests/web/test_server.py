@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 import zxingcpp
 
+from tests.support.faults import wait_until
+from tests.support.pictures import write_photo
 from tests.web.serving import Client
 
 
@@ -22,10 +24,10 @@ def test_the_command_prints_its_address_first_and_stops_cleanly(run, library, nu
     address = json.loads(line)["address"] if options else line.removesuffix("\n")
     assert re.fullmatch(r"http://127\.0\.0\.1:\d+/\?token=[\w-]{32}", address)
     site = Client(address)
-    (hit,) = site.search(q="a cat", top=1)
-    assert site.request(f"/photos/{hit['id']}").status == 200
+    (hit,) = site.search(text="a cat", top=1)
+    assert site.request(f"/v1/photos/{hit['id']}").status == 200
     unfinished = site.connect()
-    unfinished.request("POST", "/api/uploads", headers=site.headers | {"Content-Length": "1000"})
+    unfinished.request("POST", "/v1/embed", headers=site.headers | {"Content-Length": "1000"})
 
     os.killpg(process.pid, number)
     stdout, stderr = process.communicate()  # Returns only when no decoder is left holding the pipes.
@@ -79,7 +81,7 @@ def test_an_interrupted_script_can_serve_again_on_the_same_port(library):
             for _ in range(2):
                 print(port, file=process.stdin, flush=True)
                 site = Client(process.stdout.readline().strip())
-                assert len(site.search(q="a cat")) == 60
+                assert len(site.search(text="a cat")) == 10
                 port = site.port
                 process.send_signal(signal.SIGINT)
             assert (process.stderr.read(), process.wait()) == ("", 0)
@@ -103,3 +105,23 @@ def test_a_terminal_gets_a_shared_address_as_a_qr_code_too(run, library):
     (code,) = zxingcpp.read_barcodes(np.kron(rows, np.ones((4, 4))).astype(np.uint8))
     assert code.text == process.stdout.readline().strip()
     assert "?token=" in code.text
+
+
+def test_with_watch_one_command_builds_serves_follows_and_shows_in_the_status(run, photos):
+    def found():
+        answer = site.request("/v1/search", text="a dog")
+        return answer.status == 200 and {hit["path"] for hit in json.loads(answer.body)["hits"]}
+
+    first = write_photo(photos / "first.jpg", 1)
+    assert "--watch" in run("serve", photos, expect=2).stderr
+    assert run("serve", "--watch", "--port", 0, expect=1).stdout == ""  # It knows no folder yet.
+    server = run.start("serve", "--watch", photos, "--port", 0)
+    site = Client(server.stdout.readline().strip())
+    wait_until(lambda: found() == {str(first)})
+    second = write_photo(photos / "second.jpg", 2)
+    wait_until(lambda: found() == {str(first), str(second)})
+    assert site.json("/v1/status")["watching"] and run.json("status")["watching"]
+    server.terminate()
+    assert (server.communicate()[0], server.returncode) == ("", 143)
+    assert not run.json("status")["watching"]
+    assert run.json("check")["ok"]

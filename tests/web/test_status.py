@@ -1,13 +1,10 @@
 """What the server says of the index and its drives, and the builds that it starts."""
 
-import threading
 import time
 
 import pytest
 
 import indexer
-from indexer.store.browsing import Anchor
-from indexer.web import presence
 from tests.support.faults import hold, needs_leases
 from tests.support.pictures import write_photo, write_photos
 from tests.web.serving import served
@@ -23,11 +20,11 @@ def status_once(site, is_reached):
     return status
 
 
-def test_before_the_first_build_every_list_is_empty_and_nothing_is_made(tmp_path):
+def test_before_the_first_build_every_route_says_so_and_nothing_is_made(tmp_path):
     with served(indexer.Index(tmp_path / "index"), manage=True) as site:
-        assert site.window(q="cat", around=1)["hits"] == site.json("/api/suggestions", q="cat") == []
-        for name in ("quarantine", "duplicates", "folder-search"):
-            assert site.json(f"/api/{name}")["total"] == 0
+        for route in ("/v1/search?text=cat", "/v1/status", "/api/window", "/api/duplicates", "/api/folders"):
+            assert site.json(route, expect=503)["error"] == "no-index"
+        assert site.json("/health") == {"ok": True}
         assert site.json("/api/status")["indexed"] == 0
         assert "indexer build FOLDER" in site.json("/api/build", expect=503, **AS_THE_PAGE)["message"]
     assert not (tmp_path / "index").exists()
@@ -54,7 +51,7 @@ def test_a_build_runs_once_and_ends_in_good_order_when_told_or_with_the_server(p
         hold(slow)
         with served(index, manage=True) as site:
             site.json("/api/build", **AS_THE_PAGE)
-            assert site.json("/api/build", expect=409, **AS_THE_PAGE)["error"] == "busy"
+            site.json("/api/build", **AS_THE_PAGE)
             assert status_once(site, lambda status: status["pending"])["can_stop"]
             site.json("/api/stop", **AS_THE_PAGE)
             (advice,) = status_once(site, lambda status: not status["building"])["advice"]
@@ -72,7 +69,10 @@ def test_a_build_that_fails_says_why_on_the_page(album):
     with served(Failing(album.index.folder), manage=True) as site:
         site.json("/api/build", **AS_THE_PAGE)
         (advice,) = status_once(site, lambda status: not status["building"])["advice"]
-    assert advice == {"text": "The build failed. The model is gone. Get it again.", "needs_build": True}
+    assert (advice["text"], advice["needs_build"]) == (
+        "The build failed. The model is gone. Get it again.",
+        True,
+    )
 
 
 def test_a_drive_below_a_root_goes_and_comes_by_itself(photos, built, tmp_path):
@@ -82,26 +82,17 @@ def test_a_drive_below_a_root_goes_and_comes_by_itself(photos, built, tmp_path):
     with served(built()) as site:
         drive.rename(tmp_path / "unplugged")
         drive.mkdir()  # As a mount point is left.
-        assert status_once(site, lambda status: status["now"]["offline"])["now"] == {
-            "indexed": 2,
-            "offline": 3,
-        }
-        assert sum(hit["offline"] for hit in site.window()["hits"]) == 3
+        assert status_once(site, lambda status: status["offline"] == 3)["indexed"] == 2
         built()
-        assert site.json("/api/status")["now"] == {"indexed": 2, "offline": 3}
+        assert [site.json("/api/status")[state] for state in ("indexed", "offline")] == [2, 3]
         (tmp_path / "unplugged").replace(drive)
-        status = status_once(site, lambda status: not status["now"]["offline"])
-        assert (status["now"]["indexed"], status["offline"]) == (5, 3)
+        assert status_once(site, lambda status: not status["offline"])["indexed"] == 5
+        assert site.json("/v1/status")["offline"] == 3
 
 
-def test_a_drive_that_hangs_holds_up_nothing_and_is_offline_after_a_while(monkeypatch):
-    freed, looks = threading.Event(), []
-    monkeypatch.setattr(presence, "_is_there", lambda anchor: looks.append(anchor) or freed.wait())
-    lookout, anchors = presence.Lookout(), [Anchor(b"/nas/", False, ())]
-    assert lookout.look(anchors, waits=True).away == ()
-    monkeypatch.setattr(presence, "_SILENT_SECONDS", 0)
-    assert lookout.look(anchors, waits=True).away == (b"/nas/",)
-    assert len(looks) == 1
-    freed.set()
-    while lookout.look(anchors, waits=True).away:
-        time.sleep(0.01)
+def test_the_health_check_fails_once_the_index_cannot_be_read_and_names_no_path(photos, built):
+    write_photos(photos, 1)
+    with served(index := built()) as site:
+        assert site.json("/health") == {"ok": True}
+        (index.folder / "index.db").write_bytes(b"x" * 4096)
+        assert site.json("/health", expect=503)["message"] == "The index cannot be read."

@@ -17,7 +17,9 @@ def visit(index, old=None, **options):
         bare = Client(address.partition("?")[0])
         (token,) = parse_qs(urlsplit(address).query).get("token", [None])
         assert Client(address).request("/api/status").status == 200
-        raise InterruptedError((token, [bare.request("/api/status", token=t).status for t in ("", old)]))
+        raise InterruptedError(
+            (token, [bare.request("/api/status", token=t).status for t in ("", old or "")])
+        )
 
     with pytest.raises(InterruptedError) as ended:
         index.serve(port=0, ready=ready, **options)
@@ -28,11 +30,11 @@ def test_the_token_lasts_until_it_is_replaced_and_opens_one_index_only(tmp_path,
     monkeypatch.setenv("XDG_DATA_HOME", str(data := tmp_path / "data"))
     index = Index(tmp_path / "index")
     first, answers = visit(index)
-    assert answers == [403, 403] and len(first) >= 32
-    assert visit(index, first) == (first, [403, 200])
-    assert visit(Index(tmp_path / "other"), first)[1] == [403, 403]
+    assert answers == [401, 401] and len(first) >= 32
+    assert visit(index, first) == (first, [401, 200])
+    assert visit(Index(tmp_path / "other"), first)[1] == [401, 401]
     second, answers = visit(index, first, new_token=True)
-    assert answers == [403, 403]
+    assert answers == [401, 401]
     assert visit(index, no_token=True) == (None, [200, 200])
     assert visit(index)[0] == second
     assert not index.folder.exists()

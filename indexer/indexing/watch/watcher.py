@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
 from indexer.disk.paths import folder_key, shown
 from indexer.indexing import launch
@@ -45,6 +45,7 @@ class Watcher:
         self._latest = Progress(done=0, total=0, quarantined=0, scanning=False)
         self._said: dict[str, None] = {}
         self._index_stamp: object = None
+        self._sign: BinaryIO | None = None
         self._is_announced, self._first_deaths = False, 0
 
     def run(self) -> NoReturn:
@@ -52,7 +53,7 @@ class Watcher:
         try:
             while True:
                 while (wait := schedule.due_at() - time.monotonic()) > 0:
-                    self._loop.turn(min(wait, hints.LOOK_SECONDS))
+                    self._turn(min(wait, hints.LOOK_SECONDS))
                     if self._stamp() != self._index_stamp:  # Another writer: a new root, or a release.
                         schedule.want_everything()
                 if owner := lock.writer_pid(self._request.index):
@@ -66,6 +67,14 @@ class Watcher:
         finally:
             self._end_supervisor()
             self._loop.close()
+            if self._sign:
+                self._sign.close()
+
+    def _turn(self, seconds: float) -> None:
+        """`status` learns of the watch once there is an index, which the first round may have to make."""
+        self._loop.turn(seconds)
+        if not self._sign and self._stamp():
+            self._sign = lock.as_a_watch(self._request.index)
 
     def _run_round(self, round: Round) -> None:
         schedule = self._schedule
@@ -127,7 +136,7 @@ class Watcher:
             self._supervisor.channel.send(self._request)
         self._supervisor.channel.send(round)
         while not self._answers:
-            self._loop.turn(hints.LOOK_SECONDS)
+            self._turn(hints.LOOK_SECONDS)
         return self._answers[0]
 
     def _heard(self, message: Progress | Outcome | IndexerError) -> None:

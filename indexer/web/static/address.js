@@ -34,7 +34,7 @@ function decode(text) {
 
 // A list is given as one part for each of its values.
 export function queryString(values, keys = Object.keys(values)) {
-  const given = (key) => [values[key]].flat().filter(Boolean);
+  const given = (key) => [values[key]].flat().filter((value) => value || value === 0);
   const parts = keys.flatMap((key) => given(key).map((value) => `${key}=${encode(String(value))}`));
   return parts.length ? `?${parts.join("&")}` : "";
 }
@@ -111,4 +111,6 @@ export function close(key, ...others) {
 }
 
 export const start = (changes) => go({ ...without(KEYS), ...changes });
-export const searchLike = ({ ref, at }) => go({ ...without(["q", "upload", "photo", "view"]), like: ref, like_at: at });
+// A picture starts a new search. Filters that single out one photo would leave only that one.
+export const WITH_NEW_PICTURE = without([...TERM_KEYS, "name", "text", "photo", "view"]);
+export const searchLike = ({ ref, at }) => go({ ...WITH_NEW_PICTURE, like: ref, like_at: at?.toString() });

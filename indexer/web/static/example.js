@@ -1,55 +1,59 @@
 // Searching by a picture: one that is dropped, pasted or chosen, or one of the results.
 
-import { go, without } from "./address.js";
-import { commands, get, pictureAddress, post } from "./api.js";
+import { WITH_NEW_PICTURE, go, without } from "./address.js";
+import { SIZES, commands, picture, post, stored } from "./api.js";
 import { $, element, icon, latest } from "./dom.js";
 import { report } from "./problems.js";
 import { status } from "./status.js";
 
-const EXAMPLE_KEYS = ["like", "like_at", "upload"];
 const chip = $("#example");
-const nextSignal = latest();
+const text = $("#text");
+const [nextSignal, nextSwatch] = [latest(), latest()];
 let uploaded = { key: null, address: null };
 let showing = null;
 
-export function show(state, hasTravelled) {
+export async function show({ like, like_at: at, upload }, hasTravelled) {
   if (hasTravelled) nextSignal(); // An upload that is under way was meant for another search.
-  chip.hidden = !state.like && !state.upload;
-  $("#text").placeholder = chip.hidden ? "Describe a photo" : "Add words";
-  const own = state.upload === uploaded.key ? uploaded.address : null;
-  const src = state.like ? pictureAddress({ ref: state.like, at: state.like_at }) : own;
-  if (src && src === showing) return;
-  showing = src;
-  const swatch = chip.querySelector(".swatch");
-  // A browser cannot show most HEIC and RAW files.
-  const onerror = () => swatch.replaceChildren(icon("picture"));
-  swatch.replaceChildren(src ? element("img", { src, alt: "", onerror }) : icon("picture"));
+  chip.hidden = !like && !upload;
+  text.placeholder = chip.hidden ? "Describe a photo" : "Add words";
+  if (showing === (showing = [like, at, upload].join())) return;
+  const [signal, swatch] = [nextSwatch(), chip.querySelector(".swatch")];
+  swatch.replaceChildren(icon("picture"));
+  const own = element("img", { alt: "", onload: () => signal.aborted || swatch.replaceChildren(own) }); // A browser cannot show RAW files.
+  if (upload === uploaded.key) own.src = uploaded.address;
+  if (like) await picture({ ref: like, at }, SIZES[0], signal).then((image) => signal.aborted || swatch.replaceChildren(image), () => {});
 }
 
-// To `fetch`, a file that cannot be read looks like a server that is down.
-async function check(file, isFolder) {
+async function inBase64(file, isFolder) {
   if (isFolder) throw new Error(`That is a folder. Drop one picture to search by it, or index the folder with: ${commands.build}`);
   const limit = status?.upload_limit ?? Infinity;
   if (file.size > limit) throw new Error(`That file is over ${limit >> 20} MB. Search by a smaller copy.`);
-  const canRead = await file.slice(0, 1).arrayBuffer().catch(() => false);
-  if (!canRead) throw new Error("That cannot be read as a file. Choose one picture.");
+  if (!file.size) throw new Error("That file is empty. Choose a picture.");
+  const reader = new FileReader();
+  reader.readAsDataURL(file);
+  await new Promise((onloadend) => Object.assign(reader, { onloadend }));
+  if (reader.error) throw new Error("That cannot be read as a file. Choose one picture.");
+  return reader.result.slice(reader.result.lastIndexOf(",") + 1);
 }
 
-// The address changes only once the picture has proved good, and then only in its picture.
+// The picture is sent once, and this tab keeps its vector. The address changes only once the picture has proved good.
 async function searchBy(file, isFolder = false) {
   if (!file) return;
-  const signal = nextSignal();
-  if (matchMedia("(hover: hover)").matches) $("#text").focus();
+  const [signal, earlier] = [nextSignal(), text.value];
+  if (matchMedia("(hover: hover)").matches) {
+    text.focus();
+    text.select(); // Words that are typed meanwhile are for the picture, and replace those that were not.
+  }
   $("#search").classList.add("uploading");
   try {
-    await check(file, isFolder);
-    const { upload } = await post("uploads", {}, file);
-    await get("search", { upload, top: 1 });
-    if (signal.aborted) return;
+    const { model, vectors: [vector] } = await post("v1/embed", { images: [await inBase64(file, isFolder)] }, signal);
+    const upload = crypto.getRandomValues(new Uint32Array(1))[0].toString(16);
+    stored(`picture ${upload}`, { model, vector });
     URL.revokeObjectURL(uploaded.address);
     // Without its type, an SVG opened from this address cannot run as part of the page.
     uploaded = { key: upload, address: URL.createObjectURL(new Blob([file], { type: "image/jpeg" })) };
-    go({ ...without([...EXAMPLE_KEYS, "photo", "view"]), upload });
+    if (text.value === earlier) text.value = "";
+    go({ ...WITH_NEW_PICTURE, upload, q: text.value.trim() });
     report("action");
   } catch (error) {
     if (!signal.aborted) report("action", error);
@@ -59,8 +63,8 @@ async function searchBy(file, isFolder = false) {
 }
 
 chip.onclick = () => {
-  go(without(EXAMPLE_KEYS));
-  $("#text").focus();
+  go(without(["like", "like_at", "upload"]));
+  text.focus();
 };
 $("#choose").onclick = () => $("#file").click();
 $("#file").onchange = ({ target }) => {

@@ -1,9 +1,10 @@
 // The menus, and a chip for each filter by fact.
 
-import { FILTER_KEYS, current, filterOf, go, only, without } from "./address.js";
-import { get } from "./api.js";
+import { FILTER_KEYS, current, filterOf, go, without } from "./address.js";
+import { get, unlessNoIndex } from "./api.js";
 import { $, element, folderOf, icon, latest, monthOf, nameOf, number, redraw, shown } from "./dom.js";
 import { bind } from "./fields.js";
+import { browsed } from "./listing.js";
 import { onRevision } from "./status.js";
 
 const CLEARED = [...FILTER_KEYS, "add", "not", "min_score", "unstack"];
@@ -16,7 +17,10 @@ const [nextFolders, nextMonths] = [latest(), latest()];
 let folderTimer = null;
 let months = [];
 
-export const valueOf = (key, value) => shown(Object.hasOwn(filterOf(key).names, value) ? filterOf(key).names[value] : value);
+export function valueOf(key, value) {
+  if (key === "name" && value.endsWith("*")) return shown(`all that start with ${value.slice(0, -1)}`);
+  return shown(Object.hasOwn(filterOf(key).names, value) ? filterOf(key).names[value] : value);
+}
 
 function dates({ since, until }) {
   if (since && until) return since === until ? since : `${since} to ${until}`;
@@ -73,7 +77,7 @@ function folderChoice(path) {
 async function listFolders(top = FOLDERS_AT_ONCE) {
   clearTimeout(folderTimer);
   const [signal, words] = [nextFolders(), folderText.value.trim()];
-  const { folders = [], total = 0, message } = await get("folder-search", { words, top }, signal).catch((error) => error);
+  const { folders = [], total = 0, message } = await get("api/folders", { words, top }, signal).catch(unlessNoIndex({})).catch((error) => error);
   if (signal.aborted) return null;
   const more = element("button", { className: "row more", onclick: () => listFolders(2 * top) });
   more.textContent = `${number(folders.length)} of ${number(total)} folders. Show more`;
@@ -108,9 +112,9 @@ function showYears() {
 
 async function listYears() {
   const signal = nextMonths();
-  const found = await get("months", { ...only(FILTER_KEYS), since: null, until: null }, signal).catch(() => []);
+  const found = await browsed({ ...current(), since: null, until: null, sort: "date" }, { reach: 1 }, signal).catch(() => ({}));
   if (signal.aborted) return;
-  months = found;
+  months = found.months ?? [];
   showYears();
 }
 
@@ -133,6 +137,7 @@ for (const field of document.querySelectorAll("#filters .menu [name]")) {
 
 for (const menu of menus) {
   menu.ontoggle = () => {
+    if (!menu.open && menu.contains(folderText)) folderText.value = "";
     if (!menu.open) return;
     if (matchMedia("(hover: hover)").matches) menu.querySelector("input")?.focus();
     fillOpenMenu();
@@ -157,4 +162,4 @@ $("#folder-filter .menu").onkeydown = async (event) => {
 
 onRevision(() => $("#date-filter").open && listYears());
 $("#clear").onclick = () => go(without(CLEARED));
-$("#tools .menu").addEventListener("click", closeMenus, true);
+for (const menu of document.querySelectorAll("header nav .menu")) menu.addEventListener("click", ({ target }) => target.closest("button") && closeMenus(), true);

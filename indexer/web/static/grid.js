@@ -3,13 +3,13 @@
 // Every answer replaces the whole window, and is asked for by the photos that are on the screen. So no two
 // revisions of the index are ever mixed, and whatever is added or removed, those photos stay where they are.
 
-import { SEARCH_KEYS, beforeLeaving, current, note, only, searchOf } from "./address.js";
-import { get } from "./api.js";
+import { beforeLeaving, current, note, searchOf } from "./address.js";
 import { $, latest } from "./dom.js";
 import { arrange } from "./layout.js";
+import { steady, windowOf } from "./listing.js";
 import { report } from "./problems.js";
 import { sectionsOf } from "./results.js";
-import { onRevision, status } from "./status.js";
+import { firstPoll, onRevision, status } from "./status.js";
 import * as tiles from "./tiles.js";
 
 const LEAST_REACH = 60;
@@ -73,11 +73,16 @@ function draw(pin, keepsRows) {
   if (Math.abs(target - scrollY) >= 1) scrollTo(0, target);
 }
 
-// The first photo on the screen that the new answer has too, or else any.
+// The first photo on the screen that the new answer has too, in its place among the others. Or else any.
 function lastingPin(next) {
-  const keys = new Set(next.hits.map((hit) => hit.key));
-  const row = [...visibleRows(), ...rows].find(({ hits }) => hits.some((hit) => keys.has(hit.key)));
-  return row && { key: row.hits.find((hit) => keys.has(hit.key)).key, y: above + row.y };
+  const placesIn = (hits, others) => {
+    const keys = new Set(others.map((hit) => hit.key));
+    return new Map(hits.filter((hit) => keys.has(hit.key)).map((hit, place) => [hit.key, place]));
+  };
+  const [before, after] = [placesIn(answer?.hits ?? [], next.hits), placesIn(next.hits, answer?.hits ?? [])];
+  const seen = visibleRows().flatMap((row) => row.hits.map((hit) => hit.key)).filter((key) => after.has(key));
+  const key = seen[steady(seen.map((key) => after.get(key) - before.get(key)), 2)] ?? before.keys().next().value;
+  return key && { key, y: above + rowOf(key).y };
 }
 
 // Asks for the window around the first of `around` that is still there, or else around `rank`. With `offset`,
@@ -88,9 +93,9 @@ async function fetchWindow(request, signal) {
   const reach = Math.min(Math.max(Math.round((2.5 * width * innerHeight) / (1.3 * row * row)), LEAST_REACH), MOST_REACH);
   const isNew = drawn !== wanted;
   const began = performance.now();
-  const asked = { ...only(SEARCH_KEYS), around: around.join(), rank: rank?.toString(), reach };
   if (isNew) grid.setAttribute("aria-busy", true);
-  const next = await get("window", asked, signal).catch((error) => error);
+  await firstPoll;
+  const next = await windowOf(current(), { around, rank, reach }, signal).catch((error) => error);
   if (signal.aborted) return;
   underway = null;
   failed = next instanceof Error ? request : null;
@@ -131,7 +136,7 @@ function scrollToRow(row, offset) {
 function here() {
   if (isAtTop()) return {};
   const hits = visibleRows().flatMap((row) => row.hits);
-  if (hits.length) return { around: hits.slice(0, 24).map((hit) => hit.ref), rank: hits[0].rank };
+  if (hits.length) return { around: hits.slice(0, 24).map((hit) => hit.key), rank: hits[0].rank };
   const { top, bottom } = screen();
   const { start, end, total } = answer;
   if (top < above) return { rank: Math.floor((start * top) / above), y: top };
@@ -150,11 +155,10 @@ function settle() {
   // The same question would get the same answer.
   if (isShort && (place.rank ?? 0) !== answer.anchor) return load(place);
   clearTimeout(followTimer);
-  if (!status || status.revision === answer.revision || status.revision === answer.checkedAt) return;
+  if (!status || status.revision === answer.revision) return;
   const wait = status.building && answer.hits.length ? stillUntil - performance.now() : 0;
   if (wait > 0) return (followTimer = setTimeout(settle, wait));
-  const { revision } = status; // The answer may be newer than the status.
-  load(place).then(() => answer && (answer.checkedAt = revision));
+  load(place);
 }
 
 const holdStill = (milliseconds) => (stillUntil = Math.max(stillUntil, performance.now() + milliseconds));
@@ -170,7 +174,7 @@ function notePlace() {
   const [row] = visibleRows();
   if (!row && !isAtTop()) return;
   const [hit] = row?.hits ?? [];
-  note({ at: isAtTop() ? null : [hit.ref, hit.rank, Math.round(above + row.y - screen().top)].join("_") });
+  note({ at: isAtTop() ? null : [hit.key, hit.rank, Math.round(above + row.y - screen().top)].join("_") });
   drawnAt = current().at;
 }
 
@@ -179,8 +183,8 @@ export function show(state, hasTravelled) {
   if (isSame && (!hasTravelled || state.at === drawnAt)) return;
   clearTimeout(noteTimer);
   [wanted, drawnAt] = [searchOf(state), state.at];
-  const [, ref, rank, offset] = state.at?.match(/^([\da-f-]+)_(\d{1,8})_(-?\d{1,4})$/) ?? [];
-  load(ref ? { around: [ref], rank: Number(rank), offset: Number(offset) } : { offset: 0 });
+  const [, key, rank, offset] = state.at?.match(/([\da-f]{16})_(\d{1,8})_(-?\d{1,4})$/) ?? [];
+  load(key ? { around: [key], rank: Number(rank), offset: Number(offset) } : { offset: 0 });
 }
 
 // The screen stays where it is, whatever place the address has from earlier.
@@ -192,11 +196,11 @@ export async function settled() {
 }
 
 // A photo's hit, or that of its stack. Nothing, if it is not among the results.
-export async function find({ key, ref, stack = [] }, { mayAsk = true } = {}) {
+export async function find({ key, stack = [] }, { mayAsk = true } = {}) {
   const among = (keys) => answer.hits.find((hit) => keys.includes(hit.key));
   const found = () => (isCurrent() && (among([key]) ?? among(stack.map((other) => other.key)))) || null;
   if (!found()) await settled();
-  if (!found() && mayAsk && isCurrent()) await load({ around: [ref], offset: 0, onlyIfFound: true });
+  if (!found() && mayAsk && isCurrent()) await load({ around: [key, ...stack.slice(0, 500).map((other) => other.key)], offset: 0, onlyIfFound: true });
   return found();
 }
 
@@ -212,6 +216,8 @@ export async function reveal(photo, options) {
   notePlace();
   return hit;
 }
+
+export const isInFirstRow = (key) => answer?.start === 0 && rows.indexOf(rowOf(key)) === 0;
 
 // The hit that an arrow key leads to. Rows are uneven, so up and down go by position.
 export function neighbour(key, direction) {

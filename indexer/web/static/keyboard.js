@@ -23,7 +23,7 @@ function focusSearch() {
 
 function move({ key, target }) {
   const next = target.hit ? grid.neighbour(target.hit.key, key) : grid.firstVisible();
-  if (!next) return key === "ArrowUp" && focusSearch();
+  if (!next) return key === "ArrowUp" && (!target.hit || grid.isInFirstRow(target.hit.key)) && focusSearch();
   tileOf(next).focus({ preventScroll: true });
   grid.reveal(next);
 }
@@ -42,7 +42,7 @@ const IN_VIEWER = {
   i: () => viewer.toggleDetails(),
   m: viewer.showSimilar,
   c: viewer.copyPath,
-  p: viewer.play,
+  p: viewer.playOrPause,
   s: viewer.save,
 };
 const IN_GRID = {
@@ -67,7 +67,7 @@ const IN_SUGGESTIONS = {
 };
 
 function shortcuts(target) {
-  if ($("#viewer").open) return target.tagName === "VIDEO" ? {} : IN_VIEWER;
+  if ($("#viewer").open) return { VIDEO: {}, BUTTON: IN_VIEWER }[target.tagName] ?? { ...IN_VIEWER, " ": viewer.playOrPause };
   if ($("dialog[open]")) return {};
   if (target === text) return words.isSuggesting() ? IN_SUGGESTIONS : { ArrowDown: move };
   return $("details[open]") ? { Escape: closeMenus } : IN_GRID;

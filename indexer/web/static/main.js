@@ -19,7 +19,7 @@ let lastView = null;
 
 // What an action said of one view is not about the next.
 function forgetProblem(state) {
-  const view = [searchOf(state), state.view].join() + Boolean(state.photo);
+  const view = [searchOf(state), state.view, state.photo].join();
   if (view !== lastView) problems.report("action");
   lastView = view;
 }

@@ -14,7 +14,7 @@ export function report(source, error = null, retry = null) {
 
 export function show() {
   const [source, problem] = [...problems].at(-1) ?? [];
-  const home = $("dialog[open]") ?? document.body; // All else is inert while a dialog is open.
+  const home = [...document.querySelectorAll("dialog[open]")].at(-1) ?? document.body; // All else is inert while a dialog is open.
   if (box.parentNode !== home) home.append(box);
   box.hidden = !problem;
   if (!problem) return;

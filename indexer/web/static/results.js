@@ -1,9 +1,17 @@
 // What is said about the results: where the matches end, the months, and why there are none.
 
-import { FILTER_KEYS, current } from "./address.js";
+import { FILTER_KEYS, current, filterOf, go } from "./address.js";
 import { commands, worded } from "./api.js";
-import { $, countOf, monthOf, number } from "./dom.js";
+import { $, countOf, element, latest, monthOf, number } from "./dom.js";
+import { valueOf } from "./filters.js";
+import { browsed } from "./listing.js";
 import { showNotices, status } from "./status.js";
+
+const nextSignal = latest();
+let explained = null;
+
+const chosenKeys = () => FILTER_KEYS.filter((key) => current()[key]);
+const named = (key) => `${filterOf(key).label}: ${[current()[key]].flat().map((value) => valueOf(key, value)).join(", ")}`;
 
 // The hits in runs. A run has a heading if its first photo is in the window.
 export function sectionsOf({ hits, start, matches, dated, months }) {
@@ -26,8 +34,8 @@ export function sectionsOf({ hits, start, matches, dated, months }) {
 function emptiness() {
   const { indexed, offline, pending, quarantined, building } = status;
   if (indexed + offline > 0) {
-    const isNarrowed = FILTER_KEYS.some((key) => current()[key]);
-    return ["No photos match", isNarrowed ? "Try fewer filters, another folder or a wider range of dates." : ""];
+    const filters = chosenKeys().map(named);
+    return ["No photos match", filters.length ? `None passes ${filters.length > 1 ? "all of " : ""}${filters.join(" · ")}` : ""];
   }
   if (building) return ["Indexing has begun", "Photos appear here as soon as they are ready."];
   if (pending) return [`${countOf(pending, "photo")} found, none indexed yet`, `To go on: ${commands.resume}`];
@@ -35,11 +43,25 @@ function emptiness() {
   return ["No photos yet", `Add some with: ${commands.build}`];
 }
 
+// Offers to drop each filter without which there would be photos.
+async function explain(answer) {
+  if (explained === (explained = answer)) return;
+  const signal = nextSignal();
+  $("#empty .chips").replaceChildren();
+  for (const key of answer?.hits.length === 0 ? chosenKeys() : []) {
+    const { total } = await browsed({ ...current(), [key]: null, sort: null }, { reach: 1 }, signal).catch(() => ({}));
+    if (signal.aborted) return;
+    const label = [element("span", {}, `Without ${named(key)}`), element("small", {}, number(total ?? 0))];
+    if (total) $("#empty .chips").append(element("button", { className: "pill", onclick: () => go({ [key]: null }) }, ...label));
+  }
+}
+
 // `answer` is null while the screen does not show what the address asks for.
 export function describe(answer) {
   $("#nothing").hidden = !(answer?.matches === 0 && answer.hits.length);
   $("#empty").hidden = !status || !answer || answer.hits.length > 0;
   if (status) [$("#empty h2").textContent, $("#empty p").textContent] = emptiness();
+  explain(answer);
   $("#deepest").hidden = !(answer?.is_cut_short && answer.end === answer.total);
   const notices = status?.indexed + status?.offline > 0 && answer ? answer.notice_parts : [];
   showNotices(notices.flatMap(reworded));

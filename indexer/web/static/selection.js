@@ -1,12 +1,10 @@
 // Choosing photos, and downloading their original files.
 
-import { queryString } from "./address.js";
-import { get } from "./api.js";
+import { linked, post } from "./api.js";
 import { $, element, latest, number } from "./dom.js";
 import { report } from "./problems.js";
 import { onRevision, status } from "./status.js";
 
-const IN_ONE_PART = 100; // Of an address.
 const chosen = new Map();
 const nextSignal = latest();
 let isSelecting = false;
@@ -44,35 +42,27 @@ export function end() {
   show();
 }
 
-function inParts(refs) {
-  const parts = [];
-  for (let at = 0; at < refs.length; at += IN_ONE_PART) parts.push(refs.slice(at, at + IN_ONE_PART));
-  return parts;
-}
-
 // An edited photo stays chosen. One that has gone is let go, as it has no tile to undo the choice by.
 async function follow() {
   const signal = nextSignal();
-  if (status.building) return; // A photo that has moved may not be back in the index yet.
-  for (const part of inParts([...chosen])) {
-    const found = await get("links", { photos: part.map(([, ref]) => ref).join() }, signal).catch(() => null);
-    if (!found || signal.aborted) return;
-    part.forEach(([key], at) => chosen.delete(key) && found[at] && chosen.set(found[at].key, found[at].ref));
-    show();
-  }
+  if (status.building || !chosen.size) return; // A photo that has moved may not be back in the index yet.
+  const keys = [...chosen.keys()];
+  const found = await post("api/links", { refs: [...chosen.values()] }, signal).catch(() => null);
+  if (!found || signal.aborted) return;
+  keys.forEach((key, at) => chosen.delete(key) && found[at] && chosen.set(linked(found[at]).key, linked(found[at]).ref));
+  show();
 }
 
-// Asks first, because a browser tells a page nothing about a download that fails.
+// Their address, or nothing if they cannot be had. The page then says why.
+export async function originals(refs, signal) {
+  const answer = await post("api/originals", { refs }, signal).catch((error) => error);
+  if (!signal?.aborted) report("action", answer instanceof Error ? answer : null);
+  return answer.address;
+}
+
 export async function download(refs) {
-  const photos = inParts(refs).map((part) => part.join());
-  try {
-    if (refs.length > status.download_limit) throw new Error(`Choose at most ${number(status.download_limit)} at a time.`);
-    await get("originals", { photos });
-    element("a", { href: `/originals${queryString({ photos })}`, download: "" }).click();
-    report("action");
-  } catch (error) {
-    report("action", error);
-  }
+  const href = await originals(refs);
+  if (href) element("a", { href, download: "" }).click();
 }
 
 onRevision(follow);

@@ -1,7 +1,6 @@
 // A list in a dialog, a page at a time, that follows the address and the index.
 
 import { close, current, open, replace } from "./address.js";
-import { get } from "./api.js";
 import { element, latest, number, redraw, shown } from "./dom.js";
 import { onRevision } from "./status.js";
 
@@ -13,8 +12,8 @@ function pager(page, size, total) {
   return [turn("Previous", page - 1, page === 1), element("span", {}, range), turn("Next", page + 1, page * size >= total)];
 }
 
-// `name` is its dialog's id, its view in the address and its route. `ask` turns the address into parameters.
-export function sheet(name, { size, ask, draw, waiting = "", mayFollow = () => true }) {
+// `name` is its dialog's id, and its view in the address. `ask` turns the address into values for `fetch`.
+export function sheet(name, { size, ask, fetch, draw, waiting = "", mayFollow = () => true }) {
   const dialog = document.getElementById(name);
   const [note, pages, list] = [".note", ".pages", "ul"].map((part) => dialog.querySelector(part));
   const nextSignal = latest();
@@ -24,7 +23,7 @@ export function sheet(name, { size, ask, draw, waiting = "", mayFollow = () => t
     const [signal, state] = [nextSignal(), current()];
     hasFailed = false;
     const page = Math.max(parseInt(state.page) || 1, 1);
-    const answer = await get(name, { ...ask(state), top: size, offset: (page - 1) * size }, signal).catch((error) => error);
+    const answer = await fetch({ ...ask(state), top: size, offset: (page - 1) * size }, signal).catch((error) => error);
     if (signal.aborted) return;
     hasFailed = answer instanceof Error;
     if (hasFailed) return (note.textContent = shown(answer.message));
@@ -42,6 +41,7 @@ export function sheet(name, { size, ask, draw, waiting = "", mayFollow = () => t
   };
   onRevision(() => dialog.open && (hasFailed || mayFollow()) && load());
   return {
+    load,
     open: () => open("view", name),
     show(state) {
       const wanted = state.view === name ? JSON.stringify([ask(state), state.page]) : null;

@@ -11,39 +11,53 @@ export let status = null;
 let isCut = false;
 let [timer, polls] = [null, 0];
 let ofSearch = [];
-const dismissed = new Set();
+const [dismissed, underway] = [new Set(), new Set()];
 const [watchers, followers] = [[], []];
 
 export const onStatus = (watcher) => watchers.push(watcher);
 export const onRevision = (follower) => followers.push(follower);
 
-function summary({ building, now: { indexed, offline }, pending }) {
+let notePolled = null;
+export const firstPoll = new Promise((resolve) => (notePolled = resolve));
+
+// By the drives as they are now. `wasOffline` is what the last build saw.
+export function isOffline(path, wasOffline) {
+  const isIn = (folder) => path.startsWith(folder) && /[\\/]/.test(path[folder.length] + folder.at(-1));
+  return status?.away.some(isIn) || (wasOffline && !status?.back.some(isIn));
+}
+
+function summary({ building, watching, indexed, offline, pending }) {
   if (building && pending) return `Indexing: ${number(indexed)} of ${countOf(indexed + pending, "photo")}`;
   const rest = [pending && `${number(pending)} pending`, offline && `${number(offline)} offline`];
   const held = `${countOf(indexed, "photo")} indexed`;
-  return [held, building && "looking for more", ...rest].filter(Boolean).join(" · ");
+  return [held, building ? "looking for more" : watching && "watching for more", ...rest].filter(Boolean).join(" · ");
 }
 
-export async function manage(action, values) {
+// The second click of a double one could land on the next file's button.
+export async function manage(click, action, values) {
+  const name = JSON.stringify([action, values]);
+  if (click.detail > 1 || underway.has(name)) return;
+  underway.add(name);
   try {
-    await post(action, values);
+    await post(`api/${action}`, values);
     report("action");
   } catch (error) {
     report("action", error);
   }
   await poll();
+  underway.delete(name);
 }
 
-function notice({ text, needs_build: needsBuild, filter }) {
+function notice({ text, needs_build: needsBuild, filter }, isLasting) {
   const dismiss = () => {
     dismissed.add(text);
     showNotices();
   };
   const button = (label, onclick) => element("button", { className: "pill", onclick }, label);
   const actions = [
-    needsBuild && status.manage && button("Build now", () => manage("build")),
+    needsBuild && status.manage && button("Build now", (event) => manage(event, "build")),
     filter && button("Show those photos", () => go(filter)),
-    button("Dismiss", dismiss),
+    !isLasting && button("Dismiss", dismiss),
   ];
   return element("p", {}, element("span", {}, shown(text)), ...actions.filter(Boolean));
 }
@@ -53,7 +67,7 @@ export function showNotices(notices = ofSearch) {
   const standing = status?.notices ?? [];
   const all = [...(status?.advice ?? []), ...standing.map((text) => ({ text })), ...notices.filter(({ text }) => !standing.includes(text))];
   for (const text of dismissed) if (!all.some((other) => other.text === text)) dismissed.delete(text);
-  redraw($("#notices"), all.filter(({ text }) => !dismissed.has(text)), (left) => left.map(notice));
+  redraw($("#notices"), all.filter(({ text }) => !dismissed.has(text)), (left) => left.map((each) => notice(each)));
 }
 
 function render() {
@@ -62,7 +76,12 @@ function render() {
   $("#summary").classList.toggle("live", building && !isCut);
   Object.assign($("#progress"), { hidden: !building || isCut, max: indexed + pending || 1, value: indexed });
   $("#quarantine-count").hidden = !quarantined;
-  $("#quarantine-count span").textContent = `${number(quarantined)} in quarantine`;
+  $("#quarantine-count b").textContent = number(quarantined);
+  $("#quarantine-count").ariaLabel = `${number(quarantined)} in quarantine`;
+  const labels = [...new Set(status.advice.map(({ label }) => label))].join(" · ");
+  Object.assign($("#attention"), labels ? { hidden: false } : { hidden: true, open: false });
+  $("#attention summary").ariaLabel = $("#attention span").textContent = labels;
+  redraw($("#attention .menu"), status.advice, (all) => all.map((each) => notice(each, true)));
   $("#show-quarantine small").textContent = quarantined ? number(quarantined) : "";
   $("#build").hidden = !status.manage || building || !status.roots.length;
   $("#stop").hidden = !status.can_stop;
@@ -75,12 +94,13 @@ export async function poll() {
   const [mine, before] = [++polls, status];
   clearTimeout(timer);
   if (!document.hidden || !status) {
-    const answer = await get("status", {}, AbortSignal.timeout(PATIENCE_MILLISECONDS)).catch((error) => error);
+    const answer = await get("api/status", {}, AbortSignal.timeout(PATIENCE_MILLISECONDS)).catch((error) => error);
     if (mine !== polls) return;
     isCut = answer instanceof Error;
     report("status", isCut ? answer : null, poll);
     if (!isCut) status = answer;
     Object.assign(commands, status?.commands);
+    notePolled();
     if (status) render();
     const isBehind = !isCut && (network.wasCut || before?.revision !== status.revision);
     network.wasCut = isCut;
@@ -91,5 +111,5 @@ export async function poll() {
 
 addEventListener("online", poll);
 document.addEventListener("visibilitychange", poll);
-$("#build").onclick = () => manage("build");
-$("#stop").onclick = () => manage("stop");
+$("#build").onclick = (event) => manage(event, "build");
+$("#stop").onclick = (event) => manage(event, "stop");

@@ -1,20 +1,21 @@
 // The large view. It asks the server about its own photo, so it needs no tile, and follows a file that moves.
 
 import { close, current, note, replace, searchLike } from "./address.js";
-import { SIZES, get, picture, sizeFor } from "./api.js";
+import { SIZES, get, linked, picture, sizeFor } from "./api.js";
 import { brief, listed } from "./details.js";
-import { $, clock, copy, element, icon, latest, nameOf, redraw, shown } from "./dom.js";
+import { $, clock, copy, element, icon, latest, nameOf, number, redraw, shown } from "./dom.js";
 import * as grid from "./grid.js";
 import { report } from "./problems.js";
-import { download } from "./selection.js";
+import { download, originals } from "./selection.js";
 import { onRevision, status } from "./status.js";
+import { release, watch } from "./thumbnails.js";
 import { tileOf } from "./tiles.js";
 import * as zoom from "./zoom.js";
 
 const RETRY_MILLISECONDS = 3000;
 const dialog = $("#viewer");
 const frame = $("#frame");
-const [nextFacts, nextPicture] = [latest(), latest()];
+const [nextFacts, nextPicture, nextVideo] = [latest(), latest(), latest()];
 let asked = null; // The address's name for it.
 let photo = null; // A hit at first, then with all its details.
 let listedAs = null; // The hit that stands for it in the grid: itself, or the top of its stack.
@@ -31,10 +32,10 @@ export function show(state) {
   [photo, listedAs] = [null, hit ?? (isOfTheStack ? listedAs : null)];
   isSought = Boolean(listedAs);
   if (!dialog.open) dialog.showModal();
-  nextPicture();
+  [nextPicture, nextVideo].forEach((callOff) => callOff());
   frame.replaceChildren();
   say(null);
-  if (!isOfTheStack) redraw($("#details dl"), null, () => []);
+  if (!isOfTheStack) list(null);
   present(hit);
   if (hit) grid.reveal(hit).then(showSteps);
   refresh();
@@ -44,9 +45,10 @@ function hide() {
   if (asked === null) return;
   const hit = listedAs;
   [asked, photo, listedAs] = [null, null, null];
-  [nextFacts, nextPicture].forEach((callOff) => callOff());
+  [nextFacts, nextPicture, nextVideo].forEach((callOff) => callOff());
   clearTimeout(retryTimer);
   frame.replaceChildren(); // Stops a video.
+  list(null);
   dialog.close();
   if (!hit || !grid.isShowing(current())) return;
   grid.stay();
@@ -69,14 +71,15 @@ function fail(error) {
 
 async function refresh() {
   const signal = nextFacts();
-  const found = await get(`photos/${encodeURIComponent(asked)}`, {}, signal).catch((error) => error);
+  const withLinks = (found) => ({ ...linked(found), stack: found.stack.map(linked), companions: found.companions.map(linked) });
+  const found = await get(`api/photos/${encodeURIComponent(asked)}`, {}, signal).then(withLinks, (error) => error);
   if (signal.aborted) return;
   if (found instanceof Error) {
     if (found.status === 404) {
       nextPicture();
       frame.replaceChildren(); // Or a video's sound would go on.
       present(null);
-      redraw($("#details dl"), null, () => []);
+      list(null);
     }
     return fail(found);
   }
@@ -84,12 +87,34 @@ async function refresh() {
   const hit = await grid.find(found, { mayAsk: !isSought && found.kind === "video" }); // Only its hit has the moment.
   if (signal.aborted) return;
   present({ ...found, at: hit?.at ?? photo?.at });
-  redraw($("#details dl"), found, listed);
+  list(found);
   const revealed = await grid.reveal(found, { mayAsk: !isSought });
   if (signal.aborted) return;
   [listedAs, isSought] = [revealed ?? listedAs, true];
   showSteps();
 }
+
+function member(hit) {
+  const name = shown(nameOf(hit.path));
+  const properties = { className: "tile", hit, ariaLabel: name, onclick: () => replace({ photo: hit.ref }) };
+  return element("button", properties, element("span", { className: "name" }, hit.kind === "raw" ? "RAW" : name));
+}
+
+// The details, and the other photos of its stack.
+function list(found) {
+  redraw($("#details dl"), found, () => (found ? listed(found) : []));
+  const [strip, stack] = [$("#stack"), found?.stack.length > 1 ? found.stack : []];
+  Object.assign(strip, { hidden: !stack.length, ariaLabel: `Stack of ${number(stack.length)}` });
+  [...strip.children].forEach(release);
+  redraw(strip, stack, () => stack.map(member));
+  for (const tile of strip.children) {
+    tile.ariaCurrent = String(tile.hit.key === found.key);
+    watch(tile);
+  }
+}
+
+// What Play plays: the video itself, or a Live Photo's clip.
+const clip = () => [photo, ...(photo?.companions ?? [])].find((one) => one?.kind === "video");
 
 function present(next) {
   const isAnother = next?.key !== photo?.key || next?.at !== photo?.at;
@@ -97,10 +122,11 @@ function present(next) {
   $("#viewer-name").textContent = photo ? shown(nameOf(photo.path)) : "";
   $("#viewer-facts").textContent = photo ? brief(photo) : "";
   $("#viewer footer .chips").hidden = !photo;
-  $("#play").hidden = photo?.kind !== "video" || Boolean(frame.querySelector("video"));
+  $("#play").hidden = !clip() || Boolean(frame.querySelector("video"));
   showSteps();
   if (!photo) return;
-  $("#play span").textContent = photo.at ? `Play from ${clock(photo.at)}` : "Play";
+  $("#play span").textContent = clip() !== photo ? "Play the Live Photo" : photo.at ? `Play from ${clock(photo.at)}` : "Play";
+  $("#play").classList.toggle("aside", clip() !== photo);
   if (isAnother) {
     zoom.reset(photo);
     frame.replaceChildren(...standIn());
@@ -133,8 +159,11 @@ async function sharpen() {
   if (size <= loadedSize || frame.querySelector("video")) return;
   const signal = nextPicture();
   loadedSize = size;
+  $("#loading").hidden = false;
+  signal.onabort = () => ($("#loading").hidden = true);
   const image = await picture(photo, size, signal).catch((error) => error);
   if (signal.aborted) return;
+  $("#loading").hidden = true;
   if (image instanceof Error) {
     loadedSize = 0;
     return frame.querySelector("img") && zoom.isZoomed() && !image.isCut ? report("action", image) : fail(image);
@@ -152,19 +181,31 @@ export async function step(direction) {
   if (dialog.open && next) replace({ photo: next.ref });
 }
 
-export function play() {
-  if (photo?.kind !== "video" || !status.originals || frame.querySelector("video")) return;
+export async function playOrPause() {
+  const [playing, played] = [frame.querySelector("video"), clip()];
+  if (playing) return playing.paused ? playing.play().catch(() => {}) : playing.pause();
+  if (!played || !status.originals) return;
+  const signal = nextVideo();
+  const address = await originals([played.ref], signal);
+  if (!address || signal.aborted) return;
   const still = [...frame.children];
   const video = element("video", { controls: true, autoplay: true, playsInline: true });
-  const giveUp = () => {
-    if (!video.isConnected) return;
+  const end = () => {
     frame.replaceChildren(...still);
-    $("#play").hidden = false;
+    [$("#play").hidden, loadedSize] = [false, 0];
+    sharpen();
+  };
+  // The browser does not say why it failed, and the file may have changed meanwhile.
+  const giveUp = async () => {
+    if (!video.isConnected) return;
+    end();
+    if (!(await originals([played.ref], signal)) || signal.aborted) return;
     report("action", new Error("This browser cannot play that video. Download it, and open it in a player."));
   };
   video.onerror = giveUp;
   video.onloadeddata = () => video.videoWidth || giveUp(); // It knows the sound, and not the picture.
-  video.src = `/originals?photos=${photo.ref}#t=${photo.at ?? 0}`;
+  if (photo.kind !== "video") video.onended = () => video.isConnected && end();
+  video.src = `${address}#t=${played.at ?? 0}`;
   nextPicture();
   zoom.reset(photo);
   frame.replaceChildren(video);
@@ -189,7 +230,7 @@ $("#previous").onclick = () => step(-1);
 $("#next").onclick = () => step(1);
 $("#copy").onclick = copyPath;
 $("#download").onclick = save;
-$("#play").onclick = play;
+$("#play").onclick = playOrPause;
 $("#show-details").onclick = () => toggleDetails();
 $("#viewer-similar").onclick = showSimilar;
 $("#viewer .close").onclick = () => close("photo");

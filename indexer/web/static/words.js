@@ -1,11 +1,12 @@
 // The search box, and its suggestions: places, keywords and the like that the last words may mean.
 
-import { FILTER_KEYS, current, filterOf, go, only } from "./address.js";
-import { get } from "./api.js";
+import { current, go } from "./address.js";
+import { filtersOf, get } from "./api.js";
 import { $, element, latest, number, shown } from "./dom.js";
 import { bind } from "./fields.js";
 import { valueOf } from "./filters.js";
 import { retry } from "./grid.js";
+import { FILTERS } from "./tables.js";
 
 const UNFINISHED_WEIGHT = /::?-?\.?$/;
 const text = $("#text");
@@ -38,20 +39,23 @@ export function stopSuggesting() {
 }
 
 // The words that it stands for leave the query, and the `rest` stay.
-function option({ key, value, count, rest }, place) {
+function option({ filters, value, count, rest }, place) {
+  const rows = FILTERS.filter(({ keyword }) => filters.includes(keyword));
+  const joined = ({ key, repeated }) => [key, repeated === "all" ? [...new Set([...(current()[key] ?? []), value])] : value];
   const onclick = () => {
     stopSuggesting();
     text.value = rest;
-    go({ q: rest, [key]: filterOf(key).repeated === "all" ? [...new Set([...(current()[key] ?? []), value])] : value });
+    go({ q: rest, ...Object.fromEntries(rows.map(joined)) });
     putKeyboardAway();
   };
-  const parts = [element("small", {}, filterOf(key).label), element("b", {}, valueOf(key, value)), element("span", {}, number(count))];
+  const label = rows.length > 1 ? "Date" : rows[0].label;
+  const parts = [element("small", {}, label), element("b", {}, valueOf(rows[0].key, value)), element("span", {}, number(count))];
   return element("li", { id: `suggestion-${place}`, role: "option", onclick }, ...parts);
 }
 
 async function suggest() {
   const [signal, q] = [nextSignal(), text.value];
-  const found = await get("suggestions", { q, ...only(FILTER_KEYS) }, signal).catch(() => []);
+  const found = await get("api/suggestions", { text: q, ...filtersOf(current()) }, signal).catch(() => []);
   if (signal.aborted || document.activeElement !== text) return;
   offeredFor = q;
   offer(found.map(option));

@@ -1,4 +1,4 @@
-"""A name for the state that the index is in, by which the page knows to ask again and answers are kept."""
+"""A name for the state that the index is in, by which a page knows to ask again and answers are kept."""
 
 import contextlib
 import threading
@@ -10,8 +10,8 @@ from typing import Generic, NamedTuple, TypeVar
 from blake3 import blake3
 from cachetools import LRUCache
 
+from indexer.browse.presence import Lookout, Presence, watched
 from indexer.store import browsing, database, lock
-from indexer.web.presence import Lookout, Presence, watched
 
 T = TypeVar("T")
 _ROUGH_SECONDS = 30
@@ -35,7 +35,6 @@ class Memo(Generic[T]):
 
 class Revision(NamedTuple):
     stored: Hashable  # Changes with every commit.
-    exists: bool
     building: bool
     presence: Presence
 
@@ -65,10 +64,8 @@ class Revisions:
             building,
             *(_stamp(self._folder / f"{database.DATABASE_NAME}{end}") for end in ("", "-wal")),
         )
-        if not database.exists(self._folder):
-            return Revision(stored, False, building, Presence())
         anchors = self._anchors.get(stored, self._read)
-        return Revision(stored, True, building, self._lookout.look(anchors, waits=waits))
+        return Revision(stored, building, self._lookout.look(anchors, waits=waits))
 
     def _read(self) -> list[browsing.Anchor]:
         with database.snapshot(self._folder) as db:

@@ -1,0 +1,66 @@
+"""The routes under /v1. Each is a method of `Index`, whose keywords it takes."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from indexer import Facets, Hit, Index, QuarantinedFile, Status, UsageError
+from indexer.web.photos import Thumbnails
+
+MOST_HITS = 30_000
+MOST_EMBEDDED = 1000
+
+
+@dataclass(frozen=True)
+class SearchAnswer:
+    hits: list[Hit]
+    notices: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    model: str | None
+    vectors: list[list[float]]
+
+
+class Operation(NamedTuple):
+    verbs: str
+    path: str
+    lane: str
+    run: Callable[..., object]
+    result: object = None  # Its type, and what it is for, if it is documented.
+    about: str = ""
+
+
+def operations(index: Index) -> list[Operation]:
+    @functools.wraps(index.search)
+    def search(**keywords: Any) -> SearchAnswer:
+        if keywords.get("top", 0) > MOST_HITS:
+            raise UsageError(f"'top' can be at most {MOST_HITS:,}. Ask for the rest with 'offset'.")
+        hits = index.search(**keywords)
+        return SearchAnswer(hits, hits.notices)
+
+    @functools.wraps(index.embed)
+    def embed(**keywords: Any) -> Embeddings:
+        if any(isinstance(value, list) and len(value) > MOST_EMBEDDED for value in keywords.values()):
+            raise UsageError(f"One request can embed {MOST_EMBEDDED:,} texts or images. Send several.")
+        while True:
+            model, vectors = index.glance().status.model, index.embed(**keywords).tolist()
+            if index.glance().status.model == model:  # Else another took over meanwhile.
+                return Embeddings(model, vectors)
+
+    return [
+        Operation("POST GET", "/v1/search", "search", search, SearchAnswer,
+                  f"The photos that pass the filters and best fit all the terms, up to {MOST_HITS:,}."),
+        Operation("POST", "/v1/embed", "search", embed, Embeddings,
+                  f"A vector of unit length for each of up to {MOST_EMBEDDED:,} texts, or else images."),
+        Operation("GET", "/v1/status", "status", index.status, Status,
+                  "What is indexed, pending, quarantined and offline."),
+        Operation("GET", "/v1/facets", "list", index.facets, Facets,
+                  "How many of the photos that pass the filters have each value."),
+        Operation("GET", "/v1/quarantine", "list", index.quarantine_list, list[QuarantinedFile],
+                  "The files that builds leave alone."),
+        Operation("GET", "/v1/photos/{id}", "thumbnail", Thumbnails(index).jpeg, bytes,
+                  "A hit's photo as an upright JPEG."),
+    ]  # fmt: skip
