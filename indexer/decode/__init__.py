@@ -9,7 +9,7 @@ from indexer.decode.metadata import Metadata
 from indexer.decode.picture import Picture, inspect, probe_picture, sketch
 
 # Raise this when decoding improves: verdicts reached under an older version then lapse.
-VERSION = 2
+VERSION = 3
 
 __all__ = [
     "EXTENSIONS",

@@ -87,8 +87,9 @@ class Read(NamedTuple):
         with file:
             platform.limit_growth(None)
             head = file.read(decode.HEAD_BYTES)
-            decode.sniff(head, videos=True)
-            if self.reader is not digest:
+            if self.reader is not whole:
+                decode.sniff(head, videos=True)
+            if self.reader not in (digest, whole):
                 decode.preload(head, videos=True)
             platform.limit_growth(self.allowance)
             return self.reader(file, self.allowance)
@@ -104,12 +105,20 @@ class Read(NamedTuple):
 
 @functools.cache
 def _opener() -> Opener:
-    return Opener(Sources(_STORE_SECONDS, lambda: None))
+    return Opener(Sources(_STORE_SECONDS, lambda: None), decode.has_video_name)
 
 
 def digest(file: BinaryIO, _allowance: int) -> bytes:
     """Empty for a file so large that hashing it would save no time."""
     return b"" if file.seek(0, os.SEEK_END) > _LARGEST_HASHED else hashed(file).digest()
+
+
+def whole(file: BinaryIO, allowance: int) -> bytes | Needs:
+    """The bytes of a member or an object, which need not be a picture."""
+    if (cost := 2 * file.seek(0, os.SEEK_END)) > allowance:
+        return Needs(cost)
+    file.seek(0)
+    return file.read()
 
 
 def pixels(frame: Frame, at_ms: int | None, file: BinaryIO, allowance: int) -> bytes | Needs:

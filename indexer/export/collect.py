@@ -1,19 +1,24 @@
-"""Collecting hits in a folder, as copies or as links. Nothing that is there is ever replaced."""
+"""Collecting hits and their attachments in a folder, as copies or as links. Nothing there is replaced."""
 
 import contextlib
 import dataclasses
 import filecmp
+import io
 import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from indexer import decode
+from indexer.decode import decoder
 from indexer.decode.client import Decoders
 from indexer.disk.files import PRIVATE_FILE, PRIVATE_FOLDER, patiently, sync_folder
+from indexer.disk.paths import shown
 from indexer.export import destination
+from indexer.export.attachments import Attachment, Attachments
+from indexer.facts.pairing import usual_names
 from indexer.report.errors import PathError
 from indexer.report.results import Hit, Hits
 from indexer.report.units import count_of
@@ -43,20 +48,14 @@ def collect(index: Path, hits: Hits, folder: Path, *, as_links: bool) -> Hits:
     """The same hits, each with its place in `folder` if it could be reached."""
     if not hits:
         return hits
-    notices = []
-    places: list[Path | None] = []
     with destination.explained(folder):
         folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         destination.remove_leftovers(folder / "collecting")
         with destination.staging_folder(folder / "collecting") as staging:
-            collector = _Collector(index, folder, staging / "file", as_links)
-            for hit in hits:
-                try:
-                    places.append(collector.add(hit))
-                except _UnreadableError as error:
-                    places.append(None)
-                    notices.append(f"Left out {hit.path}: {error}.")
+            collector = _Collector(index, folder, staging, as_links)
+            places = [collector.add(hit) for hit in hits]
         sync_folder(folder)
+    notices = collector.left_out
     if len(notices) > _MOST_NAMED:
         notices[_MOST_NAMED:] = [f"And {len(notices) - _MOST_NAMED:,} more were left out."]
     if as_links and collector.fetched:
@@ -68,113 +67,157 @@ def collect(index: Path, hits: Hits, folder: Path, *, as_links: bool) -> Hits:
 
 
 class _Collector:
-    def __init__(self, index: Path, folder: Path, staged: Path, as_links: bool) -> None:
-        self._folder, self._staged, self._as_links = folder, staged, as_links
+    def __init__(self, index: Path, folder: Path, staging: Path, as_links: bool) -> None:
+        self._folder, self._staging, self._as_links = folder, staging, as_links
         self._locate = partial(members.located, index)
-        self._decoders = Decoders(self._locate)
+        self._decoders, self._attachments = Decoders(self._locate), Attachments(index)
         self._given: set[Path] = set()
+        self._stems = set(map(_stem, os.listdir(folder)))
         self.fetched = 0
+        self.left_out: list[str] = []
 
-    def add(self, hit: Hit) -> Path:
-        if hit.offline:
-            raise _UnreadableError("it is offline")
-        errors = []
-        for source in (hit.path, *hit.copies):
+    def add(self, hit: Hit) -> Path | None:
+        errors = ["it is offline"] * hit.offline
+        for source in () if hit.offline else (hit.path, *hit.copies):
             try:
-                return self._place(self._stage(source))
+                name = self._stage(source, staged := self._staging / "photo.staged")
+                return self._place(name, staged, self._stage_attachments(source))
             except _UnreadableError as error:
-                errors.append(error)
+                errors.append(str(error))
             finally:
-                self._staged.unlink(missing_ok=True)
-        raise errors[0]
+                for path in list(self._staging.glob("*.staged")):
+                    path.unlink()
+        self.left_out.append(f"Left out {hit.path}: {errors[0]}.")
+        return None
 
-    def _stage(self, source: Path) -> str:
+    def _stage(self, source: Path, staged: Path) -> str:
         """Returns the name that it should have."""
-        if location := self._locate(os.fsencode(source)):
-            return self._stage_member(source, location)
+        if not (location := self._locate(os.fsencode(source))):
+            self._stage_file(source, staged)
+            return source.name
+        with _reading():
+            data, extension = self._decoders.read(os.fspath(source), whole_member)
+        self._stage_member(io.BytesIO(data), location, staged)
+        if source.suffix:
+            return source.name
+        return f"{source.parent.stem}-{source.name}.{extension}"  # A row has only a number.
+
+    def _stage_attachments(self, photo: Path) -> list[tuple[Attachment, Path]]:
+        found = []
+        for number, attachment in enumerate(self._attachments.of(os.fsencode(photo))):
+            source, staged = Path(os.fsdecode(attachment.path)), self._staging / f"{number}.staged"
+            try:
+                if attachment.location:
+                    with _reading():
+                        file = self._attachments.open(attachment)
+                    self._stage_member(file, attachment.location, staged)
+                else:
+                    self._stage_file(source, staged)
+                found.append((attachment, staged))
+            except _UnreadableError as error:
+                self.left_out.append(f"Left out {shown(attachment.path)}: {error}.")
+        return found
+
+    def _stage_file(self, source: Path, staged: Path) -> None:
         with _reading():
             file = open_regular(os.fspath(source))
         with file:
             status = os.fstat(file.fileno())
             if self._as_links:
-                self._stage_link(source)
+                self._stage_link(source, staged)
             else:
-                self._write(lambda: file.read(_PIECE), status.st_mode & 0o666 | PRIVATE_FILE)
+                _write(file, staged, status.st_mode & 0o666 | PRIVATE_FILE)
         with contextlib.suppress(NotImplementedError):  # Windows cannot date a link.
-            times = status.st_atime_ns, status.st_mtime_ns
-            os.utime(self._staged, ns=times, follow_symlinks=not self._as_links)
-        return source.name
+            os.utime(staged, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=not self._as_links)
 
-    def _stage_link(self, source: Path) -> None:
+    def _stage_link(self, source: Path, staged: Path) -> None:
         try:
-            self._staged.symlink_to(source)
+            staged.symlink_to(source)
         except OSError as error:
             raise PathError(
                 f"Cannot make links in {self._folder} ({error.strerror}). FAT drives and some shares have "
                 "none, and Windows wants its Developer Mode. Use --copy-to."
             ) from error
 
-    def _stage_member(self, source: Path, location: Location) -> str:
-        try:
-            data, extension = self._decoders.read(os.fspath(source), whole_member)
-        except PathError as error:
-            raise _UnreadableError("its archive or store has changed, or cannot be read") from error
-        self._write(partial(next, iter([data]), b""), PRIVATE_FILE)
-        os.utime(self._staged, ns=(location.stamp.mtime_ns, location.stamp.mtime_ns))
+    def _stage_member(self, file: BinaryIO, location: Location, staged: Path) -> None:
+        _write(file, staged, PRIVATE_FILE)
+        os.utime(staged, ns=(location.stamp.mtime_ns, location.stamp.mtime_ns))
         self.fetched += 1
-        if source.suffix:
-            return source.name
-        return f"{source.parent.stem}-{source.name}.{extension}"  # A row has only a number.
 
-    def _write(self, read: Callable[[], bytes], mode: int) -> None:
-        with open(self._staged, "xb", opener=partial(os.open, mode=mode)) as copy:
-            while True:
-                with _reading():
-                    piece = read()
-                if not piece:
-                    break
-                copy.write(piece)
-            copy.flush()
-            os.fsync(copy.fileno())
-
-    def _place(self, name: str) -> Path:
-        """Under the first name that is free, or that holds the same from an earlier run."""
-        for path in (self._folder / each for each in _names(name)):
-            if path in self._given:
+    def _place(self, name: str, staged: Path, attached: list[tuple[Attachment, Path]]) -> Path:
+        """Under the first name that is free for them all, or that has the photo from an earlier run."""
+        lengths = (len(os.fsencode(each.name_beside(name, name))) for each, _ in attached)
+        room = max(0, max(lengths, default=0) - len(os.fsencode(name)))
+        for path in (self._folder / each for each in _names(name, room)):
+            beside = {self._folder / each.name_beside(name, path.name): its for each, its in attached}
+            is_free = not os.path.lexists(path)
+            if path in self._given or (is_free and self._would_mix(path, beside)) or not _put(staged, path):
                 continue
-            try:
-                path.open("xb").close()  # No rename refuses to replace a file on every system.
-            except (FileExistsError, IsADirectoryError):
-                if not self._is_same(path):
-                    continue
-            else:
-                self._fill(path)
             self._given.add(path)
+            self._stems.add(_stem(path.name))
+            for place, its in beside.items():
+                if not _put(its, place):
+                    self.left_out.append(f"Left {place} as it is, though its original differs.")
             return path
         raise AssertionError
 
-    def _fill(self, reserved: Path) -> None:
-        try:
-            patiently(self._staged.replace, reserved)
-        except OSError:
-            reserved.unlink()  # Empty, it would pass for the photo.
-            raise
-
-    def _is_same(self, path: Path) -> bool:
-        with contextlib.suppress(OSError):
-            if self._staged.is_symlink() or path.is_symlink():
-                return self._staged.readlink() == path.readlink()
-            filecmp.clear_cache()
-            return filecmp.cmp(self._staged, path, shallow=False)
-        return False
+    def _would_mix(self, photo: Path, beside: dict[Path, Path]) -> bool:
+        """Whether it would get another photo's sidecar, or give its own to another."""
+        if _stem(photo.name) not in self._stems:
+            return False
+        usual = (self._folder / os.fsdecode(name) for name in usual_names(os.fsencode(photo.name)))
+        own = {str(place).lower() for place in beside}
+        return any(os.path.lexists(path) and str(path).lower() not in own for path in usual) or any(
+            not _is_same(its, place) if os.path.lexists(place) else place.stem.lower() == photo.stem.lower()
+            for place, its in beside.items()
+        )
 
 
-def _names(name: str) -> Iterator[str]:
-    """a.jpg, a (2).jpg, and so on."""
+def _stem(name: str) -> str:
+    return name.partition(".")[0].lower()
+
+
+def _write(file: BinaryIO, staged: Path, mode: int) -> None:
+    with open(staged, "xb", opener=partial(os.open, mode=mode)) as copy:
+        while True:
+            with _reading():
+                piece = file.read(_PIECE)
+            if not piece:
+                break
+            copy.write(piece)
+        copy.flush()
+        os.fsync(copy.fileno())
+
+
+def _put(staged: Path, path: Path) -> bool:
+    """False if something else is there."""
+    try:
+        path.open("xb").close()  # No rename refuses to replace a file on every system.
+    except (FileExistsError, IsADirectoryError):
+        return _is_same(staged, path)
+    try:
+        patiently(staged.replace, path)
+    except OSError:
+        path.unlink()  # Empty, it would pass for the photo.
+        raise
+    return True
+
+
+def _is_same(staged: Path, path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        if staged.is_symlink() or path.is_symlink():
+            return staged.readlink() == path.readlink()
+        filecmp.clear_cache()
+        return filecmp.cmp(staged, path, shallow=False)
+    return False
+
+
+def _names(name: str, room: int) -> Iterator[str]:
+    """a.jpg, a (2).jpg, and so on. Each leaves `room` for what its sidecars' names add."""
     stem, extension = os.path.splitext(name.replace(":", "_") if os.sep == "\\" else name)
     for number in itertools.count(1):
         ending = (f" ({number})" if number > 1 else "") + extension[:16]
-        while len(os.fsencode(stem + ending)) > _LONGEST_NAME:
+        while stem and len(os.fsencode(stem + ending)) + room > _LONGEST_NAME:
             stem = stem[:-1]
         yield stem + ending
 
@@ -185,10 +228,12 @@ def _reading() -> Iterator[None]:
         yield
     except OSError as error:
         raise _UnreadableError(str(error.strerror).lower()) from None
+    except PathError as error:
+        raise _UnreadableError("its archive or store has changed, or cannot be read") from error
 
 
-def whole_member(file: BinaryIO, _allowance: int) -> tuple[bytes, str]:
+def whole_member(file: BinaryIO, allowance: int) -> tuple[bytes, str] | decoder.Needs:
     """In a decoder: a member's bytes, and its format's extension."""
-    file.seek(0)
-    data = file.read()
+    if isinstance(data := decoder.whole(file, allowance), decoder.Needs):
+        return data
     return data, decode.sniff(data[: decode.HEAD_BYTES], videos=True).extensions.partition(" ")[0]

@@ -3,13 +3,14 @@
 import os
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
-from indexer.disk.paths import SEPARATOR, folder_key, shown, upwards
+from indexer.disk.paths import SEPARATOR, folder_key, scheme_of, shown, upwards
 from indexer.indexing.scanner.rules import Rules
 from indexer.report.errors import PathError
 from indexer.report.messages import Command, Message
-from indexer.sources import lists, names
+from indexer.sources import lists, names, registry
 from indexer.store import database, roots
 
 
@@ -26,6 +27,16 @@ def root_key(index: Path, name: bytes, prune: bool) -> bytes:
             if roots.is_root(db, key) or (prune and roots.knows(db, key)):
                 return key  # The build marks it offline, or prunes it.
     raise PathError(f"{shown(key)} {problem}")
+
+
+def sign_in(index: Path, keys: list[bytes], packed: bytes) -> None:
+    """To the stores that the build will read, while there is a user to ask."""
+    paths = chain(keys, unpacked(packed))
+    if not (keys or packed):
+        with database.snapshot(index) as db:
+            paths = chain([root.path for root in roots.listed(db)])
+    for scheme in set(filter(None, map(scheme_of, paths))):
+        registry.kind_of_store(scheme).sign_in()
 
 
 def require_unscanned(index: Path, name: bytes) -> None:

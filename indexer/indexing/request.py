@@ -48,6 +48,7 @@ def checked(index: Path, folders: list[bytes], **keywords: Any) -> Request:
     listed, shards = (b"", []) if files_from is None else inputs.listed(files_from)
     if not (keys := inputs.root_keys(index, [*folders, *shards], options.prune)) and not listed:
         database.require(index)
+    inputs.sign_in(index, keys, listed)
     return Request(index, keys, options, given, _change(index, keys, add, remove), listed)
 
 

@@ -86,6 +86,14 @@ class Location(NamedTuple):
         return ours.size == theirs.size and times_agree(ours.mtime_ns, theirs.mtime_ns)
 
 
+class Extent(NamedTuple):
+    """Where a member's bytes lie in its archive."""
+
+    span: range
+    is_deflated: bool = False
+    crc: int | None = None  # Of a deflated one.
+
+
 class Entry(NamedTuple):
     """A member as its archive lists it. Nothing in it is trusted."""
 
@@ -154,6 +162,9 @@ class Reader(Protocol):
         """The memory that reading it takes now."""
 
     def read(self, member: Location) -> bytes: ...
+
+    def extent(self, member: Location) -> Extent | None:
+        """For reading it in place. None if it can only be read whole."""
 
 
 class Format(Protocol):

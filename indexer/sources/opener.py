@@ -17,11 +17,13 @@ from indexer.sources import (
     UNREACHABLE,
     Archive,
     Entry,
+    Extent,
     Location,
     NeedsMemoryError,
     Reader,
     container,
     format_of,
+    in_place,
     lister,
 )
 from indexer.sources.disk import open_regular
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 
     from indexer.sources.stores import ObjectFile, Store
 
+_LARGEST_HELD = 16 * MB  # Of the files that can be read in place.
 _AHEAD_BYTES = 16 * MB
 _STORE_MEMORY = 48 * MB  # Of its library and its threads.
 _NEIGHBOURS = MB  # A gap that takes less time to read than another request does.
@@ -50,16 +53,19 @@ class HeldFile(io.BytesIO):
 
 def stamp_now(file: BinaryIO, *, by_name: bool = False) -> Stamp:
     """By name, it is as the scanner sees it."""
-    if isinstance(file, HeldFile):
+    if isinstance(file, HeldFile | in_place.FileInPlace):
         return file.stamp
     return stamp_of(os.stat(file.name) if by_name else os.fstat(file.fileno()))
 
 
 class Opener:
-    """Keeps the latest archive open. `expect` names the files to come, which are fetched together."""
+    """Keeps the latest archive open. `expect` names the files to come, which are fetched together.
 
-    def __init__(self, sources: Sources) -> None:
-        self._sources = sources
+    A member or an object is read whole, unless it is large and `is_played` holds for its path.
+    """
+
+    def __init__(self, sources: Sources, is_played: Callable[[bytes], bool] = lambda _path: False) -> None:
+        self._sources, self._is_played = sources, is_played
         self._kinds_loaded: set[str] = set()
         self._archive: tuple[Archive, BinaryIO, Reader] | None = None
         self._expected: list[tuple[bytes, Location]] = []
@@ -116,6 +122,9 @@ class Opener:
         outer, store = archive.path if archive else path, self._load(path, archive)
         try:
             self._fail_early(outer)
+            is_large = location.stamp.size > _LARGEST_HELD
+            if is_large and self._is_played(path) and (opened := self._open_in_place(path, location)):
+                return opened
             if archive:
                 data = self._read_member(path, location, archive, allowance)
             else:
@@ -135,6 +144,8 @@ class Opener:
 
     def memory_for(self, file: BinaryIO) -> int:
         """What having this file open takes."""
+        if isinstance(file, in_place.FileInPlace):
+            return in_place.MEMORY + self.taken
         return file.stamp.size + self.taken if isinstance(file, HeldFile) else 0
 
     def close(self) -> None:
@@ -164,6 +175,23 @@ class Opener:
         """This file, and those that are expected after it."""
         place = next((n for n, (other, _) in enumerate(self._expected) if other == path), len(self._expected))
         return [(path, location), *self._expected[place + 1 :]]
+
+    def _open_in_place(self, path: bytes, location: Location) -> BinaryIO | None:
+        """With an opening of its own, since it outlasts that of the latest archive."""
+        stamp, archive = location.stamp, location.archive
+        extent = self._opened(archive)[1].extent(location) if archive else Extent(range(stamp.size))
+        if extent is None:
+            return None
+        name, size, mtime_ns = (archive.path, *archive[2:4]) if archive else (path, *stamp[:2])
+        outer = self._sources.at(name).open(name, size, mtime_ns)
+
+        def meanwhile() -> None:
+            if not is_url(name):  # An object is checked with each request.
+                require_same(size, mtime_ns, stamp_now(outer))
+            if extent.is_deflated:  # To reach its end, all of it is unpacked.
+                self._sources.meanwhile()
+
+        return cast(BinaryIO, in_place.FileInPlace(outer, extent, stamp, meanwhile))
 
     def _read_object(self, path: bytes, listed: Stamp, store: "Store", allowance: int) -> bytes:
         if path not in self._objects:

@@ -139,6 +139,9 @@ class Reader:
             share = first / max(1, stored.total_compressed_size)
         return int(_COPIES * share * stored.total_uncompressed_size) + 4 * MB
 
+    def extent(self, member: Location) -> None:
+        return None
+
     def read(self, member: Location) -> bytes:
         group, row = member.place["group"], member.place["row"]
         with _explained("its row group is damaged ({})"):

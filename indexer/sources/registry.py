@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+def kind_of_store(scheme: str) -> "type[Store]":
+    kind: type[Store] = importlib.import_module(f"{__package__}.{scheme}").Store
+    return kind
+
+
 class Sources:
     """Those of one process. `meanwhile` is called while it waits, as a sign of life."""
 
@@ -28,10 +33,7 @@ class Sources:
 
     def store_at(self, path: bytes) -> "Store | None":
         if (scheme := scheme_of(path)) and scheme not in self.stores:
-            module = f"{__package__}.{scheme}"
-            self.stores[scheme] = self.loaded(
-                lambda: importlib.import_module(module).Store(self.patience, self.meanwhile)
-            )
+            self.stores[scheme] = self.loaded(lambda: kind_of_store(scheme)(self.patience, self.meanwhile))
         return self.stores[scheme] if scheme else None
 
     def loaded(self, load: Callable[[], T]) -> T:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import getpass
 import os
 import threading
 import zlib
@@ -13,13 +14,17 @@ import botocore.session
 from botocore import UNSIGNED
 from botocore import exceptions as failures
 from botocore.config import Config
+from botocore.utils import JSONFileCache
 from urllib3.exceptions import HTTPError
 
 from indexer.disk.paths import SEPARATOR, Stamp
+from indexer.report.errors import PathError
 from indexer.sources import UNREACHABLE, NoBucketError, stores
 
 _ATTEMPTS = 4
 _BROKEN_BODY = (failures.ResponseStreamingError, failures.IncompleteReadError, failures.ReadTimeoutError)
+_SESSIONS = "~/.aws/cli/cache"  # As the AWS CLI keeps them, so one code serves both.
+_PAYER, _NO_METADATA = "AWS_REQUEST_PAYER", "AWS_EC2_METADATA_DISABLED"
 
 
 class Store(stores.Store):
@@ -28,6 +33,24 @@ class Store(stores.Store):
         self._client: Any = None
         self._is_anonymous = False
         self._lock = threading.Lock()
+
+    @staticmethod
+    def sign_in() -> None:
+        before = os.environ.get(_NO_METADATA)
+        try:
+            profiles = botocore.session.Session().full_config["profiles"]
+            if any("mfa_serial" in profile for profile in profiles.values()):
+                credentials = _session(getpass.getpass).get_credentials()
+                if credentials and credentials.method == "assume-role":
+                    credentials.get_frozen_credentials()
+        except (failures.ClientError, failures.ParamValidationError) as error:
+            cause = " ".join(str(error).split())
+            raise PathError(f"Cannot sign in to AWS ({cause}). Try again with a new MFA code.") from None
+        except (failures.BotoCoreError, EOFError, OSError):
+            pass  # The build goes on with its other roots, and says why this one is offline.
+        finally:
+            if before is None:  # The user's own program may rely on that address.
+                os.environ.pop(_NO_METADATA, None)
 
     def batches(self, folder: bytes) -> Iterator[list[tuple[bytes, Stamp]]]:
         bucket, prefix = _split(folder)
@@ -68,6 +91,8 @@ class Store(stores.Store):
         raise OSError(UNREACHABLE, f"its answers keep breaking off: {cause}")
 
     def _call(self, operation: str, **arguments: object) -> Any:
+        if os.environ.get(_PAYER, "").lower() == "requester":  # It costs money, so it takes consent.
+            arguments["RequestPayer"] = "requester"
         try:
             return getattr(self._connected(), operation)(**arguments)
         except failures.ClientError as error:
@@ -88,14 +113,16 @@ class Store(stores.Store):
             return NoBucketError(UNREACHABLE, words)
         if operation == "get_object" and code in ("AccessDenied", "InvalidObjectState"):
             return PermissionError(errno.EACCES, words)
-        return OSError(UNREACHABLE, words + "; no keys were found, so none were sent" * self._is_anonymous)
+        if self._is_anonymous:
+            words += "; no keys were found, so none were sent"
+        elif code == "AccessDenied" and _PAYER not in os.environ:  # S3 refuses both in the same words.
+            words += f"; if the bucket's requester pays, agree to its charges with {_PAYER}=requester"
+        return OSError(UNREACHABLE, words)
 
     def _connected(self) -> Any:
         with self._lock:
             if self._client is None:
-                # Off a cloud machine, that address is someone else's. So it is asked only if the user says.
-                os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
-                session = botocore.session.Session()
+                session = _session(_refuse_to_ask)
                 self._is_anonymous = session.get_credentials() is None
                 attempts = session.get_config_variable("max_attempts") or _ATTEMPTS
                 settings = Config(
@@ -105,9 +132,24 @@ class Store(stores.Store):
                     retries={"mode": "standard", "total_max_attempts": attempts},
                     response_checksum_validation="when_required",
                 )
-                region = os.environ.get("AWS_REGION") or None  # botocore reads only AWS_DEFAULT_REGION.
-                self._client = session.create_client("s3", region, config=settings)
+                self._client = session.create_client("s3", config=settings)
             return self._client
+
+
+def _session(ask: Callable[[str], str]) -> botocore.session.Session:
+    """`ask` gives an MFA code. The session that it buys is kept where the other processes find it."""
+    # Off a cloud machine, that address is someone else's. So it is asked only if the user says.
+    os.environ.setdefault(_NO_METADATA, "true")
+    session = botocore.session.Session()
+    if region := os.environ.get("AWS_REGION"):  # botocore reads only AWS_DEFAULT_REGION.
+        session.set_config_variable("region", region)
+    roles = session.get_component("credential_provider").get_provider("assume-role")
+    roles.cache, roles._prompter = JSONFileCache(os.path.expanduser(_SESSIONS)), ask
+    return session
+
+
+def _refuse_to_ask(_prompt: str) -> str:
+    raise OSError("the profile needs a new MFA code, which `indexer build` asks for in a terminal")
 
 
 def _split(url: bytes) -> tuple[str, str]:

@@ -32,6 +32,10 @@ class Store(Source):
         started = threading.Barrier(_AT_ONCE)
         wait([self._threads.submit(started.wait, 5) for _ in range(_AT_ONCE)])
 
+    @staticmethod
+    def sign_in() -> None:
+        """Asks the user for what a build's processes will need. It runs once, in the user's own process."""
+
     @abc.abstractmethod
     def batches(self, folder: bytes) -> Iterator[list[tuple[bytes, Stamp]]]:
         """Every object below `folder`, by URL. In its stamp, the ctime changes with the content."""

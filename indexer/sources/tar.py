@@ -7,7 +7,7 @@ import tarfile
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from indexer.sources import DOWNLOAD_AGAIN, BadDataError, Entry, Location
+from indexer.sources import DOWNLOAD_AGAIN, BadDataError, Entry, Extent, Location
 
 _BLOCK, _MAGIC_AT, _PREFIX_AT = 512, 257, 345
 _GNU, _ATIME = b"ustar  \0", re.compile("([0-7]{11})/")
@@ -111,6 +111,9 @@ class Reader:
 
     def cost(self, member: Location) -> int:
         return member.stamp.size
+
+    def extent(self, member: Location) -> Extent:
+        return Extent(self.span(member))
 
     def read(self, member: Location) -> bytes:
         self._file.seek(member.place["offset"])

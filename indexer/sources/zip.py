@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from indexer.sources import DOWNLOAD_AGAIN, BadDataError, Entry, Location
+from indexer.sources import DOWNLOAD_AGAIN, BadDataError, Entry, Extent, Location
 
 # The records of PKWARE's APPNOTE, sections 4.3.7 to 4.3.16, less the fields that are not needed.
 _LOCAL = struct.Struct("<4s2xHHHHIIIHH")
@@ -23,6 +23,7 @@ _END = struct.Struct("<4s6xHII2x")
 _LOCATOR_64, _END_64 = struct.Struct("<4s4xQ4x"), struct.Struct("<4s28xQQQ")
 _DESCRIPTOR, _DESCRIPTOR_64 = struct.Struct("<4xIII"), struct.Struct("<4xIQQ")
 _IN_64_BITS = 0xFFFF_FFFF
+_WIDE_NUMBERS, _UNICODE_PATH = 1, 0x7075  # Extra fields.
 _ENCRYPTED, _SIZES_FOLLOW = 1, 8
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _USUAL_HEADER, _SEARCHED = 1024, 1 << 16
@@ -119,7 +120,12 @@ def _described(file: BinaryIO, entry: Entry, start: int) -> tuple[Entry, int] | 
 
 def _entry(name: bytes, extra: bytes, offset: int, *fields: int) -> Entry:
     flags, method, clock, day, checksum, length, size = fields
-    wide = _wide_numbers(extra)
+    extras = dict(_extra_fields(extra))
+    numbers = extras.get(_WIDE_NUMBERS, b"")
+    wide = iter(struct.unpack_from(f"<{len(numbers) // 8}Q", numbers))
+    # Its checksum is of the name that it translates. A tool that renames a member may leave it behind.
+    if (field := extras.get(_UNICODE_PATH, b"")).startswith(struct.pack("<BI", 1, zlib.crc32(name))):
+        name = field[5:] or name
     size, length, offset = (next(wide, n) if n == _IN_64_BITS else n for n in (size, length, offset))
     try:
         name.decode()  # Many tools write UTF-8 and do not say so.
@@ -135,12 +141,11 @@ def _entry(name: bytes, extra: bytes, offset: int, *fields: int) -> Entry:
     return Entry(name.replace(b"\\", b"/"), size, time.mktime((*when, 0, 0, -1)), place, refusal=refusal)
 
 
-def _wide_numbers(extra: bytes) -> Iterator[int]:
+def _extra_fields(extra: bytes) -> Iterator[tuple[int, bytes]]:
     while len(extra) >= 4:
         tag, size = struct.unpack_from("<HH", extra)
         data, extra = extra[4 : 4 + size], extra[4 + size :]
-        if tag == 1:
-            yield from struct.unpack_from(f"<{len(data) // 8}Q", data)
+        yield tag, data
 
 
 class Reader:
@@ -156,13 +161,24 @@ class Reader:
     def cost(self, member: Location) -> int:
         return member.place["length"] + 2 * member.stamp.size
 
-    def read(self, member: Location) -> bytes:
-        """No more is unpacked than the directory declares, which is what memory was granted for."""
+    def extent(self, member: Location) -> Extent | None:
+        place, start = member.place, self._seek_data(member)
+        if place["method"] not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            return None
+        return Extent(
+            range(start, start + place["length"]), place["method"] != zipfile.ZIP_STORED, place["crc"]
+        )
+
+    def _seek_data(self, member: Location) -> int:
         self._file.seek(member.place["offset"])
         record = self._file.read(_LOCAL.size)
         if len(record) < _LOCAL.size or not record.startswith(b"PK\3\4"):
             raise BadDataError("corrupt", "its header in the zip is damaged")
-        self._file.seek(sum(_LOCAL.unpack(record)[-2:]), os.SEEK_CUR)
+        return self._file.seek(sum(_LOCAL.unpack(record)[-2:]), os.SEEK_CUR)
+
+    def read(self, member: Location) -> bytes:
+        """No more is unpacked than the directory declares, which is what memory was granted for."""
+        self._seek_data(member)
         info = zipfile.ZipInfo()
         info.compress_type, info.CRC = member.place["method"], member.place["crc"]
         info.compress_size, info.file_size = member.place["length"], member.stamp.size

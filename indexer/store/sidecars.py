@@ -42,3 +42,9 @@ def note_read(db: sqlite3.Connection, stamps: Sequence[tuple[int, int | None]]) 
     if stamps:
         db.executemany("UPDATE sidecars SET read_stamp = ?2 WHERE file_id = ?1", stamps)
         db.executemany("DELETE FROM sidecars WHERE file_id = ? AND stamp = ? AND names = x''", stamps)
+
+
+def is_live(db: sqlite3.Connection, file_id: int) -> bool:
+    """Whether it is a still that may have a Live Photo's clip."""
+    query = "SELECT 1 FROM facts WHERE file_id = ? AND identifier IS NOT NULL AND kind != 'video'"
+    return bool(db.execute(query, (file_id,)).fetchone())

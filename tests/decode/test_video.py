@@ -310,3 +310,15 @@ def test_a_date_is_local_or_utc_as_its_tag_has_it_and_an_unset_one_is_none(tmp_p
     options = {"movflags": "use_metadata_tags"} if name == "a.mov" else {}
     said = opened(write_clip(tmp_path / name, SCENES[:2], tags=tags, container_options=options)).metadata
     assert (said.taken, said.utc, said.annotations.position) == right
+
+
+def test_no_colour_code_keeps_a_video_from_being_shown(tmp_path):
+    tagged = {"color_primaries": 1, "color_trc": 1, "colorspace": 1, "color_range": 1}
+    path = write_clip(tmp_path / "a.mkv", SCENES[:1], codec="ffv1", **tagged)
+    whole = path.read_bytes()
+    for element in (b"\x55\xb1\x81", b"\x55\xba\x81", b"\x55\xbb\x81"):  # Matrix, curve and primaries.
+        assert whole.count(element + b"\1") == 1
+        for code in (*range(24), 255):
+            path.write_bytes(whole.replace(element + b"\1", element + bytes([code])))
+            is_converted = element[1] != 0xB1 and code not in (0, 3, 255)
+            assert scene_of(opened(path).pixels()) == 0 or is_converted, (element, code)

@@ -7,8 +7,9 @@ import pytest
 
 from indexer import Index, PathError, StorageError, UsageError
 from tests.support.command import Command
+from tests.support.facts import takeout, xmp
 from tests.support.pictures import write_photo
-from tests.support.shards import as_img2dataset, jpeg, samples, write_table, write_tar
+from tests.support.shards import as_img2dataset, jpeg, samples, write_table, write_tar, write_zip
 
 LONG = "é" * 125 + ".jpg"
 
@@ -105,3 +106,34 @@ def test_a_hit_that_has_gone_is_named_and_the_rest_are_collected(run, tmp_path):
         (tmp_path / "away").rename(gone)
     assert f"Left out {gone}: no such file" in said and "only 4 of 5" in said
     assert len(os.listdir(tmp_path / "out")) == 4
+
+
+@pytest.mark.parametrize("way", ["copy_to", "link_to"])
+def test_sidecars_come_along_and_stay_with_their_own_photo(tmp_path, photos, model, way):
+    for seed, name in enumerate(["a/x.jpg", "b/x.jpg", "c/x.png", "d/x(1).jpg"]):
+        write_photo(photos / name, seed)
+    beside = {"a/x.xmp": xmp("a"), "b/x.jpg.xmp": xmp("b"), "b/x.AAE": b"edits", "b/x.docx": b"private"}
+    for name, data in (beside | {"d/x.jpg(1).json": takeout(people=[{"name": "d"}])}).items():
+        (photos / name).write_bytes(data)
+    (photos / "c" / "x.png.txt").symlink_to(photos / "b" / "x.docx")
+    write_zip(photos / "e.zip", [("x.jpg", jpeg(9)), ("x.xmp", xmp("e"))])
+    index, out = Index(tmp_path / "index"), tmp_path / "out"
+    index.build(photos, archives=True, model=model)
+    hits = index.search("a dog", **{way: out})
+    assert len(names := os.listdir(out)) == 10 and index.search("a dog", **{way: out}) == hits
+    assert os.listdir(out) == names
+    (again := Index(tmp_path / "again")).build(out, model=model)
+    assert [again.show(hit.collected).tags for hit in hits] == [hit.tags for hit in hits]
+    [edited] = [hit.collected for hit in hits if hit.tags == ("b",)]
+    assert edited.with_suffix(".AAE").read_bytes() == b"edits"
+
+
+@pytest.mark.parametrize("videos", [False, True])
+def test_a_live_photo_brings_its_clip(tmp_path, model, shared_data, videos):
+    index, live = Index(tmp_path / "index"), shared_data / "live"
+    index.build(live, model=model, videos=videos)
+    (out := tmp_path / "out").mkdir()
+    (out / "IMG_3616.mov").write_text("another")
+    index.search("a dog", copy_to=out)
+    assert sorted(os.listdir(out)) == ["IMG_3616 (2).HEIC", "IMG_3616 (2).mov", "IMG_3616.mov"]
+    assert (out / "IMG_3616 (2).mov").read_bytes() == (live / "IMG_3616.mov").read_bytes()

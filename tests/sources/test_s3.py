@@ -167,3 +167,34 @@ def test_a_prefix_with_none_of_its_objects_left_keeps_their_photos_offline(store
     store.fill("turns", members[2:])
     assert counts(index.build().status) == {"indexed": 1, "offline": 2}
     assert counts(index.build("s3://turns", prune=True).status) == {"indexed": 1}
+
+
+def test_a_bucket_whose_requester_pays_is_read_only_with_consent(store, run):
+    store.fill("paid", shards.samples([1]))
+    store.fault = lambda _: None if store.payer == "requester" else "AccessDenied"
+    refusal = run("build", "s3://paid", env=store.environment, expect=1).stderr
+    assert "AWS_REQUEST_PAYER=requester" in refusal
+    agreed = store.environment | {"AWS_REQUEST_PAYER": "requester"}
+    assert run.json("build", "s3://paid", env=agreed)["encoded"] == 1
+
+
+def test_an_mfa_code_is_asked_for_once(store, tmp_path, model, monkeypatch):
+    store.fill("guarded", shards.samples(range(4)))
+    (tmp_path / "config").write_text(
+        "[profile base]\naws_access_key_id = test\naws_secret_access_key = test\n"
+        "[profile role]\nsource_profile = base\nrole_arn = arn:aws:iam::123456789012:role/reader\n"
+        "mfa_serial = arn:aws:iam::123456789012:mfa/ann\n"
+    )
+    for name, value in {
+        "HOME": tmp_path,
+        "AWS_CONFIG_FILE": tmp_path / "config",
+        "AWS_PROFILE": "role",
+    }.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    codes = ["123456"]
+    monkeypatch.setattr("getpass.getpass", lambda _: codes.pop())
+    index = Index(tmp_path / "index")
+    assert index.build("s3://guarded", model=model, workers=2).encoded == 4
+    assert index.build().status.offline == 0
+    assert sum("TokenCode=123456" in request for request in store.requests) == 1

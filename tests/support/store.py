@@ -66,6 +66,7 @@ class _Relay(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.requests.append(self.path)
+        self.server.payer = self.headers["x-amz-request-payer"]
         fault = self.server.fault(self.path)
         if fault == "stall":
             time.sleep(2)
@@ -84,5 +85,14 @@ class _Relay(BaseHTTPRequestHandler):
         self.end_headers()
         with contextlib.suppress(OSError):
             self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+
+    def do_POST(self):
+        """As STS does, which takes a role's MFA code."""
+        self.server.requests.append(body := self.rfile.read(int(self.headers["Content-Length"])).decode())
+        headers = {name: value for name, value in self.headers.items() if name != "Content-Length"}
+        answer, data = self.server.ask("POST", self.path, body, headers)
+        self.send_response_only(answer.status)
+        self.end_headers()
+        self.wfile.write(data)
 
     do_HEAD = do_PUT = do_GET

@@ -78,8 +78,8 @@ VIDEO_FORMATS = (
     Format("MP4", "video", rb"....(ftyp|moov|mdat|wide|free|skip|pnot)", "mp4 m4v mov qt 3gp 3g2"),
     Format("Matroska", "video", rb"\x1a\x45\xdf\xa3", "mkv webm"),
     Format("AVI", "video", rb"RIFF....AVI ", "avi"),
-    Format("MPEG-TS", "video", rb"(G.{187}){4}|(....G.{187}){4}", "mts m2ts m2t"),
-    Format("MPEG", "video", rb"\0\0\x01\xba", "mpg mpeg mpe"),
+    Format("MPEG-TS", "video", rb"(G.{187}){4}|(....G.{187}){4}", "mts m2ts m2t tod"),
+    Format("MPEG", "video", rb"\0\0\x01\xba", "mpg mpeg mpe mod vob vro"),
     Format("MPEG-1", "video", rb"\0\0\x01\xb3", ""),
     Format("WMV", "video", rb"0&\xb2u\x8ef\xcf\x11", "wmv asf"),
 )

@@ -1,14 +1,12 @@
-"""Videos, through PyAV: the container, its facts, and one frame as a picture. `moments` chooses the frames.
+"""Videos, through PyAV: the container, and one frame as a picture. `moments` chooses the frames.
 
 FFmpeg follows playlists and addresses that a file names. So it gets an open file, is told the container
 that we recognised, and may use no protocol.
 """
 
 import math
-import re
 import struct
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from typing import BinaryIO, cast
 
 import av
@@ -16,13 +14,12 @@ from av.sidedata.sidedata import Type
 from av.video.frame import VideoFrame
 from PIL import Image
 
-from indexer.decode import annotations, profiles, render
+from indexer.decode import profiles, render, video_facts
 from indexer.decode.containers import boxes
 from indexer.decode.errors import CorruptError, UnsupportedError
 from indexer.decode.fileview import FileView
 from indexer.decode.formats import Header, Route
 from indexer.decode.geometry import Target
-from indexer.decode.metadata import Metadata, date_in
 from indexer.decode.moments import Chooser, Timed, Track
 from indexer.report.units import MB
 
@@ -33,6 +30,8 @@ _CODEC_BYTES = 64 * MB  # With the container's index, and the packets that wait.
 _LONGEST_LEAD = str(60 * av.time_base)  # Of sound before the first picture. FFmpeg's own is five seconds.
 _OVERSAMPLING = 1.5  # FFmpeg scales most of the way, and the model's own filter the rest.
 _UNSPECIFIED, _HDR_CURVES = 2, (16, 18)  # ITU-T H.273's code points.
+# FFmpeg's scaler refuses any other matrix. Those that are reserved are shown as an unspecified one is.
+_MATRICES = {code: code for code in (1, 4, 5, 6, 7, 9)} | {10: 9}
 # By the signs in a display matrix, its EXIF orientation.
 _ORIENTATIONS = {(-1, 0, 0, 1): 2, (-1, 0, 0, -1): 3, (1, 0, 0, -1): 4, (0, 1, 1, 0): 5, (0, 1, -1, 0): 6}
 _ORIENTATIONS |= {(0, -1, -1, 0): 7, (0, -1, 1, 0): 8}
@@ -52,7 +51,7 @@ class Video:
                 "r",
                 format=_DEMUXERS[name],
                 container_options={"protocol_whitelist": "none", "analyzeduration": _LONGEST_LEAD},
-                metadata_errors="replace",
+                metadata_errors="surrogateescape",
                 buffer_size=1 << 18,
             )
         except MemoryError:
@@ -77,7 +76,8 @@ class Video:
         bits = stream.format.padded_bits_per_pixel if stream.format else 48
         self.frames_cost = stream.width * stream.height * bits // 8 * _FRAMES_HELD
         self.at_ms = min(self.duration_ms // 2, 1000)  # What stands for it as a picture.
-        self.header = Header(name, size, 1, _metadata(container.metadata, file, name), self._routes, self)
+        metadata = video_facts.read(file, name, (container.metadata, stream.metadata))
+        self.header = Header(name, size, 1, metadata, self._routes, self)
 
     def _routes(self, target: Target) -> Iterator[Route]:
         scaling = 8 * math.prod(self._scaled_size(target))
@@ -109,6 +109,12 @@ class Video:
             raise CorruptError(f"no frame of the {self._name} video can be decoded")
         frame = timed.frame
         self.header.orientation = _orientation(frame) or self.header.orientation  # Only frames tell it.
+        # Players show every other curve as they show sRGB.
+        curve = frame.color_trc if frame.color_trc in _HDR_CURVES else _UNSPECIFIED
+        profile = profiles.from_code_points(frame.color_primaries, curve)
+        frame.color_primaries = frame.color_trc = _UNSPECIFIED  # The profile applies them.
+        if not frame.format.is_rgb:
+            frame.colorspace = _MATRICES.get(frame.colorspace, _UNSPECIFIED)
         is_high_definition = frame.colorspace == _UNSPECIFIED and frame.height > 576  # As players guess.
         try:
             rgb = frame.reformat(
@@ -124,9 +130,6 @@ class Video:
             raise UnsupportedError(f"this kind of {self._name} video cannot be shown ({error})") from None
         plane = rgb.planes[0]
         image = Image.frombytes("RGB", (rgb.width, rgb.height), bytes(plane), "raw", "RGB", plane.line_size)
-        # Players show every other curve as they show sRGB.
-        curve = frame.color_trc if frame.color_trc in _HDR_CURVES else _UNSPECIFIED
-        profile = profiles.from_code_points(frame.color_primaries, curve)
         return render.render(image, target.window(image.size, self.header.orientation), profile)
 
 
@@ -138,59 +141,3 @@ def _orientation(frame: VideoFrame) -> int | None:
     is_turned = abs(b) > abs(a)
     signs = [(value > 0) - (value < 0) for value in ((0, b, c, 0) if is_turned else (a, 0, 0, d))]
     return _ORIENTATIONS.get((signs[0], signs[1], signs[2], signs[3]), 1)
-
-
-# Facts
-
-_APPLE, _ANDROID = "com.apple.quicktime.", "com.android."
-_POSITION = re.compile(r"([-+]\d\d?(?:\.\d+)?)([-+]\d{1,3}(?:\.\d+)?)")  # ISO 6709, in degrees.
-_AVCHD = bytes.fromhex("17ee8c60f84d11d98cd60800200c9a66") + b"MDPM"
-_AVCHD_MAKERS = {0x0103: "Panasonic", 0x0108: "Sony", 0x1011: "Canon", 0x1104: "JVC"}
-
-
-def _metadata(tags: dict[str, str], file: FileView, name: str) -> Metadata:
-    tags = {key.lower(): value for key, value in tags.items()}
-
-    def tag(*keys: str) -> str:
-        return next(filter(None, map(tags.get, keys)), "")
-
-    taken, make, model = _avchd(file) if name == "MPEG-TS" else ("", "", "")
-    created = tag("creation_time")  # FFmpeg ends it in Z where the container keeps UTC.
-    local = date_in(tag(_APPLE + "creationdate"), taken, "" if created.endswith("Z") else created)
-    utc = None if local else _utc(created)
-    where = _POSITION.match(tag(_APPLE + "location.iso6709", "location"))
-    return Metadata(
-        taken=local,
-        taken_from="video" if local or utc else None,
-        utc=utc,
-        make=annotations.name(tag(_APPLE + "make", _ANDROID + "manufacturer", "make") or make),
-        model=annotations.name(tag(_APPLE + "model", _ANDROID + "model", "model") or model),
-        annotations=annotations.Annotations(
-            position=annotations.position(float(where[1]), float(where[2])) if where else None,
-            title=annotations.name(tag(_APPLE + "title", "title")),
-            caption=annotations.name(tag(_APPLE + "description", "description")),
-            identifier=annotations.name(tag(_APPLE + "content.identifier")),
-        ),
-    )
-
-
-def _utc(text: str) -> int | None:
-    """An unset clock gives 1904 or 1970."""
-    taken = date_in(text)
-    seconds = datetime.fromisoformat(taken).replace(tzinfo=UTC).timestamp() if taken else 0
-    return int(seconds) if seconds > 2 * 24 * 3600 else None
-
-
-def _avchd(file: FileView) -> tuple[str, str, str]:
-    """Date, make and model. A camcorder writes them into the first frame, as a tag and four bytes each."""
-    head = file.at(0, 192 * 400)
-    size = 188 if head[:1] == head[188:189] == b"G" else 192
-    frames = b"".join(head[end - 184 : end] for end in range(size, len(head), size))
-    data = frames.partition(_AVCHD)[2][:2000].replace(b"\0\0\3", b"\0\0")  # H.264 escapes two zeros.
-    values = {data[at]: data[at + 1 : at + 5] for at in range(1, len(data), 5)[: data[0] if data else 0]}
-    model = b"".join(values.get(tag, b"") for tag in (0xE4, 0xE5, 0xE6)).partition(b"\0")[0]
-    return (
-        (values.get(0x18, b"")[1:] + values.get(0x19, b"")).hex(),
-        _AVCHD_MAKERS.get(int.from_bytes(values.get(0xE0, b"")[:2]), ""),
-        model.decode(errors="replace"),
-    )

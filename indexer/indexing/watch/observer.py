@@ -9,21 +9,25 @@ from collections.abc import Callable
 from watchdog import events, observers
 
 from indexer.disk.paths import SEPARATOR, folder_key, split
-from indexer.indexing.watch.areas import GATHER_SECONDS, Area, Changed, Unwatched
+from indexer.indexing.watch.areas import GATHER_SECONDS, Area, Changed, Missed, Unwatched
 
 _KINDS: list[type[events.FileSystemEvent]] = [
     *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent, events.FileDeletedEvent),
     *(events.DirCreatedEvent, events.DirMovedEvent, events.DirDeletedEvent),
+    *(events.FileAttribEvent, events.DirAttribEvent, events.EventsLostEvent),
 ]
 
 
 class _Handler(events.FileSystemEventHandler):
-    def __init__(self, area: Area, put: Callable[[bytes], None]) -> None:
+    def __init__(self, area: Area, put: Callable[[bytes | None], None]) -> None:
         self._area, self._put = area, put
         self.real = folder_key(area.anchor)  # macOS reports resolved paths.
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         area = self._area
+        if isinstance(event, events.EventsLostEvent):
+            self._put(None)
+            return
         for real in map(os.fsencode, (event.src_path, event.dest_path)):
             if real.startswith(self.real):
                 folder, name = split(path := area.anchor + real[len(self.real) :].rstrip(SEPARATOR))
@@ -41,7 +45,7 @@ class _Handler(events.FileSystemEventHandler):
 class Observer:
     def __init__(self, send: Callable[[object], None]) -> None:
         self._send = send
-        self._paths: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._paths: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # None where events were lost.
         self._observer = observers.Observer()
         self._observer.start()
 
@@ -59,4 +63,4 @@ class Observer:
             changed = {self._paths.get(timeout=seconds)}
             time.sleep(GATHER_SECONDS)
             changed.update(self._paths.get() for _ in range(self._paths.qsize()))
-            self._send(Changed(changed))
+            self._send(Missed() if None in changed else Changed(set(filter(None, changed))))

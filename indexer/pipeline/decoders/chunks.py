@@ -99,7 +99,7 @@ class _Decoder:
         self._job_id = 0
         sources = Sources(start.options.deadline, lambda: self._board.post(start.row, self._job_id))
         # Sidecars must not disturb what the first expects.
-        self._opener, self._sidecar_opener = Opener(sources), Opener(sources)
+        self._opener, self._sidecar_opener = Opener(sources, decode.has_video_name), Opener(sources)
         self._decode_probe()  # A broken installation fails here, before any file can be blamed for it.
         if start.reader:
             start.reader.load()
@@ -194,7 +194,7 @@ class _Decoder:
                 else:
                     sketch, sharpness = b"", None
                     self._play(picture, digest, slot, renew)
-            except decode.DecodeError as error:
+            except (decode.DecodeError, BadDataError) as error:
                 # A file that is still being copied looks broken, so a fresh one gets time to settle.
                 age = min(abs(time.time_ns() - then) for then in (stamp.ctime_ns, stamp.mtime_ns))
                 is_fresh = not location and age < _SETTLE_NS

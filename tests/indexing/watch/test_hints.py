@@ -115,3 +115,18 @@ def test_a_root_that_has_lost_everything_is_offline_and_not_empty(scan, photos, 
         path.unlink()
     scan(paths)
     assert in_index(tmp_path / "index", offline=True).keys() == set(paths)
+
+
+def test_lost_events_ask_for_a_whole_scan_and_a_changed_attribute_is_a_change(photos, monkeypatch):
+    from watchdog import events
+
+    from indexer.indexing.watch import observer
+
+    sent, anchor, photo = [], folder_key(photos), write_photo(photos / "a.jpg", 0)
+    watching = observer.Observer(sent.append)
+    watching.watch(areas.Area(anchor, Rules([(anchor, ())]), areas.Order({anchor: None}, b"/index/")))
+    [emitter] = watching._observer.emitters
+    for event in (events.FileAttribEvent(str(photo)), events.EventsLostEvent(str(photos), is_directory=True)):
+        emitter.queue_event(event)  # As the emitter for Windows does, through the watch's filter.
+        watching.wait(5)
+    assert [type(each) for each in sent] == [areas.Changed, areas.Missed] and sent[0].paths == {bytes(photo)}

@@ -1,0 +1,98 @@
+"""The files that travel with a photo: its sidecars, and a Live Photo's clip."""
+
+import contextlib
+import functools
+import io
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from indexer import decode
+from indexer.decode import decoder
+from indexer.decode.client import Decoders
+from indexer.disk.paths import native, split
+from indexer.sources import Location
+from indexer.sources.disk import open_regular
+from indexer.sources.source import sidecar_locations
+from indexer.store import catalogue, database, files, members, sidecars
+
+# What editors and cameras leave beside x.jpg, as x.xmp or as x.jpg.xmp. Other files of that name may be
+# private, and stay where they are.
+_SIDECARS = b"xmp json txt aae pp3 arp dop on1 cos comask acr rrdata nksc dr4 vrd spd mie thm moi srt".split()
+_CLIPS = b"mov", b"mp4"
+
+
+class Attachment(NamedTuple):
+    path: bytes
+    location: Location | None
+
+    def name_beside(self, photo: str, renamed: str) -> str:
+        """For when the photo that is called `photo` gets another name."""
+        name = os.fsdecode(split(self.path)[1])
+        for old, new in ((photo, renamed), (os.path.splitext(photo)[0], os.path.splitext(renamed)[0])):
+            if name[: len(old) + 1].lower() == f"{old.lower()}.":
+                return name if photo == renamed else new + name[len(old) :]
+        if decode.has_video_name(self.path):
+            return os.path.splitext(renamed)[0] + os.path.splitext(name)[1]
+        return renamed + os.path.splitext(name)[1]  # Takeout has cut its name short, or moved its number.
+
+
+class Attachments:
+    """It lists each folder once, so make one for each collection."""
+
+    def __init__(self, index: Path) -> None:
+        self._index, self._locations = index, dict[bytes, Location]()
+        self._decoders = Decoders(self._locations.get)
+        self._by_stem = functools.cache(_by_stem)
+
+    def of(self, photo: bytes) -> list[Attachment]:
+        folder, name = split(photo)
+        with database.snapshot(self._index) as db:
+            if (file_id := files.id_of(db, folder, name)) is None:
+                return []
+            location = members.locations(db, {file_id: photo}).get(file_id)
+            read = sidecars.between(db, file_id, file_id).get(file_id)
+            names = read.names.split(b"\0") if read and read.names else []
+            is_live = sidecars.is_live(db, file_id)
+            others = catalogue.companions(db, [file_id]).get(file_id, []) if is_live else []
+            clips = {other_id: path for other_id, path in others if decode.has_video_name(path)}
+            at = members.locations(db, clips)
+            found = [Attachment(path, at.get(clip_id)) for clip_id, path in clips.items()]
+            if location:
+                places = sidecar_locations(location, read.places) if read else []
+                return [*found, *map(Attachment, (folder + each for each in names), places)]
+            beside = self._by_stem(folder)
+            of_stem = beside.get(os.path.splitext(name)[0].lower(), [])
+            names += (
+                each for each in (*beside.get(name.lower(), ()), *of_stem) if _ending(each) in _SIDECARS
+            )
+            if is_live and not clips:  # Without --videos, the index does not know the clip.
+                unknown = (each for each in of_stem if files.id_of(db, folder, each) is None)
+                names += (each for each in unknown if _ending(each) in _CLIPS)
+        paths = (folder + each for each in dict.fromkeys(names))
+        # A link may lead to any file.
+        return [
+            *found,
+            *(Attachment(path, None) for path in paths if _ending(os.path.realpath(path)) == _ending(path)),
+        ]
+
+    def open(self, attachment: Attachment) -> BinaryIO:
+        """Raises `OSError` or `PathError`. Only a decoder opens an archive."""
+        if not attachment.location:
+            return open_regular(attachment.path)
+        self._locations[attachment.path] = attachment.location
+        return io.BytesIO(self._decoders.read(os.fsdecode(attachment.path), decoder.whole))
+
+
+def _by_stem(folder: bytes) -> dict[bytes, list[bytes]]:
+    found = defaultdict[bytes, list[bytes]](list)
+    with contextlib.suppress(OSError):
+        for name in sorted(map(os.fsencode, os.listdir(native(folder)))):
+            if _ending(name) in (*_SIDECARS, *_CLIPS):
+                found[name.rpartition(b".")[0].lower()].append(name)
+    return found
+
+
+def _ending(name: bytes) -> bytes:
+    return name.rpartition(b".")[2].lower()
