@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 import numpy as np
 import psutil
@@ -30,7 +30,7 @@ from tests.support.synthetic_index import library
 
 TARGET_MS = 100
 CLIENTS = 8
-PAGE = 60
+PAGE = 120  # Hits that the page asks for at first.
 QUERIES = 100
 NEW_PHOTOS = 200
 GROWTH_ALLOWED = 1.25  # From a tenth of the way to the end.
@@ -98,7 +98,7 @@ def server(index: Path) -> Iterator[int]:
 def timed_search(connection: http.client.HTTPConnection, **values: str) -> float:
     """Milliseconds until the page has its first window of hits. Raises unless it is a full one."""
     start = time.perf_counter()
-    connection.request("GET", f"/api/window?{urlencode(values)}")
+    connection.request("POST", "/v1/search", json.dumps(values | {"top": PAGE, "stack": True}))
     response = connection.getresponse()
     body = response.read()
     milliseconds = 1000 * (time.perf_counter() - start)
@@ -112,7 +112,7 @@ def search_while(build: subprocess.Popen, port: int, seed: int) -> tuple[list[fl
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
         for text in itertools.takewhile(lambda _: build.poll() is None, queries(seed)):
             try:
-                times.append(timed_search(connection, q=text))
+                times.append(timed_search(connection, text=text))
             except (OSError, http.client.HTTPException) as error:
                 errors.append(error)
                 connection.close()
@@ -128,14 +128,14 @@ def searches(bench: Bench) -> Iterator[Line]:
     new = write_photos(scratch / "new", range(16, 16 + NEW_PHOTOS))
     with server(index.folder) as port:
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-            timed_search(connection, q="the first query loads the model")
+            timed_search(connection, text="the first query loads the model")
             texts = queries(0)
             for label, filters in (
                 ("", {}),
                 (", in one folder", {"in": str(scratch / "synthetic" / "0")}),
                 (", in ten of twenty years", {"since": "2010", "until": "2019"}),
             ):
-                times = [timed_search(connection, q=next(texts), **filters) for _ in range(QUERIES)]
+                times = [timed_search(connection, text=next(texts), **filters) for _ in range(QUERIES)]
                 slow = statistics.quantiles(times, n=20)[-1]
                 yield Line(
                     f"A query on the page ({count:,} photos{label})",

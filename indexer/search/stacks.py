@@ -78,12 +78,14 @@ class Stacks:
         """
         depth = 2 * count
         while True:
-            self._explore(contents := ordered(depth))
-            tops: dict[int, int] = {}
-            for content_id in contents:
-                stack = self._stacks.get(content_id, [content_id])[0]
-                if stack not in tops and (not at_best or self.best(content_id) == content_id):
-                    tops[stack] = content_id
+            contents, tops, done = ordered(depth), dict[int, int](), 0
+            while len(tops) < count and done < len(contents):  # Exploring costs more than ranking.
+                self._explore(part := contents[done : done + max(count - len(tops), done // 4)])
+                done += len(part)
+                for content_id in part:
+                    stack = self._stacks.get(content_id, [content_id])[0]
+                    if stack not in tops and (not at_best or self.best(content_id) == content_id):
+                        tops[stack] = content_id
             if len(tops) >= count or len(contents) < depth:
                 return list(tops.values())[:count]
             depth *= _DEEPER

@@ -97,7 +97,7 @@ def parameters_of(function: Callable[..., object], filters: Sequence[FilterRow])
     """By their names in a request. `**filters` stands for the table's rows. No keyword may name a file."""
 
     def schema(hint: Any) -> Schema:
-        return _one_of([each for each in _choices(schema_of(hint, {})) if each["type"] != "null"])
+        return _one_of([each for each in _choices(schema_of(hint, {})) if each.get("type") in _JSON_TYPES])
 
     hints, found = get_type_hints(function, localns=_OVER_HTTP), []
     for keyword, parameter in inspect.signature(function).parameters.items():

@@ -51,7 +51,7 @@ async function explain(answer) {
   for (const key of answer?.hits.length === 0 ? chosenKeys() : []) {
     const { total } = await browsed({ ...current(), [key]: null, sort: null }, { reach: 1 }, signal).catch(() => ({}));
     if (signal.aborted) return;
-    const label = [element("span", {}, `Without ${named(key)}`), element("small", {}, number(total ?? 0))];
+    const label = [element("span", {}, `Without “${named(key)}”`), element("small", {}, number(total ?? 0))];
     if (total) $("#empty .chips").append(element("button", { className: "pill", onclick: () => go({ [key]: null }) }, ...label));
   }
 }
