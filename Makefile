@@ -48,9 +48,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A kill, and then a full disk, at every turning point of a build's writes.
+# A kill, and then a full disk, at every turning point of the writes of a build, a segment and an import.
 faults: install
-	COLD=1 FAULT_POINTS=100000 $(BIN)/pytest --numprocesses 2 --timeout 0 tests/faults/test_kills.py -k 'any_call or any_write'
+	COLD=1 FAULT_POINTS=100000 $(BIN)/pytest --numprocesses 2 --timeout 0 tests/faults/test_kills.py tests/faults/test_codes.py -k 'any_call or any_write'
 
 chaos marathon vigil: install
 	$(BIN)/python -m tests.long.$@ $(OPTIONS)

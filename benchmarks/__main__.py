@@ -21,6 +21,7 @@ from benchmarks.rows import (
     quality,
     scale,
     searches,
+    vectors,
     videos,
     watch,
     words,
@@ -51,6 +52,13 @@ GROUPS: dict[str, dict[str, Row]] = {
         "coordinator": cluster.coordinator,
         "watch": watch.changes_and_idling,
     },
+    "millions": {
+        "codes-recall": vectors.recall,
+        "codes-size": vectors.size,
+        "warm": vectors.warm,
+        "cold": vectors.cold,
+        "upkeep": vectors.upkeep,
+    },
     "features": {
         "video": videos.speed,
         "words": words.speed,
@@ -66,6 +74,7 @@ GROUPS: dict[str, dict[str, Row]] = {
         "alike": quality.alike,
         "routes": quality.routes,
         "leaks": duplicates.leaks,
+        "similar": duplicates.similar,
     },
     "gpu": {"gpu-web": gpu.web_size, "gpu-camera": gpu.camera},
 }
@@ -107,7 +116,13 @@ def _options() -> argparse.Namespace:
     add("--rounds", type=positive, metavar="N", help="for every row (default: 3 against a peer, else 1 to 7)")
     add("--sizes", type=sizes, default={}, metavar="NAME=N,…", help=f"in files (default: {all_sizes})")
     add("--photos", type=Path, default=photos.DEFAULT_SAMPLES, metavar="DIR", help="the sample photos")
-    add("--work", type=Path, default=DEFAULT_WORK, metavar="DIR", help="kept between runs: about 12 GB")
+    add(
+        "--work",
+        type=Path,
+        default=DEFAULT_WORK,
+        metavar="DIR",
+        help="kept between runs: about 12 GB, and 21 more for millions",
+    )
     add("--device", default="cuda", help="for the rows of a GPU: cuda, cuda:N, mps or cpu")
     add("--half", choices=captioned.HALVES, default="held-back", help="choose rules on the tuning half")
     add("--quick", action="store_true", help="small sizes, to see that it works")

@@ -50,13 +50,14 @@ class Sizes(NamedTuple):
     search: int = 1000
     large: int = 100_000
     huge: int = 1_000_000
+    vast: int = 10_000_000
     video_seconds: int = 96
     tiles: int = 20_000
     gpu_web: int = 60_000
     gpu_camera: int = 1536
 
 
-QUICK = Sizes(2000, 15, 60, 9, 6, 20, 60, 4, 200, 2000, 20_000, 16, 1000, 60, 24)
+QUICK = Sizes(2000, 15, 60, 9, 6, 20, 60, 4, 200, 2000, 20_000, 120_000, 16, 1000, 60, 24)
 _ENOUGH_FOR_THE_PRECISION_CHECK = 60
 
 

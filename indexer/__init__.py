@@ -35,6 +35,7 @@ __all__ = [
     "Glance",
     "Hit",
     "Hits",
+    "ImportReport",
     "Index",
     "IndexerError",
     "Message",

@@ -26,6 +26,7 @@ from indexer.report.results import (
     Glance,
     Hit,
     Hits,
+    ImportReport,
     Kind,
     ModelChoice,
     Progress,
@@ -167,6 +168,7 @@ class Index:
         sort: query.Sort = "score",
         sheet: PathName | None = None,
         stack: bool = False,
+        exact: bool = False,
         copy_to: PathName | None = None,
         link_to: PathName | None = None,
         **filters: Unpack[FilterKeywords],
@@ -177,7 +179,8 @@ class Index:
         video, `at` chooses the moment, in seconds. A term given as a str can end in a weight, as in "cat::2".
         `sort` puts the same hits newest first ("date") or least sharp first ("sharpness"). `matches` keeps
         only hits that `match`. `stack` gives one hit, the best, for a RAW and its JPEG, or a burst. `sheet`
-        names a JPEG or PNG file to draw the hits in, and `copy_to` and `link_to` collect them.
+        names a JPEG or PNG file to draw the hits in, and `copy_to` and `link_to` collect them. `exact` scores
+        every vector, even in an index so large that its codes would choose which.
 
         The filters are `in_`, `since`, `until`, `place`, `near`, `person`, `tag`, `camera`, `kind`, `rating`,
         `text_` and `name`, as `FilterKeywords` describes them. Without any term they list the newest photos,
@@ -185,7 +188,7 @@ class Index:
         """
         terms = self._spelled(query.terms(text, add, not_, like, like_id, at, vector))
         chosen = checked_filters(filters)
-        options = query.options(top, offset, min_score, sort, matches, stack)
+        options = query.options(top, offset, min_score, sort, matches, stack, exact)
         if not terms and not chosen and sort != "sharpness":
             raise UsageError(
                 "There is nothing to search for. Give some text, a picture with --like, or a filter."
@@ -215,6 +218,7 @@ class Index:
         min_score: float | None = None,
         sort: query.Sort = "score",
         stack: bool = False,
+        exact: bool = False,
         **filters: Unpack[FilterKeywords],
     ) -> list[Answer]:
         """What `search` gives for each query, several times as fast. The other arguments apply to all.
@@ -225,7 +229,7 @@ class Index:
         found = self._searcher().search_many(
             [[term, *shared] for term in self._spelled(query.one_term_each(asked))],
             checked_filters(filters),
-            query.options(top, 0, min_score, sort, matches, stack),
+            query.options(top, 0, min_score, sort, matches, stack, exact),
         )
         return [
             Answer(query=one, hits=hits, notices=hits.notices) for one, hits in zip(asked, found, strict=True)
@@ -391,6 +395,7 @@ class Index:
         *,
         min_score: float | None = None,
         between: None = None,
+        similar: bool = False,
         exact: bool = False,
         sheet: PathName | None = None,
         verify: bool = False,
@@ -406,6 +411,7 @@ class Index:
         *,
         min_score: float | None = None,
         between: Iterable[PathName] | None = None,
+        similar: bool = False,
         exact: bool = False,
         sheet: PathName | None = None,
         verify: bool = False,
@@ -417,11 +423,14 @@ class Index:
         That goes by sizes and times on the disk; `verify` also compares the bytes again.
         With filters, it looks only at the files that pass them.
         `between` is two folders or archives, and gives what the second shares with the first: also
-        mirrored, squashed, cropped or brightened, and by default with any score.
+        mirrored, squashed, cropped or brightened, and by default with any score. `similar` finds the same
+        within one set, as groups in which no file is spare.
         """
         from indexer.duplicates import groups
 
         chosen, floor = checked_filters(filters), query.lowest_score(min_score)
+        if similar and (between is not None or exact or verify):
+            raise UsageError("--similar cannot be combined with --between, --exact, --paths or -0.")
         if between is not None:
             from indexer.duplicates.between import find
 
@@ -429,8 +438,14 @@ class Index:
                 raise UsageError("--between cannot be combined with a filter, --sheet, --paths or -0.")
             sides = [os.fsencode(query.absolute(name, "--between")) for name in query.several(between)]
             return find(self.folder, sides, floor, exact=exact)
-        path, floor = self._sheet(sheet), groups.MIN_SCORE if min_score is None else floor
-        found = groups.find(self.folder, floor, chosen, exact=exact, verify=verify)
+        path = self._sheet(sheet)
+        if similar:
+            from indexer.duplicates.similar import find as find_similar
+
+            found = find_similar(self.folder, floor, chosen)
+        else:
+            floor = groups.MIN_SCORE if min_score is None else floor
+            found = groups.find(self.folder, floor, chosen, exact=exact, verify=verify)
         if path and found:
             from indexer.export import sheet as sheets
 
@@ -467,6 +482,24 @@ class Index:
         return export.export(
             self.folder, self._to_write(out, "OUT"), format, checked_filters(filters), moments
         )
+
+    @limits.explained()
+    def import_(
+        self,
+        source: PathName,
+        *,
+        model: str | None = None,
+        progress: Callable[[Progress], None] | None = None,
+    ) -> ImportReport:
+        """Adds the vectors of a Parquet export or of a clip-retrieval folder, for files that it lacks.
+
+        `model` made them: by default the one that the export names, or the index's. Nothing is written until
+        every row is checked, and a sample of the photos that are in reach has been encoded again.
+        """
+        from indexer.indexing import importing
+
+        path = Path(query.absolute(source, "SOURCE"))
+        return importing.run(self.folder, path, model, progress or (lambda _: None))
 
     @limits.explained()
     def status(self) -> Status:

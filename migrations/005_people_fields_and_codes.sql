@@ -29,3 +29,14 @@ CREATE TRIGGER note_addition AFTER UPDATE OF content_id ON files WHEN new.conten
 END;
 
 CREATE INDEX facts_by_camera ON facts (camera COLLATE NOCASE) WHERE camera NOTNULL;
+
+-- Segments
+
+-- A segment now holds short codes. One with whole vectors is still searched, until a writer replaces it.
+ALTER TABLE segments ADD COLUMN holds_codes INTEGER NOT NULL DEFAULT 0 CHECK (holds_codes IN (0, 1));
+
+-- Imports
+
+-- Set until a build has read its file. One without a digest has a stand-in, which is made from its path.
+ALTER TABLE contents ADD COLUMN imported TEXT CHECK (imported = 'with-digest' OR imported = 'without-digest');
+CREATE INDEX contents_imported ON contents (id) WHERE imported IS NOT NULL;

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -67,11 +68,25 @@ def plant(folder: Path, count: int) -> Groups:
     return planted
 
 
+def _growth(what: str, counts: list[int], took: list[float]) -> Line:
+    measured = "; ".join(
+        f"{seconds:.1f} s for {count:,}" for count, seconds in zip(counts, took, strict=True)
+    )
+    return Line(
+        f"{what} at ten times the pictures",
+        f"{took[1] / took[0]:.1f}×: {measured}",
+        "≤ 13×",
+        took[1] <= 13 * took[0],
+    )
+
+
 def groups(bench: Bench) -> Iterator[Line]:
-    count, index = bench.sizes.large, emptied(bench.work / "scratch" / "planted")
-    planted = plant(index, count)
-    finished = run(*indexer_command(), "duplicates", "--json", "--index", index)
-    listed = {(tuple(group["paths"]), group["exact"]) for group in json.loads(finished.output)}
+    took = []
+    for count in (counts := [bench.sizes.large // 10, bench.sizes.large]):
+        planted = plant(index := emptied(bench.work / "scratch" / "planted"), count)
+        finished = run(*indexer_command(), "duplicates", "--json", "--index", index)
+        listed = {(tuple(group["paths"]), group["exact"]) for group in json.loads(finished.output)}
+        took.append(finished.seconds)
     yield Line(
         f"`duplicates` ({count:,} synthetic photos with planted copies and look-alikes)",
         f"{finished.seconds:.1f} s; {len(listed & planted):,} of {len(planted):,} groups, "
@@ -79,6 +94,7 @@ def groups(bench: Bench) -> Iterator[Line]:
         "< 2 minutes for 100,000; all groups and no other",
         listed == planted and finished.seconds < 120 * max(1, count / 100_000),
     )
+    yield _growth("`duplicates`", counts, took)
 
 
 def _all_at_once(picture: Image.Image) -> Image.Image:
@@ -96,9 +112,15 @@ def _between(index: Path, a: Path, b: Path) -> tuple[set[tuple[str, str]], float
     return pairs, finished.seconds, max(peaks)
 
 
-def leaks(bench: Bench) -> Iterator[Line]:
-    """Half of the photos are in A. B has the other half, and each of A's in each changed form."""
-    originals, changes = photos.originals(bench.samples / "labelled"), CHANGES | {"all at once": _all_at_once}
+_CHANGES = CHANGES | {"all at once": _all_at_once}
+
+
+def _changed_photos(bench: Bench) -> tuple[Path, int]:
+    """Half of the photos are in A. B has the other half, and each of A's in each changed form.
+
+    Also returns how many are in A.
+    """
+    originals = photos.originals(bench.samples / "labelled")
 
     def write(folder: Path) -> None:
         a, b = emptied(folder / "a"), emptied(folder / "b")
@@ -107,19 +129,41 @@ def leaks(bench: Bench) -> Iterator[Line]:
             if not number % 2:
                 with Image.open(path) as picture:
                     upright = ImageOps.exif_transpose(picture).convert("RGB")
-                for name, change in changes.items():
+                for name, change in _CHANGES.items():
                     change(upright).save(b / f"{number} {name}.jpg", quality=85)
         bench.real_product.build(a, b, index=folder / "index")
 
-    folder = kept(bench.place_for("leaks"), write)
+    return kept(bench.place_for("leaks"), write), len(originals[::2])
+
+
+def leaks(bench: Bench) -> Iterator[Line]:
+    folder, each = _changed_photos(bench)
     pairs, _, _ = _between(folder / "index", folder / "a", folder / "b")
     right = Counter(b.partition(" ")[2] for a, b in pairs if b.startswith(f"{a} "))
-    each, wrong = len(originals[::2]), len(pairs) - right.total()
+    wrong = len(pairs) - right.total()
     yield Line(
         f"`--between`: leaks found, of {each} of each kind",
-        ", ".join(f"{name} {right[name]}" for name in changes) + f"; {wrong} false pairs",
+        ", ".join(f"{name} {right[name]}" for name in _CHANGES) + f"; {wrong} false pairs",
         "90% of each, 5% false",
         min(right[name] for name in CHANGES) >= 0.9 * each and wrong <= 0.05 * len(pairs),
+    )
+
+
+def similar(bench: Bench) -> Iterator[Line]:
+    """A pair is any two files of one group. A copy is found if it is in its original's."""
+    folder, each = _changed_photos(bench)
+    listed = json.loads(
+        run(*indexer_command(), "duplicates", "--similar", "--json", "--index", folder / "index").output
+    )
+    names = [[Path(path).stem.partition(" ")[::2] for path in group["paths"]] for group in listed]
+    right = Counter(change for group in names for photo, change in group if (photo, "") in group)
+    are_false = [one[0] != other[0] for group in names for one, other in combinations(group, 2)]
+    yield Line(
+        f"`--similar`: copies found, of {each} of each kind",
+        ", ".join(f"{name} {right[name]}" for name in _CHANGES)
+        + f"; {sum(are_false)} of {len(are_false):,} pairs false",
+        "90% of each, 5% false",
+        min(right[name] for name in CHANGES) >= 0.9 * each and sum(are_false) <= 0.05 * len(are_false),
     )
 
 
@@ -162,12 +206,19 @@ def _write_large(folder: Path, count: int, samples: Path) -> None:
 
 
 def between(bench: Bench) -> Iterator[Line]:
-    measured = []
-    for count in (bench.sizes.large // 10, bench.sizes.large):
+    took, alone = [], []
+    for count in (counts := [bench.sizes.large // 10, bench.sizes.large]):
         fill = partial(_write_large, count=count, samples=bench.samples)
         folder = kept(bench.place_for(f"between-{count}"), fill)
         pairs, seconds, peak = _between(folder / "index", folder / "a", folder / "b")
         if len({(a, b) for a, b in pairs if b == f"{a} leak"}) != len(range(0, count, 500)):
             raise BenchmarkError(f"--between missed planted leaks in {folder}.")
-        measured.append(f"{count:,} against {count // 10:,}: {seconds:.1f} s, {peak // MB} MB")
-    yield Line("`--between` on a synthetic index", "; ".join(measured), "–", None)
+        took.append(seconds)
+        finished = run(*indexer_command(), "duplicates", "--similar", "--json", "--index", folder / "index")
+        if sum("leak" in str(group["paths"]) for group in json.loads(finished.output)) != len(
+            range(0, count, 500)
+        ):
+            raise BenchmarkError(f"--similar missed planted copies in {folder}.")
+        alone.append(finished.seconds)
+    yield _growth(f"`--between`, with a tenth as many in B (at most {peak // MB} MB),", counts, took)
+    yield _growth("`--similar`", [count + count // 10 for count in counts], alone)

@@ -23,6 +23,9 @@ def duplicates(
         tuple[str, str] | None,
         typer.Option(metavar="A B", help="What B shares with A, also cropped, mirrored or brightened."),
     ] = None,
+    similar: Annotated[
+        bool, typer.Option("--similar", help="Also cropped, mirrored or brightened ones. None is spare.")
+    ] = False,
     exact: Annotated[bool, typer.Option("--exact", help="Only identical files, which is quicker.")] = False,
     sheet: Annotated[
         str | None, typer.Option(metavar="OUT.jpg", help="Also write the groups as a contact sheet.")
@@ -40,7 +43,8 @@ def duplicates(
 ) -> None:
     """List exact copies, and resized or recompressed ones, best copy first. Nothing is deleted."""
     check_one_format(as_json, only_paths := only_paths or null_separated)
-    options = {"min_score": min_score, "between": between, "exact": exact, "sheet": sheet, **filters}
+    options: Keywords = {"min_score": min_score, "between": between, "similar": similar, "exact": exact}
+    options |= {"sheet": sheet, **filters}
     found: indexer.Found[Any] = indexer.Index(index).duplicates(verify=only_paths, **options)
     for notice in found.notices:
         output.notice(notice)

@@ -1,4 +1,4 @@
-"""indexer status, models, check, forget, relocate and backup"""
+"""indexer status, models, check, import, forget, relocate and backup"""
 
 import contextlib
 import os
@@ -114,6 +114,26 @@ def check(
                 * bool(report.compared),
             )
     raise typer.Exit(0 if report.ok else 1)
+
+
+def import_(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A Parquet export, or a folder that clip-retrieval wrote.")
+    ],
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The model that made them. Default: the export's, or the index's."),
+    ] = None,
+    index: IndexFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add vectors that were made elsewhere, without encoding their photos."""
+    with contextlib.closing(ProgressDisplay()) as display:
+        report = indexer.Index(index).import_(source, model=model, progress=display)
+    for text in report.notices:
+        output.notice(text)
+    agreed = f" {count_of(report.compared, 'photo')}, encoded again, agreed." * bool(report.compared)
+    output.result(report, as_json, f"Imported {count_of(report.imported, 'file')}.{agreed}")
 
 
 def forget(

@@ -63,6 +63,9 @@ def search(
     stack: Annotated[
         bool, typer.Option("--stack", help="Only the best of a burst, or of a RAW and its JPEG.")
     ] = False,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Score every vector, which is slow in a very large index.")
+    ] = False,
     copy_to: Annotated[
         str | None, typer.Option(metavar="DIR", help="Copy the photos there. Nothing is overwritten.")
     ] = None,
@@ -87,7 +90,7 @@ def search(
             )
     opened = indexer.Index(index)
     options: Keywords = {"top": top, "add": add, "not_": not_, "matches": matches, "min_score": min_score}
-    options |= {"sort": sort, "stack": stack, **filters}
+    options |= {"sort": sort, "stack": stack, "exact": exact, **filters}
     if queries is not None:
         for_one: Keywords = {"TEXT": words, "--like": like, "--paths": only_paths, "-0": null_separated}
         for_one |= {"--preview": preview, "--sheet": sheet, "--copy-to": copy_to, "--link-to": link_to}

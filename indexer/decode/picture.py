@@ -14,6 +14,7 @@ from indexer.decode.fileview import FileView
 from indexer.decode.formats import HEAD_BYTES, Header, Route, sniff
 from indexer.decode.geometry import Size, Target, turned
 from indexer.decode.metadata import Metadata
+from indexer.disk.files import hashed
 from indexer.report.units import MB
 from indexer.spec.frame import Frame
 from indexer.workers import platform
@@ -69,6 +70,12 @@ class Picture:
         from indexer.decode.render import pad
 
         return pad(self._draw(self._target), self._target.frame).tobytes()
+
+    def sketch(self, pixels: bytes) -> bytes:
+        return sketch(pixels, self._target.frame)
+
+    def digest(self, meanwhile: Callable[[], None]) -> bytes:
+        return hashed(self._file.file, None, meanwhile).digest()
 
     def sharpness(self, pixels: bytes) -> float:
         """Of what `pixels` gave."""

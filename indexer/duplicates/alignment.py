@@ -47,7 +47,7 @@ def _centres(side: int) -> Floats:
 
 
 def _unit(cells: Floats) -> Floats:
-    rows = cells.reshape(len(cells), -1)
+    rows = cells.reshape(len(cells), cells.shape[1] * cells.shape[2])
     rows = rows - rows.mean(axis=1, keepdims=True)
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return np.asarray(rows / np.maximum(lengths, _LEAST_DETAIL * rows.shape[1] ** 0.5))
@@ -57,6 +57,10 @@ def outlines(sketches: Floats) -> Floats:
     """A short unit vector for each sketch, close for copies that the model may see as far apart."""
     halve = _sampling(_centres(SIDE // 2), SIDE)
     return _unit(halve @ _band(sketches, 0.7, 3.0) @ halve.T)
+
+
+def mirrored(outlines: Floats) -> Floats:
+    return outlines.reshape(-1, SIDE // 2, SIDE // 2)[..., ::-1].reshape(outlines.shape)
 
 
 def sketch_likeness(one: Floats, other: Floats, shown: Floats, other_shown: Floats) -> Floats:

@@ -54,7 +54,7 @@ def find(
         # Reading files can take long, so it holds no snapshot.
         linked = {file.id for files in contents.values() if len(files) > 1 for file in _linked(files)}
         tied = {*partners, *with_sidecars, *linked}
-        distinct = {content: _distinct_files(files, passing, tied) for content, files in contents.items()}
+        distinct = {content: distinct_files(files, passing, tied) for content, files in contents.items()}
         place_of = {content: place for place, content in enumerate(sketches.ids)}
         pairs = {(place_of[one], place_of[other]) for one, other in companions if other in place_of}
         candidates = [distinct.pop(content) for content in sketches.ids]
@@ -79,8 +79,8 @@ def find(
     firsts = [same[0] for contents, _ in found for same in contents[1:]]
     for file_id, names in spare.beside(file for file in firsts if not file.offline).items():
         differences[file_id] += [f"{os.fsdecode(name)} beside it" for name in names]
-    described = (_described(*group, held, differences, dates) for group in found)
-    return Found(sorted(described, key=lambda group: group.paths), said)
+    listed = (described(*group, held, differences, dates) for group in found)
+    return Found(sorted(listed, key=lambda group: group.paths), said)
 
 
 def _names(same: Iterable[StoredFile]) -> Iterable[list[StoredFile]]:
@@ -95,7 +95,7 @@ def _linked(same: list[StoredFile]) -> list[StoredFile]:
     return [name for names in _names(same) if len(names) > 1 for name in names]
 
 
-def _distinct_files(
+def distinct_files(
     same: list[StoredFile], passing: Collection[int] | None, tied: Collection[int]
 ) -> list[StoredFile]:
     """Online and unpacked first, then those that other files are `tied` to, then the oldest."""
@@ -119,7 +119,7 @@ def _distinct_files(
     return list(map(real, _names(sorted(inside, key=rank))))
 
 
-def _described(
+def described(
     contents: list[list[StoredFile]],
     unread: list[StoredFile],
     held: dict[int, str],

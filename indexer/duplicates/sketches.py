@@ -13,9 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from indexer.duplicates.inverted import ALL_PAIRS_UP_TO, InvertedFile, Points, unit
+
 SIDE = 16
 CELLS = SIDE * SIDE
-_TILE_ROWS, _TILE_COLUMNS = 1024, 2048
+_PAGE = 2048
 
 Floats = NDArray[np.float32]
 Places = NDArray[np.intp]
@@ -49,7 +51,7 @@ class Sketches:
     """Keeps only those that are close to another, which in most libraries is a small part.
 
     Two pictures with different dates are never compared, so a time-lapse costs no more than its frames.
-    A place is a position in `ids`, which are in order of brightness: only a short stretch can hold copies.
+    A place is a position in `ids`, which are in order of brightness.
     """
 
     def __init__(self, rows: Iterable[tuple[int, bytes, str | None]]) -> None:
@@ -66,6 +68,11 @@ class Sketches:
         self._contrast = _rms(self._cells)
         self._dates = [dates[row] for row in kept]
         self._by_date = _by_date(range(len(kept)), self._dates)
+        self._date_numbers = np.empty(len(kept), np.intp)
+        for number, places in enumerate(self._by_date.values()):
+            self._date_numbers[places] = number
+        self._index = InvertedFile(shapes := _shapes(cells[kept]))
+        self._probes = self._index.probes(shapes)
 
     def neighbours(self, place: int, among: NDArray[np.bool_]) -> tuple[Places, Floats]:
         """The places that are close enough for `match` to be worth asking, closest first, and how close.
@@ -73,14 +80,12 @@ class Sketches:
         For a dated picture, they are those of the same second.
         """
         level, contrast = self._brightness[place], self._contrast[place]
-        if taken := self._dates[place]:
-            places = self._by_date[taken]
-            places = places[among[places] & (np.abs(self._brightness[places] - level) <= _BRIGHTNESS)]
-            products = np.vecdot(self._cells[places], self._cells[place])  # `@` would wake threads.
-        else:
-            stretch = _stretch(self._brightness, level, level)
-            places = stretch.start + np.flatnonzero(among[stretch])
-            products = np.vecdot(self._cells[stretch], self._cells[place])[among[stretch]]
+        if not (taken := self._dates[place]) or len(places := self._by_date[taken]) > ALL_PAIRS_UP_TO:
+            places = self._index.under(self._probes[place])
+        if taken:
+            places = places[self._date_numbers[places] == self._date_numbers[place]]
+        places = places[among[places] & (np.abs(self._brightness[places] - level) <= _BRIGHTNESS)]
+        products = np.vecdot(self._cells[places], self._cells[place])  # `@` would wake threads.
         squares = self._contrast[places] ** 2 + contrast**2 - 2 * products / CELLS
         near = np.flatnonzero(squares <= _NEIGHBOUR.at(contrast) ** 2)
         near = near[np.argsort(squares[near])]
@@ -119,8 +124,8 @@ def clearly_nearest(copy: Floats, frames: Iterable[tuple[int, Floats]]) -> int |
 def _with_neighbours(cells: NDArray[np.uint8], brightness: Floats, dates: list[str | None]) -> list[int]:
     """The rows that have one, darkest first."""
     contrast = np.empty(len(cells), np.float32)
-    for start in range(0, len(cells), _TILE_COLUMNS):
-        contrast[start : start + _TILE_COLUMNS] = _rms(_centred(cells[start : start + _TILE_COLUMNS]))
+    for start in range(0, len(cells), _PAGE):
+        contrast[start : start + _PAGE] = _rms(_centred(cells[start : start + _PAGE]))
     order = np.argsort(brightness, kind="stable")
     order = order[contrast[order] >= _FLAT]
     # |a - b|² ≤ limit, arranged so that the matrix takes one product and one subtraction.
@@ -129,19 +134,17 @@ def _with_neighbours(cells: NDArray[np.uint8], brightness: Floats, dates: list[s
     found = np.zeros(len(cells), bool)
 
     def compare(these: Places, those: Places) -> None:
-        levels = brightness[those]
-        for start in range(0, len(these), _TILE_ROWS):
-            rows = these[start : start + _TILE_ROWS]
-            left, stretch = _centred(cells[rows]), _stretch(levels, *brightness[rows[[0, -1]]])
-            for first in range(start if these is those else stretch.start, stretch.stop, _TILE_COLUMNS):
-                columns = those[first : min(first + _TILE_COLUMNS, stretch.stop)]
-                products = left @ _centred(cells[columns]).T
-                products -= halves[columns]
-                if these is those and first == start:
-                    np.fill_diagonal(products, -np.inf)
-                close = products >= floors[rows, None]
-                found[rows] |= close.any(axis=1)
-                found[columns] |= close.any(axis=0)
+        tiles: Iterable[tuple[Places, Places]] = [(np.arange(len(these)), np.arange(len(those)))]
+        if max(len(these), len(those)) > ALL_PAIRS_UP_TO:
+            tiles = InvertedFile(_shapes(cells[those])).tiles(_shapes(cells[these]))
+        for asking, filed in tiles:
+            rows, columns = these[asking], those[filed]
+            products = _centred(cells[rows]) @ _centred(cells[columns]).T
+            products -= halves[columns]
+            one, other = np.nonzero(products >= floors[rows, None])
+            one, other = rows[one], columns[other]
+            is_close = (one != other) & (np.abs(brightness[one] - brightness[other]) <= _BRIGHTNESS)
+            found[one[is_close]] = found[other[is_close]] = True
 
     by_date = _by_date(order.tolist(), dates)
     for rows in by_date.values():
@@ -159,9 +162,14 @@ def _by_date(rows: Iterable[int], dates: list[str | None]) -> dict[str | None, P
     return {taken: np.array(same) for taken, same in lists.items()}
 
 
-def _stretch(levels: Floats, darkest: np.float32, brightest: np.float32) -> slice:
-    start = levels.searchsorted(darkest - _BRIGHTNESS)
-    return slice(int(start), int(levels.searchsorted(brightest + _BRIGHTNESS, "right")))
+def _shapes(cells: NDArray[np.uint8]) -> Points:
+    """Each sketch at half the side, without its brightness and its contrast: what the index goes by."""
+    shapes = np.empty((len(cells), CELLS // 4), np.float16)
+    for start in range(0, len(cells), _PAGE):
+        page = _centred(cells[start : start + _PAGE]).reshape(-1, SIDE, SIDE)
+        rows = page[:, ::2] + page[:, 1::2]
+        shapes[start : start + _PAGE] = unit((rows[..., ::2] + rows[..., 1::2]).reshape(len(page), -1))
+    return shapes
 
 
 def _edges(cells: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 import zipfile
 from pathlib import Path
 
@@ -14,7 +15,6 @@ from indexer.report.results import ExportReport
 from indexer.search import notices, spelling
 from indexer.store import database, models, quarantine
 from indexer.store.conditions import Filters
-from indexer.store.vector_search import flat_header
 
 _ARRAYS = ["paths.npy", "vectors.npy", "offline.npy"]
 _OF_EXTENSION = {".faiss": "faiss", ".index": "faiss", ".parquet": "parquet"}
@@ -110,7 +110,7 @@ def _write_faiss(path: Path, rows: Rows, index: Path) -> list[Path]:
     beside = destination.checked(_beside(path), index, "list of paths", _is_list_of_paths)
     with destination.staging_folder(path) as staging:
         with destination.writing(staging / "vectors", path) as file:
-            file.write(flat_header(rows.dimensions, rows.count))
+            file.write(_flat_header(rows.dimensions, rows.count))
             file.writelines(page.tobytes() for page in rows.vectors())
         with destination.writing(staging / "paths", beside) as file:
             file.write(b"[")
@@ -123,6 +123,13 @@ def _write_faiss(path: Path, rows: Rows, index: Path) -> list[Path]:
         (staging / "paths").replace(beside)
         (staging / "vectors").replace(path)
     return [path, beside]
+
+
+def _flat_header(dimensions: int, count: int) -> bytes:
+    """Of an `IndexFlatIP`, whose rows follow. FAISS can only write an index that is whole in memory."""
+    unused, is_trained, inner_product = 1 << 20, True, 0
+    fields = dimensions, count, unused, unused, is_trained, inner_product, count * dimensions
+    return struct.pack("<4siqqq?iQ", b"IxFI", *fields)
 
 
 def _beside(path: Path) -> Path:

@@ -32,6 +32,7 @@ class Checkpointer:
         self._child = Supervised(
             loop, __name__, self._heard, self._failed, setup=writer.folder, environment=ONE_THREAD
         )
+        self._child.pulse = self._child.cpu_seconds  # Training a large segment takes seconds.
 
     def verify(self) -> None:
         """Rebuilds each damaged segment from SQLite."""
@@ -42,11 +43,12 @@ class Checkpointer:
         self._writer.require_in_place()
         for model in (models.get(self._db, "active"), models.get(self._db, "target")):
             if model and not self._orders:
-                plan = segments.plan_tail(self._db, model.id, model.dimensions, at_least=at_least)
+                where = self._db, model.id, model.dimensions
+                plan = segments.plan_upgrade(*where) or segments.plan_tail(*where, at_least=at_least)
                 self._add(*[plan] if plan else [])
 
     def finish(self, turn: Callable[[], None], *, purge: bool) -> None:
-        """Leaves no tail, and few dead vectors; with `purge`, none."""
+        """Leaves no tail, no segment of an earlier release, and few dead vectors; with `purge`, none."""
         self.wait(turn)
         self._db.commit()
         while True:

@@ -19,7 +19,7 @@ from indexer.report.errors import ModelError, PathError
 from indexer.report.messages import Command, Message
 from indexer.report.results import Progress
 from indexer.report.units import count_of
-from indexer.store import database, integrity, members, models
+from indexer.store import database, imports, integrity, members, models
 
 # A photo is decoded as it was for its vector, so only the encoder's precision may differ. A build takes up
 # int8 only if it gives 0.97 or more on each picture of a trial, and is held to 0.9 on any.
@@ -87,7 +87,7 @@ class SpotCheck:
     def _judge(self, kept: integrity.StoredVector, cosine: float, sketch: bytes) -> None:
         self.compared += 1
         difference = sum(abs(new - old) for new, old in zip(sketch, kept.sketch, strict=False)) / len(sketch)
-        if difference > _MOST_SKETCH_DIFFERENCE:
+        if difference > _MOST_SKETCH_DIFFERENCE and kept.sketch != imports.NO_SKETCH:
             fault = "was made from another view of it, perhaps on its side"
         elif cosine < _LEAST_COSINE[kept.full_quality]:
             fault = "is wrong"

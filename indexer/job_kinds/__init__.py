@@ -3,12 +3,13 @@
 import sqlite3
 from collections.abc import Iterable
 
-from indexer.job_kinds import encode, facts, sharpness, text
+from indexer.job_kinds import encode, facts, imported, sharpness, text
 from indexer.job_kinds.kind import FollowUp
 from indexer.job_kinds.kind import Kind as Kind
 
 ENCODE = encode.Encode()
 FOLLOW_UPS: tuple[FollowUp, ...] = (  # In the order in which a build does them.
+    imported.ReadImported(),
     FACTS := facts.ReadFacts(),
     SHARPNESS := sharpness.MeasureSharpness(),
     TEXT := text.ReadText(),

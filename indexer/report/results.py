@@ -404,6 +404,14 @@ class SharedPair:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ImportReport:
+    imported: int  # Files that the index lacked.
+    compared: int  # Photos that were encoded again, and agreed with their vectors.
+    offline: int = 0  # Of those imported.
+    notices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class ExportReport:
     format: str
     files: tuple[Path, ...]

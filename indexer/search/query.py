@@ -46,6 +46,7 @@ class Options(NamedTuple):
     sort: Sort
     only_matches: bool
     stack: bool
+    exact: bool
 
 
 def terms(
@@ -226,12 +227,13 @@ def options(
     sort: object = "score",
     matches: bool = False,
     stack: bool = False,
+    exact: bool = False,
 ) -> Options:
     if sort not in get_args(Sort):
         raise UsageError(f"There is no order called {sort!r}. Sort by score, date or sharpness.")
     start = min(whole_number(offset, "offset", 0), _MOST_HITS)
     page = slice(start, start + count(top))
-    return Options(page, lowest_score(min_score), cast(Sort, sort), matches, stack)
+    return Options(page, lowest_score(min_score), cast(Sort, sort), matches, stack, exact)
 
 
 def lowest_score(value: object) -> float:

@@ -1,4 +1,4 @@
-"""The best contents that pass the filters, exactly.
+"""The best contents that pass the filters.
 
 Segments know nothing of files, so there are two ways. Testing the best vectors one by one is quick when
 many pass; listing all that pass and ranking only those is quick when few do. Testing goes on for as long
@@ -6,66 +6,98 @@ as it has cost less than listing would.
 """
 
 import sqlite3
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
+from indexer.search import scoring
 from indexer.search.scoring import Ranking, Scorer
 from indexer.store import lookup
 from indexer.store.conditions import Filters
 from indexer.store.models import StoredModel
 from indexer.store.segments import Segment
 from indexer.store.selection import Selection
-from indexer.store.vector_search import Floats
+from indexer.store.vector_search import Floats, Ids
 
 SCORE_DIGITS = 6
-_LEAST_SPARE = 100  # Also keeps equal scores in the same order from page to page.
+_SPARE = 100  # Also keeps equal scores in the same order from page to page.
 _VECTORS_PER_SPARE = 128
-_DEEPER = 8
-_LISTED_BELOW_ONE_IN = 16  # With more files than that, segments are read whole either way.
-_LISTED_PER_TESTED = 12  # Measured at a million: testing one file costs as much as listing this many.
+_LISTED_BELOW_ONE_IN = 16  # With more files than that, all the vectors are read either way.
+_LISTED_PER_SCORED = 6  # Measured at a million: scoring one vector costs as much as listing this many.
+_MOST_SCORED = 1 << 16
+_FEWEST_IN_A_PASS = 8  # Listing the photos that pass the filters costs about as much as so many searches.
 
 
 class Best(NamedTuple):
     scores: dict[int, float]  # By content, best first.
     vector_ids: dict[int, int]  # Of each one's best moment.
-    unreadable: list[Segment]
+    unreadable: Sequence[Segment]
 
 
-def best(
-    db: sqlite3.Connection,
-    scorer: Scorer,
-    model: StoredModel,
-    query: Floats,
-    filters: Filters,
-    count: int,
-    min_score: float,
-    *,
-    spare: int = _LEAST_SPARE,
-    first: Ranking | None = None,
-) -> Best:
-    """`first` is a ranking that was made for many queries at once. It is nearly always deep enough."""
-    selection = Selection(db, filters, model.id)
-    if first:
-        found, is_final = _test(first, selection, count, min_score, may_give_up=False)
-        if is_final:
-            return found
-    total = lookup.estimated_vector_count(db, model)
-    if not selection.has_fewer_files_than(total // _LISTED_BELOW_ONE_IN + 1):
-        ranking = scorer.rank(db, model, query, count + spare + total // _VECTORS_PER_SPARE)
-        found, is_final = _test(ranking, selection, count, min_score, may_give_up=not ranking.is_complete)
-        if is_final:
-            return found
-    listed, depth = selection.listed(), count + spare
-    while True:
-        ranking = scorer.rank(db, model, query, depth, listed)
-        found, is_final = _test(ranking, selection, count, min_score, may_give_up=False)
-        if is_final:
-            return found
-        depth *= _DEEPER  # A few videos' moments took all the places.
+class Ranker:
+    """For the queries of one snapshot, under the same filters. With `exact`, it uses no codes."""
+
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        scorer: Scorer,
+        model: StoredModel,
+        filters: Filters,
+        *,
+        min_score: float,
+        exact: bool,
+    ) -> None:
+        self._selection, self._min_score = Selection(db, filters, model.id), min_score
+        self._rankings = partial(scorer.rankings, db, model, exact=exact)
+        self._exactly = partial(scorer.exactly, db, model)
+        self._total = lookup.estimated_vector_count(db, model)
+        self._by_codes = not exact and scorer.uses_codes(db, model)
+
+    @cached_property
+    def _listed(self) -> Ids:
+        return self._selection.listed()
+
+    def head_starts(self, queries: Sequence[Floats], count: int) -> Sequence[Ranking | None]:
+        """For `best`, where one pass for all the queries is quicker than one for each."""
+        if len(queries) < _FEWEST_IN_A_PASS or (self._by_codes and not self._is_narrow()):
+            return [None] * len(queries)
+        return self._exactly(np.stack(queries), count, self._listed)
+
+    def best(self, query: Floats, count: int, *, first: Ranking | None = None, spare: int = _SPARE) -> Best:
+        """`first` is the query's head start. It is nearly always deep enough."""
+        rankings = chain(
+            [first] if first else [],
+            self._unfiltered(query, count + spare),
+            self._filtered(query, count + spare),
+        )
+        # More than one is needed where few pass, or where a few videos' moments take all the places.
+        tested = (_test(ranking, self._selection, count, self._min_score) for ranking in rankings)
+        return next(found for found, is_final in tested if is_final)
+
+    def _is_narrow(self) -> bool:
+        most = scoring.NARROW if self._by_codes else self._total // _LISTED_BELOW_ONE_IN
+        return self._selection.has_fewer_files_than(most + 1)
+
+    def _unfiltered(self, query: Floats, count: int) -> Iterator[Ranking]:
+        if self._is_narrow():
+            return
+        if not self._by_codes:  # Each ranking reads all the vectors, and a longer one costs no more.
+            yield next(self._rankings(query, count + self._total // _VECTORS_PER_SPARE))
+            return
+        for ranking in self._rankings(query, count):
+            yield ranking
+            next_cost = 2 * ranking.scored * _LISTED_PER_SCORED
+            if ranking.scored >= _MOST_SCORED or self._selection.has_fewer_files_than(next_cost):
+                return
+
+    def _filtered(self, query: Floats, count: int) -> Iterator[Ranking]:
+        yield from self._rankings(query, count, self._listed)
 
 
-def _test(
-    ranking: Ranking, selection: Selection, count: int, min_score: float, *, may_give_up: bool
-) -> tuple[Best, bool]:
+def _test(ranking: Ranking, selection: Selection, count: int, min_score: float) -> tuple[Best, bool]:
     """The candidates that pass, and whether no further one could be among the best."""
     found = Best({}, {}, ranking.unreadable)
     start, end = 0, count
@@ -81,6 +113,4 @@ def _test(
                     return found, True
         enough = end * (count + count // 4 + 1) // max(1, len(found.scores))  # If they go on passing so.
         start, end = end, max(end + count // 4 + 1, min(enough, 4 * end))
-        if may_give_up and enough > end and selection.has_fewer_files_than(end * _LISTED_PER_TESTED):
-            return found, False
     return found, ranking.is_complete

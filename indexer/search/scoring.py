@@ -1,29 +1,38 @@
-"""The best vectors of a model's segments and its tail, exactly. It knows nothing of files: `ranking` does."""
+"""The best of a model's vectors, with exact scores. It knows nothing of files: `ranking` does.
 
-import contextlib
+In a large index, the segments' codes say which vectors are worth scoring: see `candidates`.
+"""
+
 import sqlite3
-import sys
 import threading
-from collections.abc import Iterable, Iterator
-from itertools import chain, repeat
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from indexer.search.candidates import Candidates
+from indexer.search.leaders import Leaders
 from indexer.store import lookup, segments, vector_search
 from indexer.store.models import StoredModel
 from indexer.store.segments import Segment
-from indexer.store.vector_search import FaissScorer, Floats, Ids, Scored
-from indexer.workers import limits
+from indexer.store.vector_search import Floats, Ids, Mask, Page, Scored, best_of, widened
 from indexer.workers.platform import usable_cores
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-# Below this many bytes of segments, numpy has finished before FAISS would have loaded.
-FAISS_FROM_BYTES = 64 << 20
+    from indexer.search.shortlist import Shortlister
+
+EXACT_UP_TO = 100_000  # Vectors in an index.
+NARROW = 20_000  # Vectors that pass the filters. So many are read one by one, and need no codes.
 MOST_THREADS = 8
+_DEEPER = 8
+_LEAST_SCORED = 512
+_SPARSE = 16  # With fewer than one vector in this many wanted, picking them out beats reading all.
+_ROWS_IN_CACHE = 128
 
 
 def threads(name: str) -> "Executor":
@@ -38,101 +47,124 @@ class Ranking(NamedTuple):
     ids: Ids
     scores: Floats
     is_complete: bool  # There are no others.
-    unreadable: list[Segment]
+    unreadable: Sequence[Segment] = ()
+    scored: int = 0  # How many that the codes chose have been scored for it.
+
+
+def scores_of(queries: Floats, page: Page) -> Floats:
+    """The one scorer. It gives a row for each query."""
+    step = _ROWS_IN_CACHE if len(queries) == 1 else len(page.ids)
+    runs = (page.vectors[start : start + step] for start in range(0, len(page.ids), step))
+    return np.hstack([queries @ widened(run).T for run in runs])
 
 
 class Scorer:
     """Safe to share between threads."""
 
-    def __init__(self, folder: Path, *, faiss_from_bytes: int = FAISS_FROM_BYTES) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        # On macOS, FAISS and torch abort a process that uses both, and the caller may load torch at any time.
-        self._faiss_from_bytes = sys.maxsize if sys.platform == "darwin" else faiss_from_bytes
-        self._idle: list[FaissScorer] = []
-        self._threads: Executor | None = None
+        self._shortlister: Shortlister | None = None
+        self._kept: dict[Segment, list[Page]] = {}  # The vectors of a small index.
         self._lock = threading.Lock()
 
-    def preload(self, listed: list[Segment], dimensions: int) -> None:
-        """Starts to load what a search of these segments needs, while the caller encodes its query."""
-        if pool := self._faiss_threads(listed):
-            pool.submit(self._load_faiss, dimensions)
+    def uses_codes(self, db: sqlite3.Connection, model: StoredModel) -> bool:
+        return lookup.estimated_vector_count(db, model) > EXACT_UP_TO
 
-    def rank(
-        self, db: sqlite3.Connection, model: StoredModel, query: Floats, count: int, among: Ids | None = None
-    ) -> Ranking:
-        """The `count` best of all vectors, or of those in `among`."""
-        listed = segments.listed(db, model.id)
-        highest = lookup.highest_vector_id(db, model)
-        in_segments = listed[-1].last_id if listed else 0
-        mask = None if among is None else vector_search.mask_of(among, max(highest, in_segments))
-        pool = self._faiss_threads(listed)
-        found: dict[Segment, list[Scored]] = {}
-        unreadable, from_rows = set(), set()
+    def preload(self, db: sqlite3.Connection, model: StoredModel) -> None:
+        """Starts to load the codes, while the caller encodes its query."""
+        if self.uses_codes(db, model):
+            self._codes().preload(segments.listed(db, model.id))
 
-        def search_file(segment: Segment, depth: int) -> Scored | None:
-            size = segment.vector_count
-            try:
-                with segments.path_of(self._folder, segment.name).open("rb") as file:
-                    vector_search.require_sound(file, model.dimensions, size)
-                    if pool:
-                        with self._faiss(model.dimensions) as scorer:
-                            return scorer.best(file, size, query, depth, mask)
-                    return vector_search.mapped(file, model.dimensions, size).best(query, depth, mask)
-            except (OSError, ValueError) as error:
-                if not limits.shortage(error):  # The rows need no file and no mapping, so they may still do.
-                    unreadable.add(segment)
-                return None
+    def damaged(self, db: sqlite3.Connection, model: StoredModel) -> list[Segment]:
+        """Of a small index. A large one's are found as they are loaded, and named in its rankings."""
+        listed = [] if self.uses_codes(db, model) else segments.listed(db, model.id)
+        return [segment for segment in listed if segments.damage(self._folder, segment)]
 
-        def search_rows(first_id: int, last_id: int) -> list[Scored]:
-            rows = vector_search.from_database(db, model, first_id, last_id)
-            return [vectors.best(query, count, mask) for vectors in rows]
+    def rankings(
+        self,
+        db: sqlite3.Connection,
+        model: StoredModel,
+        query: Floats,
+        count: int,
+        among: Ids | None = None,
+        *,
+        exact: bool = False,
+    ) -> Iterator[Ranking]:
+        """Ever longer ones, of all vectors or of those in `among`. `count` is a guess at the need."""
+        if not exact and self.uses_codes(db, model) and (among is None or len(among) > NARROW):
+            yield from self._by_codes(db, model, query, count, among)
+        while True:
+            yield self.exactly(db, model, query[None], count, among)[0]
+            count *= _DEEPER
 
-        def search(chosen: list[Segment], depth: int) -> None:
-            answers = (pool.map if pool else map)(search_file, chosen, repeat(depth))
-            for segment, matches in zip(chosen, answers, strict=True):
-                if matches is None:
-                    from_rows.add(segment)
-                found[segment] = [matches] if matches else search_rows(segment.first_id, segment.last_id)
+    def exactly(
+        self, db: sqlite3.Connection, model: StoredModel, queries: Floats, count: int, among: Ids | None
+    ) -> list[Ranking]:
+        """For each query, the `count` best. One pass over the vectors serves them all."""
+        shares = np.array_split(queries, min(usable_cores(), MOST_THREADS, len(queries)))
+        leaders = [Leaders(len(share), count) for share in shares]
+        each = map if len(shares) == 1 else threads("queries").map
 
-        # Each segment gives twice its even share. One whose worst still makes the list is asked for more.
-        share = min(count, 2 * count // max(len(listed), 1) + 1)
-        search(listed, share)
-        tail = search_rows(in_segments + 1, highest)
-        best = _merge(chain(tail, *found.values()), count)
-        cut = best.scores[-1] if len(best.ids) == count else -np.inf
-        crowded = [
-            segment
-            for segment in (found.keys() - from_rows if share < count else ())
-            if len(scores := found[segment][0].scores) >= share and scores.min() >= cut
-        ]
-        if crowded:
-            search(crowded, count)
-            best = _merge(chain(tail, *found.values()), count)
-        return Ranking(*best, len(best.ids) < count, list(unreadable))
+        def add(page: Page, share: Floats, its_leaders: Leaders) -> None:
+            its_leaders.add(scores_of(share, page), page.ids)
 
-    def _faiss_threads(self, listed: list[Segment]) -> "Executor | None":
-        if sum(segment.size for segment in listed) < self._faiss_from_bytes:
-            return None
+        for page in self._pages(db, model, among):
+            list(each(partial(add, page), shares, leaders))
+        found = chain.from_iterable(map(Leaders.by_row, leaders))
+        return [Ranking(*best, len(best.ids) < count) for best in found]
+
+    def _pages(self, db: sqlite3.Connection, model: StoredModel, among: Ids | None) -> Iterator[Page]:
+        total = lookup.estimated_vector_count(db, model)
+        if among is not None and len(among) * _SPARSE < total:
+            return vector_search.with_ids(db, among)
+        listed = segments.listed(db, model.id) if total <= EXACT_UP_TO else []
         with self._lock:
-            self._threads = self._threads or threads("search")
-            return self._threads
+            self._kept = kept = {
+                one: self._kept.get(one) or list(vector_search.in_range(db, *one.range)) for one in listed
+            }
+        mask = None if among is None else vector_search.mask_of(among)
+        return _only(mask, chain(*kept.values(), _after(db, model, listed)))
 
-    def _load_faiss(self, dimensions: int) -> None:
-        with self._faiss(dimensions):
-            pass
+    def _by_codes(
+        self, db: sqlite3.Connection, model: StoredModel, query: Floats, count: int, among: Ids | None
+    ) -> Iterator[Ranking]:
+        def scored(pages: Iterable[Page]) -> list[Scored]:
+            return [Scored(page.ids, scores_of(query[None], page)[0]) for page in pages]
 
-    @contextlib.contextmanager
-    def _faiss(self, dimensions: int) -> Iterator[FaissScorer]:
+        listed, depth, done = segments.listed(db, model.id), max(_LEAST_SCORED, 2 * count), 0
+        mask = None if among is None else vector_search.mask_of(among)
+        found, unreadable = scored(_only(mask, _after(db, model, listed))), []
+        candidates = Candidates(listed, depth)
+        while True:
+            if wanted := candidates.wanted():
+                lists, damaged = self._codes().best(listed, wanted, query, mask)
+                unreadable += damaged
+                for segment in wanted.keys() - lists.keys():
+                    found += scored(_only(mask, vector_search.in_range(db, *segment.range)))
+                candidates.add({segment: lists.get(segment, best_of([])) for segment in wanted})
+            if parts := scored(vector_search.with_ids(db, taken := candidates.take(max(depth, done)))):
+                candidates.note(Scored(*map(np.concatenate, zip(*parts, strict=True))))
+            found, done, ceiling = found + parts, done + len(taken), candidates.ceiling()
+            trusted = [Scored(ids[scores >= ceiling], scores[scores >= ceiling]) for ids, scores in found]
+            yield Ranking(*best_of(trusted), ceiling == -np.inf, unreadable, done)
+
+    def _codes(self) -> "Shortlister":
+        from indexer.search.shortlist import Shortlister
+
         with self._lock:
-            scorer = self._idle.pop() if self._idle else None
-        if scorer is None or scorer.dimensions != dimensions:
-            scorer = FaissScorer(dimensions)
-        yield scorer
-        self._idle.append(scorer)
+            self._shortlister = self._shortlister or Shortlister(self._folder)
+            self._kept = {}
+            return self._shortlister
 
 
-def _merge(parts: Iterable[Scored], count: int) -> Scored:
-    nothing = Scored(np.empty(0, np.int64), np.empty(0, np.float32))
-    ids, scores = map(np.concatenate, zip(nothing, *parts, strict=True))
-    order = np.lexsort((ids, -scores))[:count]
-    return Scored(ids[order], scores[order])
+def _after(db: sqlite3.Connection, model: StoredModel, listed: list[Segment]) -> Iterator[Page]:
+    first_id = listed[-1].last_id + 1 if listed else 0
+    return vector_search.in_range(db, model.id, first_id, lookup.highest_vector_id(db, model))
+
+
+def _only(mask: Mask | None, pages: Iterable[Page]) -> Iterator[Page]:
+    for page in pages:
+        if mask is None or (chosen := vector_search.are_in(mask, page.ids)).all():
+            yield page
+        elif chosen.any():
+            yield Page(page.ids[chosen], page.vectors[chosen])

@@ -13,7 +13,7 @@ import numpy as np
 from indexer.report.errors import ModelError, PathError, UsageError
 from indexer.report.messages import Command, Message, Option
 from indexer.report.results import Hit, Hits
-from indexer.search import batches, blas, hits, matches, notices, ranking, scoring, spelling
+from indexer.search import blas, hits, matches, notices, ranking, scoring, spelling
 from indexer.search.embedder import Embedder, Known, ModelReplacedError, unknown_file
 from indexer.search.matches import LEADERS, AreMatches, Judge
 from indexer.search.query import Options, Sort, Term, milliseconds
@@ -27,11 +27,15 @@ from indexer.store.vector_search import Floats
 LARGEST_THUMBNAIL = 8192
 _LEAST_JUDGED = 1000  # When only matches are wanted. They are among the best, if not in their order.
 _SPARE_MOMENTS = 256  # A video's moments score alike, and a ranking that is too short is made again alone.
+_MOST_QUERIES, _MOST_CANDIDATES = 1024, 1 << 20  # In one batch.
 _NOTHING_YET = Message(
     "No photo is in the index yet. Add some, or finish a build, with: ", Command("build", "FOLDER")
 )
 _LARGER_TOP = "give a larger --top."
-_DAMAGED = Message("A damaged segment slowed this search. Rebuild it with: ", Command("check", "--repair"))
+_DAMAGED = Message(
+    "A segment is damaged. That cost no hit, but can cost time. Rebuild it with: ",
+    Command("check", "--repair"),
+)
 
 
 class _Ranking:
@@ -62,6 +66,10 @@ def _depth(count: int, *, is_judged: bool, only_matches: bool) -> int:
     return max(_LEAST_JUDGED, 4 * count) if only_matches else max(count, LEADERS * is_judged)
 
 
+def _queries_at_once(depth: int) -> int:
+    return max(1, min(_MOST_QUERIES, _MOST_CANDIDATES // depth))
+
+
 class Searcher:
     """Safe to share between threads."""
 
@@ -84,7 +92,7 @@ class Searcher:
     def search_many(
         self, queries: Sequence[Sequence[Term]], filters: Filters, options: Options
     ) -> list[Hits]:
-        """In batches that each make one pass over the vectors. A single search is a batch of one."""
+        """In batches that are encoded together. A single search is a batch of one."""
         descriptions = [_description(terms, is_required=options.only_matches) for terms in queries]
         count = options.page.stop * (4 if options.stack and not options.only_matches else 1)
         least_depth = _depth(count, is_judged=any(descriptions), only_matches=options.only_matches)
@@ -92,12 +100,13 @@ class Searcher:
         while len(answers) < len(queries):
             with database.snapshot(self._folder) as db:
                 depth = least_depth + (_SPARE_MOMENTS if len(queries) > 1 and videos.exist(db) else 0)
-                batch = slice(len(answers), len(answers) + batches.queries_at_once(depth))
+                batch = slice(len(answers), len(answers) + _queries_at_once(depth))
                 wanted = spelling.resolve(db, filters)
                 for_all = list(notices.about_filters(db, wanted))
                 if (model := _answering(db)) is None:
                     return [Hits(notices=[_NOTHING_YET]) for _ in queries]
-                self._scorer.preload(segments.listed(db, model.id), model.dimensions)
+                if not options.exact:
+                    self._scorer.preload(db, model)
             # Encoding can take long, so it holds no snapshot, and another model may take over meanwhile.
             with contextlib.suppress(ModelReplacedError), blas.one_thread():
                 encoders = self._embedder.encoders
@@ -105,14 +114,19 @@ class Searcher:
                 vectors = [self._embedder.combine(model, terms, known) for terms in queries[batch]]
                 judged_by = [self._judged_by(model, terms, known) for terms in descriptions[batch]]
                 everyday_vectors = encoders(model).everyday() if any(descriptions[batch]) else None
-                found, unreadable = [], []
+                found = []
                 with self._embedder.snapshot(model) as db:
-                    head_starts = batches.first_rankings(self._folder, db, model, vectors, wanted, depth)
-                    best = partial(ranking.best, db, self._scorer, model, min_score=options.min_score)
+                    ranker = ranking.Ranker(
+                        db, self._scorer, model, wanted, min_score=options.min_score, exact=options.exact
+                    )
+                    head_starts, unreadable = (
+                        ranker.head_starts(vectors, depth),
+                        self._scorer.damaged(db, model),
+                    )
                     judge = None if everyday_vectors is None else Judge(db, model, everyday_vectors)
                     for vector, words, head_start in zip(vectors, judged_by, head_starts, strict=True):
                         its_judge = partial(judge.for_query, words) if judge and words is not None else None
-                        its_best = partial(best, vector, wanted, first=head_start)
+                        its_best = partial(ranker.best, vector, first=head_start)
                         ranked = _Ranking(its_best, its_judge, options.only_matches)
                         found.append(_page_of_hits(db, model, ranked, wanted, options))
                         for_all += (each for each in found[-1].notices if each not in for_all)

@@ -18,6 +18,8 @@ ARCHIVE_PATH = """(SELECT path FROM members CROSS JOIN archives ON archives.id =
                    CROSS JOIN folders ON folders.id = archives.folder_id WHERE file_id = files.id)"""
 _UNLISTED = """NOT EXISTS (SELECT 1 FROM listed WHERE listed.name = files.name
                             AND folder = (SELECT path FROM folders WHERE id = folder_id))"""
+_IS_ONLY_NAMED = """SELECT 1 FROM files CROSS JOIN contents ON contents.id = content_id
+                    WHERE files.id = ? AND imported = 'without-digest'"""
 
 
 def prepare_for_lookups(db: sqlite3.Connection) -> None:
@@ -117,7 +119,9 @@ def restamp(
         return False
     is_relocated, before = row[0], Stamp._make(row[1:])
     is_same = before.describes(now, is_relocated=True) if is_relocated else before == now
-    if was_at and is_at:
+    if not (before.ctime_ns or was_at) and db.execute(_IS_ONLY_NAMED, (file_id,)).fetchone():
+        before, is_same = now, True  # It was out of reach when it was imported, and nothing can tell.
+    elif was_at and is_at:
         is_same = is_relocated and was_at.is_in_a_copy_as(is_at)
     elif was_at:  # Its archive has been unpacked.
         db.execute(

@@ -1,10 +1,12 @@
-"""Segments: immutable FAISS files, each a copy of one range of a model's vectors."""
+"""Segments: immutable FAISS files, each with the codes of one range of a model's vectors."""
 
 import contextlib
 import sqlite3
 from collections.abc import Sequence
+from itertools import dropwhile
+from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from blake3 import blake3
 
@@ -24,6 +26,11 @@ class Segment(NamedTuple):
     vector_count: int
     size: int
     checksum: str
+    holds_codes: bool  # Those of releases up to 0.2.0 hold whole vectors, until a writer replaces them.
+
+    @property
+    def range(self) -> tuple[int, int, int]:
+        return self.model_id, self.first_id, self.last_id
 
 
 class Checkpoint(NamedTuple):
@@ -41,15 +48,20 @@ def path_of(folder: Path, name: str) -> Path:
 
 def listed(db: sqlite3.Connection, model_id: int | None = None) -> list[Segment]:
     rows = db.execute(
-        """SELECT name, model_id, first_id, last_id, count, size, checksum FROM segments
+        """SELECT name, model_id, first_id, last_id, count, size, checksum, holds_codes FROM segments
            WHERE model_id = coalesce(?, model_id) ORDER BY first_id""",
         (model_id,),
     )
     return [Segment(*row) for row in rows]
 
 
+def code_bytes(dimensions: int) -> int:
+    """One bit a dimension."""
+    return min(max(dimensions // 8, 1), 128)
+
+
 def capacity(dimensions: int) -> int:
-    return min(SEGMENT_BYTES // (2 * dimensions), 1 << 15)
+    return min(SEGMENT_BYTES // code_bytes(dimensions), 1 << 18)
 
 
 def to_merge(sizes: Sequence[int], new: int, limit: int) -> int:
@@ -83,6 +95,18 @@ def plan_rewrite(segment: Segment) -> Checkpoint:
     return Checkpoint(segment.model_id, segment.first_id, segment.last_id, (segment,))
 
 
+def plan_upgrade(db: sqlite3.Connection, model_id: int, dimensions: int) -> Checkpoint | None:
+    """One segment of codes for the first run of those that hold whole vectors, if any is left."""
+    run: list[Segment] = []
+    room = capacity(dimensions)
+    for segment in dropwhile(attrgetter("holds_codes"), listed(db, model_id)):
+        if run and (segment.holds_codes or segment.vector_count > room):
+            break
+        run.append(segment)
+        room -= segment.vector_count
+    return Checkpoint(model_id, run[0].first_id, run[-1].last_id, tuple(run)) if run else None
+
+
 def live_count(db: sqlite3.Connection, segment: Segment) -> int:
     query = "SELECT count(*) FROM vectors WHERE model_id = ? AND id BETWEEN ? AND ?"
     return int(db.execute(query, (segment.model_id, segment.first_id, segment.last_id)).fetchone()[0])
@@ -90,23 +114,13 @@ def live_count(db: sqlite3.Connection, segment: Segment) -> int:
 
 def write(folder: Path, db: sqlite3.Connection, plan: Checkpoint) -> Segment | None:
     """Writes the range from SQLite, so that a damaged segment cannot spread. None if it is empty."""
-    import faiss
-    import numpy as np
+    from indexer.store import codes
 
     (dimensions,) = db.execute("SELECT dimensions FROM models WHERE id = ?", (plan.model_id,)).fetchone()
-    flat = faiss.IndexScalarQuantizer(dimensions, faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT)
-    index = faiss.IndexIDMap(flat)
-    rows = db.execute(
-        "SELECT id, vector FROM vectors WHERE +model_id = ? AND id BETWEEN ? AND ? ORDER BY id", plan[:3]
-    )
-    while chunk := rows.fetchmany(1024):
-        ids, vectors = zip(*chunk, strict=True)
-        codes = np.frombuffer(b"".join(vectors), np.uint8).reshape(len(ids), -1)
-        index.add_sa_codes(codes, np.array(ids, np.int64))
-    if not index.ntotal:
+    if (index := codes.of_range(db, *plan[:3], code_bytes(dimensions))) is None:
         return None
-    # Vectors only ever leave a range, so a name always means the same bytes.
-    name = f"{plan.model_id}-{plan.first_id}-{plan.last_id}-{index.ntotal}{_SUFFIX}"
+    # Vectors only ever leave a range, so a name always means the same vectors.
+    name = f"{plan.model_id}-{plan.first_id}-{plan.last_id}-{index.ntotal}-codes{_SUFFIX}"
     path = path_of(folder, name)
     path.parent.mkdir(PRIVATE_FOLDER, exist_ok=True)
     checksum = blake3()
@@ -116,29 +130,44 @@ def write(folder: Path, db: sqlite3.Connection, plan: Checkpoint) -> Segment | N
             checksum.update(data)
             return file.write(data)
 
-        faiss.write_index(index, faiss.PyCallbackIOWriter(consume))  # FAISS's own writer hides short writes.
-    return Segment(name, *plan[:3], index.ntotal, path.stat().st_size, checksum.hexdigest())
+        codes.write(index, consume)
+    return Segment(name, *plan[:3], index.ntotal, path.stat().st_size, checksum.hexdigest(), True)
+
+
+def read(folder: Path, segment: Segment) -> Any:
+    """Its FAISS index. Raises ValueError if it is damaged, which FAISS itself would not notice."""
+    from indexer.store import codes
+
+    with path_of(folder, segment.name).open("rb", buffering=0) as file:
+        if problem := _damage_in(file, segment):
+            raise ValueError(problem)
+        file.seek(0)
+        return codes.read(file)
 
 
 def record(db: sqlite3.Connection, plan: Checkpoint, written: Segment | None) -> None:
     db.executemany("DELETE FROM segments WHERE name = ?", [(old.name,) for old in plan.replaces])
     if written:
-        db.execute("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?)", written)
+        db.execute("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, ?)", written)
 
 
 def damage(folder: Path, segment: Segment) -> str | None:
     """What is wrong with the file, if anything."""
     try:
         with path_of(folder, segment.name).open("rb", buffering=0) as file:
-            checksum = hashed(file)
-            if (size := file.tell()) != segment.size:
-                return f"has {size:,} bytes instead of {segment.size:,}"
+            return _damage_in(file, segment)
     except FileNotFoundError:
         return "is missing"
     except OSError as error:
         if limits.shortage(error):
             raise
         return f"cannot be read ({error.strerror})"
+
+
+def _damage_in(file: BinaryIO, segment: Segment) -> str | None:
+    checksum = hashed(file)
+    if (size := file.tell()) != segment.size:
+        return f"has {size:,} bytes instead of {segment.size:,}"
     return None if checksum.hexdigest() == segment.checksum else "does not match its checksum"
 
 

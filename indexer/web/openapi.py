@@ -24,6 +24,7 @@ _ABOUT = {
     "min_score": "Only the hits with at least this cosine.",
     "sort": "The order of the hits.",
     "stack": "One hit for a burst, or for a RAW and its JPEG.",
+    "exact": "Score every vector, which is slow in a very large index.",
     "images": "The bytes of pictures, in base64.",
     "size": "The longest side, in pixels.",
     "digest": "The hit's digest, or its first 16 digits. It finds the photo after its file has moved.",

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from indexer import Index, PathError, UsageError
-from indexer.search.batches import Leaders
+from indexer.search.leaders import Leaders
 from indexer.store.vector_search import widened
 from tests.support import shards
 from tests.support.edits import CHANGES

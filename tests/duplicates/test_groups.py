@@ -107,10 +107,9 @@ def test_links_changed_files_and_deleted_ones_are_no_copies(tmp_path):
 
 @pytest.mark.parametrize(("count", "versions"), [(165, 2), (2, 200)])
 def test_every_copy_is_found_among_many_of_one_brightness(tmp_path, monkeypatch, count, versions):
-    monkeypatch.setattr(
-        "indexer.duplicates.sketches._TILE_ROWS", 64
-    )  # So that copies lie in different tiles.
-    monkeypatch.setattr("indexer.duplicates.sketches._TILE_COLUMNS", 128)
+    for module in ("inverted", "sketches"):  # So that copies lie under different centres.
+        monkeypatch.setattr(f"indexer.duplicates.{module}.ALL_PAIRS_UP_TO", 64)
+    monkeypatch.setattr("indexer.duplicates.inverted._UNDER_A_CENTRE", 16)
     numbers = np.random.default_rng(0)
     with library(tmp_path) as index:
         for photo in range(count):

@@ -26,9 +26,9 @@ def threads(monkeypatch):
 def test_a_search_uses_one_thread_and_restores_the_rest_even_when_it_fails(tmp_path, threads, monkeypatch):
     with library(tmp_path) as made:
         file = made.file("/a.jpg", made.content(np.ones(8)))
-    seen, best = [], ranking.best
+    seen, best = [], ranking.Ranker.best
     monkeypatch.setattr(
-        ranking, "best", lambda *given, **named: seen.append(threads()) or best(*given, **named)
+        ranking.Ranker, "best", lambda *given, **named: seen.append(threads()) or best(*given, **named)
     )
     assert len(Index(tmp_path).search(like_id=file)) == 1
     assert (seen, threads()) == ([{1}], {2})

@@ -7,7 +7,7 @@ import pytest
 
 from indexer import Index, UsageError
 from indexer.models import find_model
-from indexer.search import batches
+from indexer.search import searcher
 from tests.support.command import Command
 from tests.support.pictures import picture, write_photos
 from tests.support.synthetic_index import library
@@ -37,7 +37,7 @@ def test_many_queries_get_the_hits_of_single_ones_under_any_options(tmp_path, mo
             if number in (2500, 4900):
                 rows.checkpoint()
     index, texts = Index(tmp_path), [*TEXTS, *(f"a photo of {number} dogs" for number in range(70))]
-    monkeypatch.setattr(batches, "_MOST_QUERIES", 76)  # The last three are ranked one by one.
+    monkeypatch.setattr(searcher, "_MOST_QUERIES", 76)  # The last three are ranked one by one.
     for options in (
         {},
         {"in_": "/photos/1", "not_": "snow", "top": 3},

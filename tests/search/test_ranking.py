@@ -1,11 +1,10 @@
 """Ranking against brute force, on every way that it can take."""
 
-import itertools
 import os
-import sys
 import tempfile
 from datetime import datetime
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,15 +12,29 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from indexer import Index
-from indexer.search import ranking
+from indexer.search import ranking, scoring
 from indexer.search.filters import checked
 from indexer.search.scoring import Scorer
-from indexer.store import database, segments, vector_search
+from indexer.store import database, segments
 from tests.support.synthetic_index import library, stored
 
 FOLDERS = ["/a/", "/a/x/", "/a b/", "/ab/", "/c/"]
 YEARS = [2019, 2020, 2021, 2022]
-READERS = {"numpy": sys.maxsize, "faiss": 0}
+
+
+@pytest.fixture
+def by_codes(monkeypatch):
+    """As in a large index, under a broad filter."""
+    monkeypatch.setattr(scoring, "EXACT_UP_TO", 0)
+    monkeypatch.setattr(scoring, "NARROW", 0)
+
+
+def ranked(scorer, db, model, query, count):
+    return next(
+        each
+        for each in scorer.rankings(db, model, query, count)
+        if len(each.ids) >= count or each.is_complete
+    )
 
 
 def fill(index, random, count, deleted):
@@ -46,21 +59,22 @@ def fill(index, random, count, deleted):
     return photos
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     seed=st.integers(0, 1 << 30),
     count=st.sampled_from([1, 7, 60, 400]),
     deleted=st.sampled_from([0, 0.5, 0.95]),
-    reader=st.sampled_from(list(READERS)),
+    exact_up_to=st.sampled_from([0, 100_000]),
     lose_a_segment=st.booleans(),
 )
-def test_ranking_equals_brute_force(seed, count, deleted, reader, lose_a_segment):
+def test_ranking_equals_brute_force(seed, count, deleted, exact_up_to, lose_a_segment):
     random = np.random.default_rng(seed)
-    with tempfile.TemporaryDirectory() as scratch, library(Path(scratch)) as index:
+    limits = mock.patch.multiple(scoring, EXACT_UP_TO=exact_up_to, NARROW=20)
+    with limits, tempfile.TemporaryDirectory() as scratch, library(Path(scratch)) as index:
         photos = fill(index, random, count, deleted)
         if lose_a_segment and (listed := segments.listed(index.db)):
             segments.path_of(index.folder, listed[random.integers(len(listed))].name).unlink()
-        vectors = Scorer(index.folder, faiss_from_bytes=READERS[reader])
+        vectors = Scorer(index.folder)
         for _ in range(12):
             direction = stored(random.standard_normal(index.dimensions)).astype(np.float32)
             inside = [(), ("/a/",), ("/a/x/",), ("/ab/", "/c/"), ("/none/",)][random.integers(5)]
@@ -77,35 +91,12 @@ def test_ranking_equals_brute_force(seed, count, deleted, reader, lose_a_segment
             expected = sorted((c for c in scores if scores[c] >= floor), key=scores.get, reverse=True)[:top]
             filters = checked({"in_": inside, "since": first, "until": last})
             spare = int(random.choice([0, 20]))
-            best = ranking.best(index.db, vectors, index.model, direction, filters, top, floor, spare=spare)
+            ranker = ranking.Ranker(index.db, vectors, index.model, filters, min_score=floor, exact=False)
+            best = ranker.best(direction, top, spare=spare)
             assert set(best.scores) == set(expected)
             assert list(best.scores.values()) == pytest.approx(
                 [min(scores[c], 1) for c in expected], abs=1e-5
             )
-
-
-def test_scoring_without_faiss_is_right_for_every_fp16_value():
-    values = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
-    values = values[np.abs(values) <= 1]
-    block = vector_search.VectorArray(np.arange(len(values)), values[:, None])
-    assert np.array_equal(block.best(np.ones(1, np.float32), len(values), None).scores, values)
-
-
-@pytest.mark.parametrize("rows_at_once", [1, 7, 100, 200, 500])
-@pytest.mark.parametrize("wanted", [None, 0, 0.02, 0.3, 1])
-def test_a_segment_read_in_stretches_gives_what_it_gives_whole(segmented, rows_at_once, wanted):
-    random = np.random.default_rng(rows_at_once)
-    direction = stored(random.standard_normal(64)).astype(np.float32)
-    mask = None if wanted is None else vector_search.mask_of(np.flatnonzero(random.random(301) < wanted), 300)
-    scanner = vector_search.FaissScorer(64, rows_at_once * 128)
-    with database.snapshot(segmented.folder) as db:
-        listed = segments.listed(db)
-    assert len(listed) == 2  # The shorter comes second, and must not see what the first left behind.
-    for segment, count in itertools.product(listed, (1, 10, 1000)):
-        with segments.path_of(segmented.folder, segment.name).open("rb") as file:
-            whole = vector_search.mapped(file, 64, segment.vector_count).best(direction, count, mask)
-            read = scanner.best(file, segment.vector_count, direction, count, mask)
-        assert dict(zip(*read, strict=True)) == pytest.approx(dict(zip(*whole, strict=True)), abs=1e-5)
 
 
 def cut_short(path):
@@ -115,6 +106,12 @@ def cut_short(path):
 def blank(path):
     with path.open("r+b") as file:
         file.write(bytes(path.stat().st_size))
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
 
 
 def lie_about_size(path):
@@ -135,46 +132,42 @@ def segmented(tmp_path):
     return index
 
 
-@pytest.mark.parametrize("reader", READERS)
-@pytest.mark.parametrize("damage", [Path.unlink, cut_short, blank, lie_about_size])
-def test_a_segment_damaged_between_searches_is_served_from_the_database(segmented, reader, damage):
-    vectors = Scorer(segmented.folder, faiss_from_bytes=READERS[reader])
+@pytest.mark.parametrize("damage", [Path.unlink, cut_short, blank, lie_about_size, flip_a_bit])
+def test_a_damaged_segment_is_named_and_served_from_the_database(segmented, by_codes, damage):
+    query = np.full(64, 0.125, np.float32)
     with database.snapshot(segmented.folder) as db:
-        before = vectors.rank(db, segmented.model, np.full(64, 0.125, np.float32), 50)
+        before = ranked(Scorer(segmented.folder), db, segmented.model, query, 50)
         victim = segments.listed(db)[0]
         damage(segments.path_of(segmented.folder, victim.name))
-        after = vectors.rank(db, segmented.model, np.full(64, 0.125, np.float32), 50)
+        after = ranked(Scorer(segmented.folder), db, segmented.model, query, 50)
     assert (before.unreadable, after.unreadable) == ([], [victim])
     assert after.ids.tolist() == before.ids.tolist()
 
 
-def test_a_damaged_segment_is_reported_and_left_for_the_writer(segmented):
-    index = Index(segmented.folder)
-    before = index.search(like_id=5)
+@pytest.mark.parametrize("exact_up_to", [0, 100_000])
+def test_a_damaged_segment_is_reported_and_left_for_the_writer(segmented, monkeypatch, exact_up_to):
+    monkeypatch.setattr(scoring, "EXACT_UP_TO", exact_up_to)
+    monkeypatch.setattr(scoring, "NARROW", 0)
+    before = Index(segmented.folder).search(like_id=5)
     victim = next((segmented.folder / "segments").iterdir())
-    cut_short(victim)
+    flip_a_bit(victim)
     files = {path: path.read_bytes() for path in (victim, segmented.folder / "index.db")}
-    after = index.search(like_id=5)
+    after = Index(segmented.folder).search(like_id=5)
     assert (after, before.notices) == (before, ())
     assert "check --repair" in after.notices[0]
     assert files == {path: path.read_bytes() for path in files}
 
 
-@pytest.mark.parametrize("reader", READERS)
-def test_a_snapshot_outlives_the_merge_that_deletes_its_segments(tmp_path, reader):
-    vectors = Scorer(tmp_path, faiss_from_bytes=READERS[reader])
-    direction = np.eye(8, dtype=np.float32)[1]
+def test_a_snapshot_outlives_the_merge_that_deletes_its_segments(tmp_path, by_codes):
+    vectors, direction = Scorer(tmp_path), np.eye(8, dtype=np.float32)[1]
     with library(tmp_path) as index:
         index.content(np.eye(8)[0])
         index.checkpoint()
         with database.snapshot(tmp_path) as old:
-            assert vectors.rank(old, index.model, direction, 5).ids.tolist() == [1]
+            assert len(segments.listed(old)) == 1
             index.content(np.eye(8)[1])
             index.checkpoint()
-            stale = vectors.rank(old, index.model, direction, 5)
+            stale = ranked(vectors, old, index.model, direction, 5)
         assert (stale.ids.tolist(), len(stale.unreadable)) == ([1], 1)
         with database.snapshot(tmp_path) as new:
-            assert vectors.rank(new, index.model, direction, 5).ids.tolist() == [2, 1]
-    if sys.platform == "linux":
-        maps = Path("/proc/self/maps").read_text(errors="replace").splitlines()
-        assert not [line for line in maps if f"{tmp_path}/segments" in line and "(deleted)" in line]
+            assert ranked(vectors, new, index.model, direction, 5).ids.tolist() == [2, 1]

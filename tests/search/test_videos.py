@@ -144,7 +144,9 @@ def test_one_videos_moments_do_not_crowd_the_other_hits_out(run, photos, monkeyp
         assert len(index.search(like=picture(0), top=4, **filters)) == 4
     vectors = index.embed(images=[*near[:5], *map(picture, range(1, 6))])
     alone = [[(hit.path, hit.at) for hit in index.search(vector=vector, top=4)] for vector in vectors]
-    monkeypatch.delattr(Scorer, "rank")  # None of many is ranked again by itself.
+    monkeypatch.setattr(
+        Scorer, "rankings", lambda *_, **__: pytest.fail("ranked alone")
+    )  # None of many is ranked again by itself.
     answers = index.search_many(vectors, top=4)
     assert [[(hit.path, hit.at) for hit in answer.hits] for answer in answers] == alone
 

@@ -38,6 +38,8 @@ LATER_IMPORTS = {
     "indexer.indexing.watch.rounds": _SUPERVISOR,
     "indexer.indexing.scanner.scanner": [],
     "indexer.indexing.checkpointer": ["faiss"],
+    "indexer.search.shortlist": ["faiss"],
+    "indexer.indexing.importing.tables": ["pyarrow.parquet", "pyarrow.compute"],
     "indexer.sources.lister": [],
     "indexer.decode.decoder": [*_DECODING, *_PILLOW],
     "indexer.pipeline.encoders.encoder": ["indexer.encode.openvino_runtime", "openvino"],

@@ -30,7 +30,7 @@ import json, os, sys, threading, urllib.parse, urllib.request
 from indexer import Index
 from indexer.search import scoring
 
-scoring.Scorer.__init__.__kwdefaults__["faiss_from_bytes"] = 0  # As in a large index.
+scoring.EXACT_UP_TO = scoring.NARROW = 0  # As in a large index.
 
 def ask_the_page(address):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor)
