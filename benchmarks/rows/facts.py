@@ -8,7 +8,6 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +43,8 @@ _REASONS: list[tuple[str, Callable[[FileReport, Any], object], str]] = [
     ("people", lambda ours, theirs: set(theirs) - set(ours.people) == {"Rex"}, "a pet is no person"),
     (
         "taken",
-        lambda ours, theirs: ours.kind == "video" and ours.latitude and _is_a_zone_apart(ours.taken, theirs),
-        "a video's UTC is moved to its place's time",
+        lambda ours, theirs: len(theirs) == 10 and str(ours.taken).startswith(theirs),
+        "we take the time of day from another tag",
     ),
     ("taken", lambda ours, theirs: theirs.endswith(":70"), "70 seconds become 59"),
     (
@@ -59,11 +58,6 @@ _REASONS: list[tuple[str, Callable[[FileReport, Any], object], str]] = [
         "a lens's range is put in words",
     ),
 ]
-
-
-def _is_a_zone_apart(local: datetime | None, utc: str) -> bool:
-    seconds = (local - datetime.fromisoformat(utc)).total_seconds() if local else math.inf
-    return abs(seconds) <= 14 * 3600 and seconds % 900 == 0
 
 
 def _theirs(fact: str, told: dict[str, Any]) -> Any:

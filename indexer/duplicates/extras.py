@@ -31,6 +31,8 @@ def in_headers(copy: Version, best: Version) -> Iterator[str]:
     )
     if set(own.keywords or ()) - set(other.keywords or ()):
         yield "keywords"
+    if set(own.people or ()) - set(other.people or ()):
+        yield "people"
     for field, words in _WRITTEN.items():
         if getattr(own, field) and getattr(own, field) != getattr(other, field):
             yield words

@@ -7,7 +7,6 @@ import contextlib
 import errno
 import functools
 import io
-import re
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -25,13 +24,6 @@ FINE_SIDE = 64
 # A cell is the mean of many pixels, so it resolves a fraction of a grey level. A small picture needs fewer.
 _LARGE, _SMALL = (Frame(step * FINE_SIDE, step * FINE_SIDE, "squash") for step in (8, 4))
 _TINT = 3  # Levels between the channels of a picture that still counts as grey.
-# Cameras name their firmware in the same tag, in too many ways to list.
-_EDITORS = re.compile(
-    r"adobe|photo|lightroom|gimp|darktable|therapee|capture (one|nx)|affinity|pixelmator|snapseed|picasa|dxo"
-    r"|luminar|acdsee|digikam|shotwell|irfan|xnview|magick|quicktime|instagram|vsco|topaz|gigapixel|viewnx"
-    r"|edit|paint|studio|convert|export|resiz|upscal",
-    re.IGNORECASE,
-)
 _FINE_QUALITY = 85  # Cameras save at this or better.
 
 
@@ -68,7 +60,7 @@ class Version(NamedTuple):
 
     @property
     def is_edited(self) -> bool:
-        return self.header is not None and bool(_EDITORS.search(self.header.metadata.software or ""))
+        return self.header is not None and self.header.metadata.is_edited
 
     @property
     def is_from_camera(self) -> bool:

@@ -1,10 +1,11 @@
 """The files that travel with a photo: its sidecars, and a Live Photo's clip."""
 
-import contextlib
 import functools
 import io
 import os
+import time
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -12,6 +13,7 @@ from indexer import decode
 from indexer.decode import decoder
 from indexer.decode.client import Decoders
 from indexer.disk.paths import native, split
+from indexer.report.errors import PathError
 from indexer.sources import Location
 from indexer.sources.disk import open_regular
 from indexer.sources.source import sidecar_locations
@@ -21,6 +23,7 @@ from indexer.store import catalogue, database, files, members, sidecars
 # private, and stay where they are.
 _SIDECARS = b"xmp json txt aae pp3 arp dop on1 cos comask acr rrdata nksc dr4 vrd spd mie thm moi srt".split()
 _CLIPS = b"mov", b"mp4"
+_LISTING_SECONDS = 10
 
 
 class Attachment(NamedTuple):
@@ -39,12 +42,9 @@ class Attachment(NamedTuple):
 
 
 class Attachments:
-    """It lists each folder once, so make one for each collection."""
-
     def __init__(self, index: Path) -> None:
         self._index, self._locations = index, dict[bytes, Location]()
         self._decoders = Decoders(self._locations.get)
-        self._by_stem = functools.cache(_by_stem)
 
     def of(self, photo: bytes) -> list[Attachment]:
         folder, name = split(photo)
@@ -62,7 +62,7 @@ class Attachments:
             if location:
                 places = sidecar_locations(location, read.places) if read else []
                 return [*found, *map(Attachment, (folder + each for each in names), places)]
-            beside = self._by_stem(folder)
+            beside = _by_stem(folder)
             of_stem = beside.get(os.path.splitext(name)[0].lower(), [])
             names += (
                 each for each in (*beside.get(name.lower(), ()), *of_stem) if _ending(each) in _SIDECARS
@@ -77,6 +77,16 @@ class Attachments:
             *(Attachment(path, None) for path in paths if _ending(os.path.realpath(path)) == _ending(path)),
         ]
 
+    def opened(self, photo: bytes, renamed: str | None) -> Iterator[tuple[str, BinaryIO]]:
+        """Those that can be read, each with its name."""
+        name = os.fsdecode(split(photo)[1])
+        for attachment in self.of(photo):
+            try:
+                file = self.open(attachment)
+            except (OSError, PathError):
+                continue
+            yield attachment.name_beside(name, renamed or name), file
+
     def open(self, attachment: Attachment) -> BinaryIO:
         """Raises `OSError` or `PathError`. Only a decoder opens an archive."""
         if not attachment.location:
@@ -86,11 +96,19 @@ class Attachments:
 
 
 def _by_stem(folder: bytes) -> dict[bytes, list[bytes]]:
+    try:
+        return _listed(folder, os.stat(native(folder)).st_mtime_ns, time.monotonic() // _LISTING_SECONDS)
+    except OSError:
+        return {}
+
+
+@functools.lru_cache(64)
+def _listed(folder: bytes, _mtime_ns: int, _period: float) -> dict[bytes, list[bytes]]:
+    """A large folder is not listed again for each hit. Some file systems never change a folder's mtime."""
     found = defaultdict[bytes, list[bytes]](list)
-    with contextlib.suppress(OSError):
-        for name in sorted(map(os.fsencode, os.listdir(native(folder)))):
-            if _ending(name) in (*_SIDECARS, *_CLIPS):
-                found[name.rpartition(b".")[0].lower()].append(name)
+    for name in sorted(map(os.fsencode, os.listdir(native(folder)))):
+        if _ending(name) in (*_SIDECARS, *_CLIPS):
+            found[name.rpartition(b".")[0].lower()].append(name)
     return found
 
 

@@ -47,7 +47,7 @@ class ReadFacts(FollowUp):
 
     def unfinished(self, db: sqlite3.Connection) -> list[str]:
         """Also for work that has no job yet, and for places that are still to be looked up."""
-        if not notes.get(db, facts.FACTS_VERSION):
+        if (notes.get(db, facts.FACTS_VERSION) or 0) < self.version:
             return [_NOTICE] if db.execute("SELECT 1 FROM contents").fetchone() else []
         is_left = jobs.left(db, self.name, most=1) or db.execute(_UNREAD_SIDECARS).fetchone()
         return [_NOTICE] if is_left or places.unlocated(db, 1) else []

@@ -18,7 +18,7 @@ _VARYING = {
     r"\d+(\.\d| min \d+) s\b": "TIME",
     r"\b[\d.]+[KMG]\b": "SIZE",
     r"127\.0\.0\.1:\d+ joins with cpu, \d+ cores?": "NODE",
-    r"^(id|size|digest)  +\w+$": r"\1",
+    r"^(id|size|digest|sharpness)  +[\w.]+$": r"\1",
 }
 
 

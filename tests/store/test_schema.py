@@ -64,7 +64,8 @@ def test_an_earlier_format_is_migrated_by_a_reader(tmp_path, photos, model, vers
 
     def seen():
         status = dataclasses.replace(index.status(), notices=())
-        return status, index.search("a cat"), set(searchable(index.folder)), index.check()
+        hits = [dataclasses.replace(hit, sharpness=None) for hit in index.search("a cat")]
+        return status, hits, set(searchable(index.folder)), index.check()
 
     before = seen()
     in_earlier_format(index, version)
