@@ -1,7 +1,7 @@
 """The public `Index`. A method imports what only it needs, so that a search never pays for a build."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypeAlias, TypedDict, Unpack, overload
@@ -291,6 +291,14 @@ class Index:
     def original(self, id: int) -> tuple[str, BinaryIO]:
         """The name and the open bytes of a hit's file, or of a copy, if it is as it was indexed."""
         return self._browser().files.original(query.whole_number(id, "id"))
+
+    @limits.explained()
+    def attachments(self, id: int, name: str | None = None) -> Iterator[tuple[str, BinaryIO]]:
+        """The name and the open bytes of each of a hit's sidecars, and of a Live Photo's clip.
+
+        With `name`, they are named to go with a photo of that name. One that cannot be read is left out.
+        """
+        return self._browser().files.attachments(query.whole_number(id, "id"), name)
 
     @limits.explained()
     def stack(self, id: int) -> Hits:

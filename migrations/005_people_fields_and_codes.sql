@@ -14,6 +14,12 @@ CREATE INDEX contents_turned ON contents (id) WHERE turn IS NOT NULL;
 ALTER TABLE contents ADD COLUMN sharpness REAL;
 CREATE INDEX contents_unmeasured ON contents (id) WHERE sharpness IS NULL AND duration_ms IS NULL;
 
+-- A zip's Unicode names were passed over. One that may have any is listed again.
+UPDATE archives SET member_count = NULL WHERE kind = 'zip' AND EXISTS (
+    SELECT 1 FROM members CROSS JOIN files ON files.id = file_id CROSS JOIN folders ON folders.id = files.folder_id
+    WHERE archive_id = archives.id AND CAST(path || name AS TEXT) GLOB '*[^ -~]*'
+);
+
 -- A photo's place among the latest additions: the build in which it came, then the file that it came in. A
 -- rename keeps the content, and an edit hands the place on to the new content.
 ALTER TABLE contents ADD COLUMN first_build INTEGER NOT NULL DEFAULT 0;

@@ -5,6 +5,7 @@ import io
 import os
 import re
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,6 +13,7 @@ from indexer.browse.presence import Presence
 from indexer.browse.revision import Revisions
 from indexer.decode.client import Decoders
 from indexer.disk.paths import LARGEST_INTEGER, as_path, shown, stamp_of
+from indexer.export.attachments import Attachments
 from indexer.export.collect import whole_member
 from indexer.report.errors import PathError, UsageError
 from indexer.report.messages import Command, Message
@@ -31,7 +33,7 @@ class Files:
     def __init__(self, folder: Path, revisions: Revisions) -> None:
         self._folder, self._revisions = folder, revisions
         self._locate = functools.partial(members.located, folder)
-        self._decoders = Decoders(self._locate)
+        self._decoders, self._attachments = Decoders(self._locate), Attachments(folder)
 
     def copies(self, file_id: int, digest: str | None) -> list[Copy]:
         presence = self._revisions.current().presence
@@ -56,6 +58,11 @@ class Files:
             except PathError as refusal:
                 refusals.append(refusal)
         raise refusals[0]
+
+    def attachments(self, file_id: int, renamed: str | None) -> Iterator[tuple[str, BinaryIO]]:
+        with database.snapshot(self._folder) as db:
+            photo = _holding(db, file_id, b"")[0]
+        return self._attachments.opened(photo.path, renamed) if not photo.is_away else iter(())
 
     def _open(self, file: StoredFile, presence: Presence, *, is_settled: bool) -> tuple[str, BinaryIO]:
         """Only a decoder opens an archive."""

@@ -50,6 +50,7 @@ def export(index: Path, out: str, format: str | None, filters: Filters, moments:
         filters = spelling.resolve(db, filters, only_known=True)
         said = [*job_kinds.unfinished(db), *quarantine.left_out(db, filters.folders)]
         said += notices.about_filters(db, filters)
+        said += notices.about_sharpness(db) if format == "parquet" else []
         rows = Rows(db, model, filters, moments)
         with destination.explained(path):
             destination.remove_leftovers(path)

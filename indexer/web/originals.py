@@ -2,12 +2,14 @@
 
 import contextlib
 import io
+import itertools
 import os
 import re
 import secrets
 import threading
 import zipfile
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import IO, BinaryIO, cast
 from urllib.parse import quote
 
@@ -69,14 +71,29 @@ class Originals:
         kind = _VIDEO_TYPES.get(os.path.splitext(name)[1].lower(), "application/octet-stream")
         return _Download(_pieces(opened, part or range(size)), 206 if part else 200, headers, kind)
 
+    def _with_attachments(self, ids: Sequence[int]) -> Iterator[tuple[str, BinaryIO, datetime]]:
+        """Only files of one folder share a stem, so that each sidecar stays with its own photo."""
+        taken, folders = set[str](), dict[str, object]()
+        for id in ids:
+            report, (name, opened) = self._index.show(id), self._open(id)
+            stem, extension = os.path.splitext(name)
+            for free in (f"{stem} ({number})" if number > 1 else stem for number in itertools.count(1)):
+                is_ours = folders.setdefault(free.casefold(), report.path.parent) == report.path.parent
+                if is_ours and (name := free + extension).casefold() not in taken:
+                    break
+            for each, file in itertools.chain([(name, opened)], self._index.attachments(id, name)):
+                with file:
+                    if (each := _plain(os.fsencode(each).decode(errors="replace"))).casefold() not in taken:
+                        taken.add(each.casefold())
+                        yield each, file, report.modified
+
     def _zipped(self, ids: Sequence[int]) -> Iterator[bytes]:
         """Written as it is sent."""
-        outlet, taken = _Outlet(), set[str]()
+        outlet = _Outlet()
         with zipfile.ZipFile(cast(IO[bytes], outlet), "w") as archive:
-            for id in ids:
-                modified = photos.local_time(self._index.show(id).modified).timetuple()[:6]
-                time, (name, opened) = min(max(modified, _ZIP_YEARS[0]), _ZIP_YEARS[1]), self._open(id)
-                entry = zipfile.ZipInfo(_unused(name, taken), time)
+            for name, opened, modified in self._with_attachments(ids):
+                time = photos.local_time(modified).timetuple()[:6]
+                entry = zipfile.ZipInfo(name, min(max(time, _ZIP_YEARS[0]), _ZIP_YEARS[1]))
                 entry.file_size, entry.external_attr = opened.seek(0, os.SEEK_END), 0o100644 << 16
                 with archive.open(entry, "w") as member:
                     for piece in _pieces(opened, range(entry.file_size)):
@@ -126,14 +143,6 @@ def _pieces(file: BinaryIO, part: range) -> Iterator[bytes]:
 def _plain(name: str) -> str:
     """It names no folder, on any system."""
     return re.sub(r'[\x00-\x1f\x7f/\\:*?"<>|\u202a-\u202e\u2066-\u2069]|^\.', "_", name) or "_"
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    stem, extension = os.path.splitext(name)
-    names = (f"{stem} ({number}){extension}" if number > 1 else name for number in range(1, len(taken) + 2))
-    name = next(name for name in names if name.casefold() not in taken)
-    taken.add(name.casefold())
-    return name
 
 
 def _headers(name: str) -> dict[str, str]:

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from indexer.web.originals import MOST_FILES, part_of
-from tests.support.pictures import write_photo, write_photos
+from tests.support.pictures import rated, write_photo, write_photos
 from tests.support.shards import as_hugging_face, samples, write_table, write_tar
 from tests.web.serving import served
 
@@ -64,6 +64,18 @@ def test_members_of_archives_are_shown_and_sent_and_equal_names_stay_apart(photo
     with zipfile.ZipFile(io.BytesIO(body)) as archive:
         found = {name: archive.read(name) for name in archive.namelist()}
     assert found == {"000001.jpg": member[1], "0.jpg": row[1], "000001 (2).JPG": plain.read_bytes()}
+
+
+def test_a_zip_has_each_photos_sidecars_under_its_name(photos, built, tmp_path):
+    paths = [write_photo(photos / name, seed) for seed, name in enumerate(["a/x.jpg", "b/x.png"])]
+    (photos / "b" / "x.xmp").write_text(rated(3))
+    (tmp_path / "private.xmp").write_text("private")
+    (photos / "a" / "x.jpg.aae").symlink_to(tmp_path / "private.xmp")
+    with served(built(), originals=True) as site:
+        body = site.originals(*(site.refs()[path.name] for path in paths)).body
+    with zipfile.ZipFile(io.BytesIO(body)) as archive:
+        assert archive.namelist() == ["x.jpg", "x (2).png", "x (2).xmp"]
+        assert archive.read("x (2).xmp").decode() == rated(3)
 
 
 @pytest.mark.parametrize(
