@@ -28,6 +28,7 @@ _VECTORS_PER_SPARE = 128
 _LISTED_BELOW_ONE_IN = 16  # With more files than that, all the vectors are read either way.
 _LISTED_PER_SCORED = 6  # Measured at a million: scoring one vector costs as much as listing this many.
 _MOST_SCORED = 1 << 16
+_TRIED = 512
 _FEWEST_IN_A_PASS = 8  # Listing the photos that pass the filters costs about as much as so many searches.
 
 
@@ -54,6 +55,7 @@ class Ranker:
         self._rankings = partial(scorer.rankings, db, model, exact=exact)
         self._exactly = partial(scorer.exactly, db, model)
         self._total = lookup.estimated_vector_count(db, model)
+        self._highest, self._is_filtered = lookup.highest_vector_id(db, model), bool(filters)
         self._by_codes = not exact and scorer.uses_codes(db, model)
 
     @cached_property
@@ -62,7 +64,8 @@ class Ranker:
 
     def head_starts(self, queries: Sequence[Floats], count: int) -> Sequence[Ranking | None]:
         """For `best`, where one pass for all the queries is quicker than one for each."""
-        if len(queries) < _FEWEST_IN_A_PASS or (self._by_codes and not self._is_narrow()):
+        is_exact = not self._by_codes or (self._is_narrow and len(self._listed) <= scoring.NARROW)
+        if len(queries) < _FEWEST_IN_A_PASS or not is_exact:
             return [None] * len(queries)
         return self._exactly(np.stack(queries), count, self._listed)
 
@@ -77,12 +80,20 @@ class Ranker:
         tested = (_test(ranking, self._selection, count, self._min_score) for ranking in rankings)
         return next(found for found, is_final in tested if is_final)
 
+    @cached_property
     def _is_narrow(self) -> bool:
-        most = scoring.NARROW if self._by_codes else self._total // _LISTED_BELOW_ONE_IN
-        return self._selection.has_fewer_files_than(most + 1)
+        """Whether to list what passes at once. With codes, that is so wherever a search must be exact."""
+        if not self._by_codes:
+            return self._selection.has_fewer_files_than(self._total // _LISTED_BELOW_ONE_IN + 1)
+        if not self._is_filtered:
+            return False
+        # Two broad filters can leave few, which only a sample tells cheaply.
+        tried = np.unique(np.random.default_rng(0).integers(1, self._highest + 1, _TRIED))
+        expected = len(tried) * scoring.NARROW / self._highest
+        return bool(len(self._selection.passing(tried.tolist())) <= expected + 5 * expected**0.5 + 3)
 
     def _unfiltered(self, query: Floats, count: int) -> Iterator[Ranking]:
-        if self._is_narrow():
+        if self._is_narrow:
             return
         if not self._by_codes:  # Each ranking reads all the vectors, and a longer one costs no more.
             yield next(self._rankings(query, count + self._total // _VECTORS_PER_SPARE))

@@ -31,7 +31,7 @@ NARROW = 20_000  # Vectors that pass the filters. So many are read one by one, a
 MOST_THREADS = 8
 _DEEPER = 8
 _LEAST_SCORED = 512
-_SPARSE = 16  # With fewer than one vector in this many wanted, picking them out beats reading all.
+_SPARSE = 16  # With fewer than one vector in this many wanted, picking them out beats a scan in memory.
 _ROWS_IN_CACHE = 128
 
 
@@ -115,7 +115,7 @@ class Scorer:
 
     def _pages(self, db: sqlite3.Connection, model: StoredModel, among: Ids | None) -> Iterator[Page]:
         total = lookup.estimated_vector_count(db, model)
-        if among is not None and len(among) * _SPARSE < total:
+        if among is not None and len(among) * (_SPARSE if total <= EXACT_UP_TO else 2) < total:
             return vector_search.with_ids(db, among)
         listed = segments.listed(db, model.id) if total <= EXACT_UP_TO else []
         with self._lock:

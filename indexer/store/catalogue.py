@@ -25,7 +25,12 @@ _SHOWN = {
     "kind": "coalesce(kind, 'photo')",
     "place": "coalesce(places.name, location)",
 }
-_COUNTED = _SHOWN | {"taken": f"substr({_SHOWN['taken']}, 1, 4)", "place": "coalesce(wider, location)"}
+# The same for counting, where a join that few rows need would cost a third of the time.
+_COUNTED = _SHOWN | {
+    "taken": "substr(coalesce(taken, (SELECT taken FROM contents WHERE id = files.content_id)), 1, 4)",
+    "place": """coalesce(iif(cell NOTNULL, (SELECT wider FROM cells CROSS JOIN places ON places.id = place_id
+                                            WHERE cells.id = cell), NULL), location)""",
+}
 _ONE_SHOT = 2  # Seconds.
 
 
@@ -141,31 +146,32 @@ def counted(selection: Selection, facts: Sequence[Fact]) -> tuple[int, list[Coun
 
     A photo has the values of all its copies that pass.
     """
-    files, tests = selection.files()
+    files, tests = selection.files(once=True)
     is_copy = "SELECT 1 FROM files other WHERE content_id = files.content_id AND other.id != files.id"
-    columns = [f"CASE WHEN EXISTS ({is_copy}) THEN files.content_id END"]
-    columns += [_COUNTED.get(fact.name, fact.column) for fact in facts]
-    rows = selection.run(
-        f"""SELECT {", ".join(columns)}, count(DISTINCT files.id)
-            FROM {files} {_WITH_FACTS} WHERE +files.content_id IS NOT NULL AND {tests}
-            GROUP BY {", ".join(str(place + 1) for place in range(len(columns)))} ORDER BY 1"""
+    columns = ", ".join(_COUNTED.get(fact.name, fact.column) for fact in facts)
+    rows = selection.run(  # One key sorts far more quickly than its columns would.
+        f"""SELECT iif(EXISTS ({is_copy}), files.content_id, NULL), json_array({columns}), count(*)
+            FROM {files} LEFT JOIN facts ON file_id = files.id WHERE +files.content_id IS NOT NULL AND {tests}
+            GROUP BY 1, 2 ORDER BY 1, 2"""
     )
-    photos = Counter[frozenset[tuple[Any, ...]]]()  # By the facts of their copies.
+    photos = Counter[tuple[str, ...]]()  # By the facts of their copies.
     for copied, group in groupby(rows, itemgetter(0)):
         if copied:
-            photos[frozenset(row[1:-1] for row in group)] += 1
+            photos[tuple(key for _, key, _ in group)] += 1
         else:
-            photos.update({frozenset([row[1:-1]]): row[-1] for row in group})
+            photos.update({(key,): count for _, key, count in group})
     counters = [Counter[str | None]() for _ in facts]
     for copies, count in photos.items():
-        for fact, counter, stored in zip(facts, counters, zip(*copies, strict=True), strict=True):
+        for fact, counter, stored in zip(
+            facts, counters, zip(*map(json.loads, copies), strict=True), strict=True
+        ):
             for value in _values(fact, stored) or [None]:
                 counter[value] += count
     return photos.total(), counters
 
 
 def known_values(db: sqlite3.Connection, fact: Fact) -> set[str]:
-    rows = db.execute(f"SELECT DISTINCT {_COUNTED.get(fact.name, fact.column)} FROM facts {_WITH_PLACE}")
+    rows = db.execute(f"SELECT DISTINCT {_COUNTED.get(fact.name, fact.column)} FROM facts")
     return _values(fact, (stored for (stored,) in rows))
 
 

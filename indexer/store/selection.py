@@ -57,12 +57,16 @@ class Selection:
         tests = ((each is listed and each.rest) or each.test for each in self._conditions.all)
         return " AND ".join(tests) or "1"
 
-    def files(self) -> tuple[str, str]:
-        """A table that has `files` in it, and the tests that its rows must pass. `run` takes both."""
+    def files(self, *, once: bool = False) -> tuple[str, str]:
+        """A table that has `files` in it, and the tests that its rows must pass. `run` takes both.
+
+        Without `once`, a file can be in it twice.
+        """
         self._find_narrowest(_MOST_LISTED)
         if self._narrowest is None:
             return "files NOT INDEXED", self._tests
-        return "json_each(:files) CROSS JOIN files ON files.id = value", self._tests_after(self._narrowest)
+        ids = "(SELECT DISTINCT value FROM json_each(:files))" if once else "json_each(:files)"
+        return f"{ids} CROSS JOIN files ON files.id = value", self._tests_after(self._narrowest)
 
     def listed(self) -> Ids:
         """Every vector that passes, at least once."""

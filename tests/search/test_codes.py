@@ -84,6 +84,8 @@ def test_a_small_index_and_a_narrow_filter_use_no_codes(large, monkeypatch):
     monkeypatch.setattr(scoring, "NARROW", COUNT // 10)
     hits = Index(folder).search(vector=QUERIES[0], in_="/photos/4")
     assert numbers(hits) == true_best(vectors, QUERIES[0], 10, np.arange(4, COUNT, 10))
+    monkeypatch.setattr(scoring, "NARROW", 10)  # Each of these two leaves thousands.
+    assert numbers(Index(folder).search(vector=QUERIES[0], in_="/photos/4", name="104")) == [104]
     monkeypatch.setattr(scoring, "EXACT_UP_TO", COUNT)
     assert numbers(Index(folder).search(vector=QUERIES[0])) == true_best(vectors, QUERIES[0])
 
