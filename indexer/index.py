@@ -283,9 +283,9 @@ class Index:
         return self._browser().suggestions.filters(text, checked_filters(filters))
 
     @limits.explained()
-    def copies(self, id: int, *, digest: str | None = None) -> list[Copy]:
+    def copies(self, id: int, *, digest: str | None = None, top: int = 50) -> list[Copy]:
         """The files that hold a hit's photo, first those that are there now. `digest` follows a move."""
-        return self._browser().files.copies(query.whole_number(id, "id"), digest)
+        return self._browser().files.copies(query.whole_number(id, "id"), digest, query.count(top))
 
     @limits.explained()
     def original(self, id: int) -> tuple[str, BinaryIO]:

@@ -6,6 +6,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,16 +36,18 @@ class Files:
         self._locate = functools.partial(members.located, folder)
         self._decoders, self._attachments = Decoders(self._locate), Attachments(folder)
 
-    def copies(self, file_id: int, digest: str | None) -> list[Copy]:
+    def copies(self, file_id: int, digest: str | None, top: int) -> list[Copy]:
         presence = self._revisions.current().presence
         with database.snapshot(self._folder) as db:
             files = _holding(db, file_id, b"" if digest is None else start_of_digest(digest))
             (whole,) = browsing.digests(db, [files[0].content_id]).values()
-        found = [
-            Copy(path=as_path(f.path), id=f.id, digest=whole, state=presence.state(f.path, f.offline))
-            for f in files
-        ]
-        return sorted(found, key=lambda copy: copy.state != "here")
+        here: list[Copy] = []
+        others: list[Copy] = []
+        for file in takewhile(lambda _: len(here) < top, files):  # A dataset can hold thousands.
+            state = presence.state(file.path, file.offline)
+            copy = Copy(path=as_path(file.path), id=file.id, digest=whole, state=state)
+            (here if state == "here" else others).append(copy)
+        return [*here, *others][:top]
 
     def original(self, file_id: int) -> tuple[str, BinaryIO]:
         presence = self._revisions.current().presence

@@ -46,6 +46,8 @@ def status(index: IndexFolder = None, as_json: AsJson = False) -> None:
     output.line(f"Holds  {tally(found)}")
     if found.building:
         output.line("Build  running")
+    if found.watching:
+        output.line("Watch  running")
     for root in found.roots:
         options = [f" --exclude {quoted(glob)}" for glob in root.exclude]
         options += _flags(root)
@@ -62,7 +64,7 @@ def status(index: IndexFolder = None, as_json: AsJson = False) -> None:
     for notice in found.notices:
         output.line(notice)
     is_said = any(notice.endswith(Command("build")) for notice in found.notices)
-    if found.pending and not (found.building or is_said):
+    if found.pending and not (found.building or found.watching or is_said):
         output.line("To finish the pending files: ", Command("build"))
     if found.quarantined:
         output.line("See what is in quarantine: ", Command("quarantine", "list"))

@@ -23,11 +23,11 @@ class MissingError(PathError):
     is_missing = True
 
 
-def copies(index: Index, ref: str) -> list[Copy]:
+def copies(index: Index, ref: str, top: int = 1) -> list[Copy]:
     """A link names a photo as ID-DIGEST. The digest outlives a move, and the id outlives an edit."""
     if not (match := REF.fullmatch(ref)):
         raise PathError("A photo is asked for by its id. Take one from a search.")
-    return index.copies(int(match[1]), digest=match[2])
+    return index.copies(int(match[1]), digest=match[2], top=top)
 
 
 def standing_for(index: Index, ref: str) -> Copy | None:
@@ -48,7 +48,7 @@ class Thumbnails:
         self._index, self._decoded = index, decoded
 
     def jpeg(self, id: int, *, size: int = 400, at: float | None = None, digest: str | None = None) -> bytes:
-        file, stamp = self._index.copies(id, digest=digest)[0], None
+        file, stamp = self._index.copies(id, digest=digest, top=1)[0], None
         if file.state == "offline":
             raise MissingError(f"{file.path} is offline. Bring its drive or folder back.")
         if file.state == "missing":
@@ -62,11 +62,11 @@ class Thumbnails:
 
 def details(index: Index, ref: str) -> dict[str, object]:
     """A copy that is there stands for the photo."""
-    files = copies(index, ref)
+    files = copies(index, ref, _COPIES_LISTED)
     report = index.show(files[0].id)
     return described(report) | {
-        "files": files[:_COPIES_LISTED],
-        "more_copies": len(files[_COPIES_LISTED:]),
+        "files": files,
+        "more_copies": max(len(report.copies) + 1 - len(files), 0),
         "stack": index.stack(files[0].id),
         "companions": list(_companions(index, report)),
     }

@@ -121,6 +121,7 @@ def test_with_watch_one_command_builds_serves_follows_and_shows_in_the_status(ru
     second = write_photo(photos / "second.jpg", 2)
     wait_until(lambda: found() == {str(first), str(second)})
     assert site.json("/v1/status")["watching"] and run.json("status")["watching"]
+    assert "Watch  running" in run("status").stdout
     server.terminate()
     assert (server.communicate()[0], server.returncode) == ("", 143)
     assert not run.json("status")["watching"]

@@ -26,18 +26,17 @@ def test_a_thread_can_start_a_worker_after_a_fork():
 
 
 OUTLIVING = """
-import json, os, sys, threading, urllib.parse, urllib.request
+import json, os, sys, threading, urllib.request
 from indexer import Index
 from indexer.search import scoring
 
 scoring.EXACT_UP_TO = scoring.NARROW = 0  # As in a large index.
 
 def ask_the_page(address):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor)
-    opener.addheaders = [("Accept", "text/html")]  # Only a browser is given the token as a cookie.
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         opener.open(address)
-        print(len(json.load(opener.open(urllib.parse.urljoin(address, "/api/search?q=cat")))["hits"]))
+        print(len(json.load(opener.open(address.replace("/?", "/v1/search?text=cat&")))["hits"]))
     finally:
         sys.stdout.flush()
         os._exit(0)
