@@ -33,6 +33,7 @@ TowerKind = Literal["plain", "traced", "torch"]
 Tower = Literal["image", "text"]
 TOWERS: tuple[Tower, ...] = ("image", "text")
 _BLOCK = 1 << 18
+_RUN = 64  # Blocks for one thread at a time.
 
 
 class DamagedModelError(ModelError):
@@ -68,15 +69,23 @@ class Model:
                     if checksums_of(self.folder / name, meanwhile) != self._checksums(name):
                         raise self._damaged(name)
 
-    def verify_spans(self, name: str, content: Any, spans: Iterable[tuple[int, int]]) -> None:
+    def verify_spans(
+        self,
+        name: str,
+        content: Any,
+        spans: Iterable[tuple[int, int]],
+        each: Callable[..., Iterable[bool]] = map,
+    ) -> None:
         """`content` is the whole file, mapped or read, and a span is a start and an end in it."""
         expected, view = self._checksums(name), memoryview(content)
-        blocks = {
-            n for start, end in spans for n in range(start // _BLOCK, min(end, len(view)) // _BLOCK + 1)
-        }
-        if len(expected) != -(-len(view) // _BLOCK) or any(
-            _checksum(view[n * _BLOCK : (n + 1) * _BLOCK]) != expected[n] for n in blocks if n < len(expected)
-        ):
+        ranges = (range(start // _BLOCK, min(end // _BLOCK + 1, len(expected))) for start, end in spans)
+        blocks = sorted(set().union(*ranges))
+
+        def are_sound(numbers: list[int]) -> bool:
+            return all(_checksum(view[n * _BLOCK : (n + 1) * _BLOCK]) == expected[n] for n in numbers)
+
+        runs = [blocks[start : start + _RUN] for start in range(0, len(blocks), _RUN)]
+        if len(expected) != -(-len(view) // _BLOCK) or not all(list(each(are_sound, runs))):
             raise self._damaged(name)
 
     @contextlib.contextmanager

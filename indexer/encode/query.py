@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,9 @@ from indexer.encode.conversion import IMAGE_GRAPH, IMAGE_WEIGHTS, TEXT_GRAPH, TE
 from indexer.encode.failures import LIMITS_REMEDY
 from indexer.encode.tokenizer import open_tokenizer
 from indexer.encode.transformer import (
+    ONE_CORE,
     WORDS,
+    Cores,
     Shape,
     encode_pixels,
     encode_tokens,
@@ -33,8 +35,8 @@ _STALL_SECONDS = 120  # Without any CPU time.
 class TextEncoder:
     """Safe to share between threads. Opening it, and encoding, raise `DamagedModelError`."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, cores: Cores = ONE_CORE) -> None:
+        self._model, self._cores = model, cores
         with model.loading():
             settings = model.manifest()["text"]
             self._lock = contextlib.nullcontext() if settings["kind"] == "plain" else threading.Lock()
@@ -47,17 +49,15 @@ class TextEncoder:
             if settings["kind"] == "torch":
                 self._tower = _one_by_one(_in_a_child(model, "text"))
             else:
-                self._tower = open_text_tower(model.folder, settings, model.verify_spans)
+                self._tower = open_text_tower(model.folder, settings, model.verify_spans, cores)
 
-    def encode(self, texts: Sequence[str], each: Callable[..., Iterable[Array]] = map) -> NDArray[np.float32]:
-        """A row of unit length for each text. Text past the model's context is ignored.
-
-        `each` maps over the batches, and may be a pool's.
-        """
+    def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """A row of unit length for each text. Text past the model's context is ignored."""
         ordered = sorted(set(texts))  # Those that start alike share work.
         batches = [
             ordered[start : start + _TEXTS_AT_ONCE] for start in range(0, len(ordered), _TEXTS_AT_ONCE)
         ]
+        each = self._cores.map if len(texts) > 1 else map  # The tower itself shares out a single text.
         with self._model.loading():
             vectors = dict(zip(ordered, chain.from_iterable(each(self._encode, batches)), strict=True))
         rows = np.array([vectors[text] for text in texts])
@@ -84,7 +84,10 @@ class QueryImageEncoder:
 
 
 def open_text_tower(
-    folder: Path, settings: dict[str, Any], verify_spans: Callable[..., None] = lambda *_: None
+    folder: Path,
+    settings: dict[str, Any],
+    verify_spans: Callable[..., None] = lambda *_: None,
+    cores: Cores = ONE_CORE,
 ) -> Callable[[Sequence[str]], Array]:
     """A plain or a traced one."""
     tokenize = open_tokenizer(folder, settings["tokenizer"])
@@ -97,13 +100,13 @@ def open_text_tower(
     weights, words = plain_names(file), next(name for name in file if plain_name(name) == WORDS)
     # Of the table of words, which is up to three quarters of the file, a query reads only a few rows.
     (start, end), row = file.span(words), weights[WORDS][0].nbytes
-    verify_spans(TEXT_WEIGHTS, file.bytes, [(0, start), (end, len(file.bytes))])
+    verify_spans(TEXT_WEIGHTS, file.bytes, [(0, start), (end, len(file.bytes))], cores.map)
 
     def encode(texts: Sequence[str]) -> Array:
         tokens = list(map(tokenize, texts))
         rows = [(start + token * row, start + (token + 1) * row) for token in set().union(*tokens)]
         verify_spans(TEXT_WEIGHTS, file.bytes, rows)
-        return encode_tokens(weights, shape, tokens)
+        return encode_tokens(weights, shape, tokens, cores if len(texts) == 1 else ONE_CORE)
 
     return encode
 

@@ -3,8 +3,9 @@
 Nothing is compiled, so a first answer takes less time than loading a runtime would.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ QUICK_GELU_SLOPE = 1.702
 WORDS = "token_embedding.weight"
 POOL = "attn_pool."  # SigLIP has no class token: one learnt query attends to the patches at the end.
 _FEW_ROWS, _STRIP = 16, 32
+_WORTH_SHARING = 1 << 19  # Weights in a layer.
 # SigLIP's image tower is timm's, which calls the same layers by other names.
 _TIMM_NAMES = {
     "patch_embed.proj.": "conv1.",
@@ -30,6 +32,16 @@ _TIMM_NAMES = {
 }
 
 Observer = Callable[[str, Array], None]
+
+
+class Cores(NamedTuple):
+    """Threads to share work between. BLAS's own would spin while they wait, beside a build too."""
+
+    number: int = 1
+    map: Callable[..., Iterable[Any]] = map
+
+
+ONE_CORE = Cores()
 
 
 class Shape(NamedTuple):
@@ -58,17 +70,19 @@ def plain_names(weights: Mapping[str, Array]) -> dict[str, Array]:
     return {plain_name(name): array for name, array in weights.items()}
 
 
-def encode_tokens(weights: Mapping[str, Array], shape: Shape, texts: Sequence[Sequence[int]]) -> Array:
+def encode_tokens(
+    weights: Mapping[str, Array], shape: Shape, texts: Sequence[Sequence[int]], cores: Cores = ONE_CORE
+) -> Array:
     """CLIP's tower is causal and is read at a text's end mark, its highest token: what follows cannot matter.
 
     SigLIP's is read at the last place, and its padding counts.
     """
-    tokens, layers = np.array(texts), _Layers(weights, shape)
+    tokens, layers = np.array(texts), _Layers(weights, shape, cores=cores)
     ends = np.full(len(tokens), tokens.shape[1] - 1) if shape.reads_ahead else tokens.argmax(1)
     length = int(ends.max()) + 1
     x = weights[WORDS][tokens[:, :length]] + weights["positional_embedding"][:length]
     if shape.reads_ahead:
-        last = layers.norm("ln_final.", layers.blocks(x)[:, -1])
+        last = layers.norm("ln_final.", layers.blocks(x, read=slice(-1, None))[:, 0])
     else:
         starts = _Starts(tokens[:, :length], ends)
         rows = layers.blocks(starts.distinct(x), starts)[0]
@@ -159,14 +173,23 @@ class _Starts:
 class _Layers:
     """Each takes and gives `count × tokens × width`."""
 
-    def __init__(self, weights: Mapping[str, Array], shape: Shape, observe: Observer | None = None) -> None:
-        self._weights, self._shape, self._observe = weights, shape, observe
+    def __init__(
+        self,
+        weights: Mapping[str, Array],
+        shape: Shape,
+        observe: Observer | None = None,
+        cores: Cores = ONE_CORE,
+    ) -> None:
+        self._weights, self._shape, self._observe, self._cores = weights, shape, observe, cores
         self._activation = _quick_gelu if shape.quick_gelu else _tanh_gelu if shape.tanh_gelu else _gelu
 
-    def blocks(self, x: Array, starts: _Starts | None = None) -> Array:
-        for block in self._shape.blocks():
+    def blocks(self, x: Array, starts: _Starts | None = None, read: slice = slice(None)) -> Array:
+        """`read` is the tokens that are wanted. To the last block, the others are just keys and values."""
+        for block in (blocks := self._shape.blocks()):
             packed = self.linear(f"{block}attn.in_proj_", self.norm(f"{block}ln_1.", x))
             query, key, value = np.split(packed[0, starts.rows] if starts else packed, 3, -1)
+            if block == blocks[-1]:
+                x, query = x[:, read], query[:, read]
             mixed = self._attend(query, key, value, starts.mask if starts else None)
             x = x + self.linear(f"{block}attn.out_proj.", starts.distinct(mixed) if starts else mixed)
             x = self._feed_forward(block, x)
@@ -181,7 +204,13 @@ class _Layers:
         rows = inputs.reshape(-1, inputs.shape[-1])
         if self._observe and len(rows) > len(inputs):
             self._observe(name, rows)
-        outputs = product(rows, self._weights[f"{name}weight"])
+        weight, cores = self._weights[f"{name}weight"], self._cores
+        if cores.number > 1 and weight.size >= _WORTH_SHARING:
+            step = _STRIP * -(-len(weight) // (_STRIP * cores.number))
+            parts = (weight[start : start + step] for start in range(0, len(weight), step))
+            outputs: Array = np.hstack(list(cores.map(partial(product, rows), parts)))
+        else:
+            outputs = product(rows, weight)
         outputs += self._weights[f"{name}bias"]
         return outputs.reshape(*inputs.shape[:-1], -1)
 

@@ -14,6 +14,7 @@ from indexer.models.catalog import Pin
 from indexer.search import matches, scoring
 from indexer.store.models import StoredModel
 from indexer.store.vector_search import Floats
+from indexer.workers.platform import usable_cores
 
 if TYPE_CHECKING:
     from indexer.encode.query import QueryImageEncoder, TextEncoder
@@ -40,7 +41,7 @@ class Encoders:
 
     def texts(self, texts: Sequence[str]) -> Floats:
         """In batches, on every core."""
-        return self._mending(lambda: self._encode_all(texts, scoring.threads("texts").map))
+        return self._mending(lambda: self._encode_all(texts))
 
     def cut_short(self, texts: Iterable[str]) -> set[str]:
         """Those that fill all that the model reads, so that one more word changes nothing."""
@@ -70,22 +71,28 @@ class Encoders:
         return encode()
 
     def _encode_text(self, text: str) -> Floats:
-        from indexer.encode.query import TextEncoder
-
         with self._text_lock:
             if text not in self._remembered:
                 if len(self._remembered) >= _REMEMBERED_TEXTS:
                     del self._remembered[next(iter(self._remembered))]
-                self._text = self._text or TextEncoder(self.model)
-                self._remembered[text] = self._text.encode([text])[0]
+                self._remembered[text] = self._text_encoder().encode([text])[0]
             return self._remembered[text]
 
-    def _encode_all(self, texts: Sequence[str], each: Callable[..., Iterable[Floats]] = map) -> Floats:
-        from indexer.encode.query import TextEncoder
-
+    def _encode_all(self, texts: Sequence[str]) -> Floats:
         with self._text_lock:
-            encoder = self._text = self._text or TextEncoder(self.model)
-        return encoder.encode(texts, each)
+            encoder = self._text_encoder()
+        return encoder.encode(texts)
+
+    def _text_encoder(self) -> "TextEncoder":
+        from indexer.encode.query import TextEncoder
+        from indexer.encode.transformer import Cores
+
+        # A pool for each call, so that no thread waits for work that is queued behind its own.
+        cores = Cores(
+            min(usable_cores(), scoring.MOST_THREADS), lambda *work: scoring.threads("texts").map(*work)
+        )
+        self._text = self._text or TextEncoder(self.model, cores)
+        return self._text
 
     def _encode_picture(self, pixels: bytes) -> Floats:
         from indexer.encode.query import QueryImageEncoder

@@ -21,10 +21,14 @@ class Threads(Executor):
     def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
         future = Future[T]()
         with self._lock:
-            if self._spare:
-                threading.Thread(target=self._work, name=self._name, daemon=False).start()
-                self._spare -= 1
             self._waiting.append((future, functools.partial(function, *arguments, **keywords)))
+            if not self._spare:
+                return future
+            self._spare -= 1
+        try:
+            threading.Thread(target=self._work, name=self._name, daemon=False).start()
+        except RuntimeError:  # The system allows no more threads, so the caller's does the work.
+            self._work()
         return future
 
     def cancel_waiting(self) -> None:

@@ -7,9 +7,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from indexer.encode import transformer
 from indexer.encode.query import TextEncoder
 from indexer.encode.tokenizer import open_tokenizer
 from indexer.encode.transformer import product
+from indexer.workers.threads import Threads
 from tests.encode.support import open_clip_text_vectors, prepare
 from tests.support.models import tiny_model
 
@@ -106,3 +108,18 @@ def test_a_product_is_the_same_for_any_number_of_rows(outputs):
     for count in range(1, 20):
         rows, weight = numbers[:count], numbers[20:]
         assert np.array_equal(product(rows, weight), rows @ weight.T)
+
+
+@pytest.mark.parametrize("cores", [2, 3, 8])
+def test_a_query_that_is_shared_between_cores_gets_the_same_vector(tiny, monkeypatch, cores):
+    monkeypatch.setattr(transformer, "_WORTH_SHARING", 0)
+    monkeypatch.setattr(transformer, "_STRIP", 4)
+    parts = []
+
+    def each(function, items):
+        parts.append(len(items := list(items)))
+        return Threads(cores, "probe").map(function, items)
+
+    shared = TextEncoder(tiny, transformer.Cores(cores, each)).encode(["a dog on a beach"])
+    np.testing.assert_allclose(shared, TextEncoder(tiny).encode(["a dog on a beach"]), atol=1e-6)
+    assert max(parts) == cores

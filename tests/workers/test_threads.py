@@ -28,3 +28,11 @@ def test_work_beyond_the_width_waits_and_can_be_cancelled():
     go.set()
     assert first.result()
     assert second.cancelled()
+
+
+def test_the_caller_does_the_work_where_no_thread_can_start(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert list(Threads(2, "probe").map(abs, [-1, -2, -3])) == [1, 2, 3]
