@@ -1,5 +1,6 @@
 """indexer quarantine list, release and add"""
 
+import dataclasses
 import itertools
 import sys
 from typing import Annotated
@@ -28,8 +29,11 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List quarantined files, each with its evidence and what to do."""
+    from indexer.store.quarantine import as_message
+
     check_one_format(as_json, only_paths or null_separated)
-    files = indexer.Index(index).quarantine_list(reason=reason)
+    listed = indexer.Index(index).quarantine_list(reason=reason)
+    files = [dataclasses.replace(file, detail=as_message(file.detail)) for file in listed]
     if as_json:
         output.show_json(files)
     elif only_paths or null_separated:

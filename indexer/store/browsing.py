@@ -20,7 +20,7 @@ _SECONDS = f"""coalesce(strftime('%s', {TAKEN}),
 def in_order(selection: Selection, *, by_date: bool) -> tuple[Ids, Ids]:
     """Every content that passes, the latest added first; or the newest first, with each one's local time."""
     files, tests = selection.files()
-    keys = (_SECONDS, "files.id") if by_date else ("0", "files.id")
+    keys = (_SECONDS, "files.id") if by_date else ("first_build", "first_file")
     row = selection.run(
         f"""SELECT {", ".join(f"group_concat({column})" for column in (*keys, "content_id"))}
             FROM {files} {"" if by_date else "CROSS JOIN contents added ON added.id = files.content_id"}

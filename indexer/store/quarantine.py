@@ -77,7 +77,7 @@ def listed(db: sqlite3.Connection, reason: str | None, *, offline: bool = False)
         (offline, _BY_HAND, reason),
     )
     return [
-        QuarantinedFile(path=as_path(folder + name), reason=why, detail=as_message(detail), attempts=attempts)
+        QuarantinedFile(path=as_path(folder + name), reason=why, detail=detail, attempts=attempts)
         for folder, name, why, detail, attempts in rows
     ]
 

@@ -96,11 +96,12 @@ class Selection:
         return {file_id for (file_id,) in self.run(query, ids=json.dumps(list(file_ids)))}
 
     def latest_contents(self) -> Iterator[int]:
-        """Each content that passes, in the reverse of the order in which builds met their files."""
-        files, tests = self._few_files() or ("files NOT INDEXED", self._tests)
-        query = (
-            f"SELECT content_id FROM {files} WHERE content_id IS NOT NULL AND {tests} ORDER BY files.id DESC"
-        )
+        """Each content that passes, the latest addition first."""
+        files, tests = "contents added INDEXED BY contents_by_addition CROSS JOIN files", self._tests
+        if few := self._few_files():
+            files, tests = f"{few[0]} CROSS JOIN contents added", few[1]
+        query = f"""SELECT content_id FROM {files} WHERE added.id = files.content_id AND {tests}
+                    ORDER BY first_build DESC, first_file DESC, added.id DESC"""
         return _once(content_id for (content_id,) in self.run(query))
 
     def newest_contents(self, count: int) -> list[int]:

@@ -2,14 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from indexer import Facets, Hit, Index, QuarantinedFile, Status, UsageError
+from indexer import Command, Facets, Hit, Index, Message, QuarantinedFile, Status, UsageError
 from indexer.web.photos import Thumbnails
 
 MOST_HITS = 30_000
 MOST_EMBEDDED = 1000
+RELEASE = Command("quarantine", "release", "PATH")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,15 @@ def operations(index: Index) -> list[Operation]:
             if index.glance().status.model == model:  # Else another took over meanwhile.
                 return Embeddings(model, vectors)
 
+    @functools.wraps(index.quarantine_list)
+    def quarantine(**keywords: Any) -> list[QuarantinedFile]:
+        """A detail is plain text. As a `Command`, its remedy is completed to reach this index."""
+        found = ((file, file.detail.removesuffix(RELEASE)) for file in index.quarantine_list(**keywords))
+        return [
+            file if rest == file.detail else replace(file, detail=Message(rest, RELEASE))
+            for file, rest in found
+        ]
+
     return [
         Operation("POST GET", "/v1/search", "search", search, SearchAnswer,
                   f"The photos that pass the filters and best fit all the terms, up to {MOST_HITS:,}."),
@@ -59,7 +69,7 @@ def operations(index: Index) -> list[Operation]:
                   "What is indexed, pending, quarantined and offline."),
         Operation("GET", "/v1/facets", "list", index.facets, Facets,
                   "How many of the photos that pass the filters have each value."),
-        Operation("GET", "/v1/quarantine", "list", index.quarantine_list, list[QuarantinedFile],
+        Operation("GET", "/v1/quarantine", "list", quarantine, list[QuarantinedFile],
                   "The files that builds leave alone."),
         Operation("GET", "/v1/photos/{id}", "thumbnail", Thumbnails(index).jpeg, bytes,
                   "A hit's photo as an upright JPEG."),

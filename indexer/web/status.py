@@ -18,7 +18,7 @@ from indexer import (
     UsageError,
 )
 from indexer.web.access import Access
-from indexer.web.api import MOST_HITS
+from indexer.web.api import MOST_HITS, RELEASE
 from indexer.web.exchange import PICTURE_BYTES
 
 _STOP_SECONDS = 10
@@ -26,7 +26,7 @@ _FOLDERS_NAMED = 3
 _COMMANDS = {  # That the page suggests in its own sentences.
     "build": Command("build", "FOLDER"),
     "resume": Command("build"),
-    "release": Command("quarantine", "release", "PATH"),
+    "release": RELEASE,
     "serve": Command("serve"),
 }
 _EMPTY = dict.fromkeys(("indexed", "pending", "quarantined", "offline"), 0) | dict.fromkeys(

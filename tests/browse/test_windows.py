@@ -3,6 +3,7 @@ import pytest
 
 import indexer
 from indexer.store.writer import open_writer
+from tests.support.pictures import write_photo, write_photos
 from tests.support.synthetic_index import library
 
 
@@ -26,6 +27,22 @@ def test_a_window_finds_its_place_by_the_photos_that_are_left_and_else_by_rank(t
     change("DELETE FROM files WHERE id > 50")
     last = index.window(around=around, rank=100, reach=1)
     assert (last.is_found, last.anchor, last.total) == (False, 49, 50)
+
+
+def test_a_rename_or_an_edit_is_no_addition_and_a_repair_is(tmp_path, photos, model):
+    (photos / "0 broken.jpg").write_text("<html>")
+    paths = write_photos(photos, 4)
+    index = indexer.Index(tmp_path / "index")
+    index.build(photos, model=model)
+    before = [hit.path for hit in index.browse()]
+    assert before == paths[::-1]
+    before[2] = before[2].rename(photos / "renamed.jpg")
+    write_photo(before[1], 70)
+    repaired = write_photo(photos / "0 broken.jpg", 71)
+    index.build()
+    assert [hit.path for hit in index.browse()] == [repaired, *before]
+    assert index.browse(name="jpg")[0].path == repaired
+    assert list(index.window().hits) == index.browse()
 
 
 @pytest.mark.parametrize("wrong", [{"around": "x"}, {"rank": -1}, {"reach": 0}, {"sort": "score"}], ids=str)

@@ -218,9 +218,9 @@ def test_browsing_shows_each_photo_once_and_the_latest_first(copied):
     def names(**options):
         return [hit.path.name for hit in copied.browse(**options)]
 
-    assert names() == ["3.jpg", "1.jpg", "2.jpg"]
-    assert names(top=1, offset=1) == ["1.jpg"]
-    assert names(in_="/home") == ["1.jpg", "2.jpg"]
+    assert names() == ["3.jpg", "2.jpg", "1.jpg"]  # A further copy is no addition.
+    assert names(top=1, offset=1) == ["2.jpg"]
+    assert names(in_="/home") == ["2.jpg", "1.jpg"]
     assert names(until=2010) == ["2.jpg"]
 
 

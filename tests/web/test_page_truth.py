@@ -227,3 +227,14 @@ def test_a_root_that_is_back_has_its_quarantine_back_before_any_build(page, phot
         expect(page.locator("#summary")).to_have_text("2 photos indexed")
         page.get_by_label("1 in quarantine").click()
         expect(page.locator("#quarantined b")).to_have_text(["broken.jpg"])
+
+
+def test_a_released_photo_is_the_latest_addition_and_a_renamed_one_keeps_its_place(page, photos, built):
+    released, first, renamed, last = write_photos(photos, 4)
+    (index := built()).quarantine_add(released)
+    with served(index) as site:
+        page.goto(site.address)
+        index.quarantine_release(released)
+        renamed = renamed.rename(photos / "renamed.jpg")
+        built()
+        expect(page.locator(".name")).to_have_text([path.name for path in (released, last, renamed, first)])
