@@ -91,7 +91,7 @@ def warm(bench: Bench) -> Iterator[Line]:
     for (count, made), target in zip(_both(bench), (5, 20), strict=True):
         index, scan = indexer.Index(made.index), _exact_scan(made, count)
         queries = made.queries[: made.texts : made.texts // _TIMED_QUERIES]
-        index.search_many(queries)
+        index.search_many(queries)  # Its codes are in memory from the second search on.
         ours, theirs = [], []
         for query in np.tile(queries, (bench.rounds(1), 1)):
             ours.append(_timed(partial(index.search, vector=query)))

@@ -12,7 +12,7 @@ from indexer.store.segments import Segment
 from indexer.store.vector_search import Floats, Ids, Scored
 
 _LEAST_SCORED = 32  # Of each segment. Its errors are unknown until half as many are measured.
-_LEAST_LISTED, _LONGER = 256, 8
+_LEAST_LISTED, _LONGER = 512, 8
 _DEVIATIONS = 3.8  # A larger error is not reckoned with. That costs a few in a thousand of the best ten.
 _UNKNOWN = 4.0  # More than any error of a cosine.
 _ROUNDING = 1e-6

@@ -71,9 +71,9 @@ class Scorer:
         return lookup.estimated_vector_count(db, model) > EXACT_UP_TO
 
     def preload(self, db: sqlite3.Connection, model: StoredModel) -> None:
-        """Starts to load the codes, while the caller encodes its query."""
+        """Starts to load FAISS, while the caller encodes its query."""
         if self.uses_codes(db, model):
-            self._codes().preload(segments.listed(db, model.id))
+            self._codes().start()
 
     def damaged(self, db: sqlite3.Connection, model: StoredModel) -> list[Segment]:
         """Of a small index. A large one's are found as they are loaded, and named in its rankings."""

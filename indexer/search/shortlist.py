@@ -1,7 +1,7 @@
 """The vectors whose codes score best. Run as a child, this module holds the segments and scans them.
 
 FAISS stays out of the caller's process: on macOS, FAISS and torch abort a process that uses both, and the
-caller may load torch at any time. A cold search also loads the codes here while it encodes its query.
+caller may load torch at any time. It also lets FAISS load while a cold search encodes its query.
 """
 
 import contextlib
@@ -23,8 +23,6 @@ from indexer.workers.worker import ONE_THREAD, serve
 
 _MOST_THREADS = 8
 _STALL_SECONDS = 120
-_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # Codes then load in half the time.
-
 
 _Lists = tuple[dict[Segment, Scored], list[Segment]]
 
@@ -33,15 +31,13 @@ class Shortlister:
     """Safe to share between threads."""
 
     def __init__(self, folder: Path) -> None:
-        environment = ONE_THREAD | _HUGE_PAGES
-        self._service = Service(__name__, setup=folder, environment=environment, works_silently=True)
+        self._service = Service(__name__, setup=folder, environment=ONE_THREAD, works_silently=True)
         self._lock = threading.Lock()
 
-    def preload(self, listed: list[Segment]) -> None:
-        if self._service.child.worker is None:
+    def start(self) -> None:
+        if not self._service.child.is_started:
             with self._lock:
-                wanted = {segment: 0 for segment in listed if segment.holds_codes}
-                self._service.child.send((listed, wanted, None, None), patience=None)
+                self._service.child.start()
 
     def best(
         self, listed: list[Segment], wanted: dict[Segment, int], query: Floats, mask: Mask | None
@@ -67,21 +63,23 @@ def main(channel: Channel) -> None:
     from indexer.store import codes
 
     folder, pool = channel.receive(), Threads(min(usable_cores(), _MOST_THREADS), "codes")
+    # A segment is kept from its second use on. For a single search, the fresh memory would double the time.
     loaded: dict[Segment, Any] = {}
 
-    def scan(query: Floats | None, mask: Mask | None, answer: _Lists, segment: Segment, count: int) -> None:
+    def scan(query: Floats, mask: Mask | None, answer: _Lists, segment: Segment, count: int) -> None:
+        lists, damaged = answer
         if mask is not None and not mask[segment.first_id >> 3 : (segment.last_id >> 3) + 1].any():
-            answer[0][segment] = best_of([])
+            lists[segment] = best_of([])
             return
         try:
             index = loaded.get(segment) or segments.read(folder, segment)
         except (OSError, ValueError, MemoryError) as error:
-            answer[1].extend([] if limits.shortage(error) else [segment])
+            if not limits.shortage(error):
+                damaged.append(segment)
             return
         if segment.holds_codes:  # An earlier release's whole vectors are too large to keep.
-            loaded[segment] = index
-        if query is not None:
-            answer[0][segment] = codes.scan(index, query, min(count, segment.vector_count), mask)
+            loaded[segment] = index if segment in loaded else None
+        lists[segment] = codes.scan(index, query, min(count, segment.vector_count), mask)
 
     while True:
         listed, wanted, query, mask = channel.receive()
@@ -89,8 +87,7 @@ def main(channel: Channel) -> None:
             del loaded[segment]
         answer: _Lists = {}, []
         list(pool.map(partial(scan, query, mask, answer), wanted, wanted.values()))
-        if query is not None:  # Else they were only to be loaded.
-            channel.send(answer)
+        channel.send(answer)
 
 
 if __name__ == "__main__":
