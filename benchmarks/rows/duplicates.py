@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -13,12 +14,15 @@ from PIL import Image, ImageOps
 
 from benchmarks.bench import Bench
 from benchmarks.harness import BenchmarkError, Line, emptied, indexer_command, kept, peak_memory, run
-from benchmarks.inputs import photos
+from benchmarks.inputs import photos, spread
+from benchmarks.inputs.synthetic import FILES_A_FOLDER
 from indexer import decode
 from indexer.report.units import MB
 from indexer.spec.frame import Frame
+from indexer.store import models
+from indexer.store.writer import open_writer
 from tests.support.edits import CHANGES
-from tests.support.synthetic_index import library
+from tests.support.synthetic_index import Library, library
 
 DIMENSIONS = 512
 PLANT_EVERY = 20
@@ -149,22 +153,55 @@ def leaks(bench: Bench) -> Iterator[Line]:
     )
 
 
-def similar(bench: Bench) -> Iterator[Line]:
+def _similar(index: Path, each: int, among: str) -> Line:
     """A pair is any two files of one group. A copy is found if it is in its original's."""
-    folder, each = _changed_photos(bench)
-    listed = json.loads(
-        run(*indexer_command(), "duplicates", "--similar", "--json", "--index", folder / "index").output
-    )
+    listed = json.loads(run(*indexer_command(), "duplicates", "--similar", "--json", "--index", index).output)
     names = [[Path(path).stem.partition(" ")[::2] for path in group["paths"]] for group in listed]
     right = Counter(change for group in names for photo, change in group if (photo, "") in group)
-    are_false = [one[0] != other[0] for group in names for one, other in combinations(group, 2)]
-    yield Line(
-        f"`--similar`: copies found, of {each} of each kind",
+    pairs = [(one[0], other[0]) for group in names for one, other in combinations(group, 2)]
+    are_false = [one != other for one, other in pairs if one.isdigit() or other.isdigit()]
+    return Line(
+        f"`--similar`: copies found, of {each} of each kind{among}",
         ", ".join(f"{name} {right[name]}" for name in _CHANGES)
         + f"; {sum(are_false)} of {len(are_false):,} pairs false",
         "90% of each, 5% false",
         min(right[name] for name in CHANGES) >= 0.9 * each and sum(are_false) <= 0.05 * len(are_false),
     )
+
+
+def similar(bench: Bench) -> Iterator[Line]:
+    """Alone, and then among so many made-up pictures that an index must find the candidates."""
+    folder, each = _changed_photos(bench)
+    yield _similar(folder / "index", each, "")
+    crowded = shutil.copytree(
+        folder / "index", emptied(bench.work / "scratch" / "crowded"), dirs_exist_ok=True
+    )
+    rng, small = random.Random(0), [scene.convert("L").reduce(4) for scene in _scenes(bench.samples)]
+    with open_writer(crowded) as writer:
+        model = models.get(writer.db, "active")
+        assert model
+        index = Library(writer, model.dimensions, model.name, model.fingerprint, "/made-up")
+        drawn = spread.Spread(spread.real(bench), model.dimensions)
+        for number, vector in enumerate(drawn.of_folders(bench.sizes.large // FILES_A_FOLDER)):
+            sketch = _mixed(small, _plan(rng, len(small))).reduce(4).tobytes()
+            index.file(f"/made-up/other{number}.jpg", index.content(vector, sketch=sketch))
+        writer.db.commit()
+    yield _similar(crowded, each, f", among {bench.sizes.large:,} others")
+
+
+def _scenes(samples: Path) -> list[Image.Image]:
+    return [
+        Image.open(path).convert("RGB").resize((256, 256)) for path in photos.originals(samples / "labelled")
+    ]
+
+
+def _plan(rng: random.Random, scenes: int) -> list[tuple[int, int]]:
+    return [(rng.randrange(scenes), rng.randrange(7)) for _ in range(4)]
+
+
+def _mixed(sources: list[Image.Image], plan: list[tuple[int, int]]) -> Image.Image:
+    turned = [sources[scene].transpose(turn) for scene, turn in plan]
+    return Image.blend(Image.blend(*turned[:2], 0.5), Image.blend(*turned[2:], 0.5), 0.5)
 
 
 def _write_large(folder: Path, count: int, samples: Path) -> None:
@@ -173,25 +210,19 @@ def _write_large(folder: Path, count: int, samples: Path) -> None:
     One in fifty of B is a mirrored leak. Only those have files.
     """
     rng, numbers, frame = random.Random(0), np.random.default_rng(0), Frame(256, 256)
-    scenes = [
-        Image.open(path).convert("RGB").resize((256, 256)) for path in photos.originals(samples / "labelled")
-    ]
+    scenes = _scenes(samples)
     small = [scene.convert("L").reduce(4) for scene in scenes]
     shared, (a, b) = 1.2 * numbers.standard_normal(512), (emptied(folder / name) for name in "ab")
 
-    def mixed(sources: list[Image.Image], plan: list[tuple[int, int]]) -> Image.Image:
-        turned = [sources[scene].transpose(turn) for scene, turn in plan]
-        return Image.blend(Image.blend(*turned[:2], 0.5), Image.blend(*turned[2:], 0.5), 0.5)
-
     with library(folder / "index", 512) as index:
         for number in range(count + count // 10):
-            plan = [(rng.randrange(len(scenes)), rng.randrange(7)) for _ in range(4)]
+            plan = _plan(rng, len(scenes))
             vector, side = shared + numbers.standard_normal(512), a if number < count else b
             if number >= count or number % 500:
-                sketch = mixed(small, plan).reduce(4).tobytes()
+                sketch = _mixed(small, plan).reduce(4).tobytes()
                 index.file(side / f"{number}.jpg", index.content(vector, sketch=sketch, size=(256, 256)))
                 continue
-            original = mixed(scenes, plan)
+            original = _mixed(scenes, plan)
             for path, picture in {
                 a / f"{number}.jpg": original,
                 b / f"{number} leak.jpg": ImageOps.mirror(original),
