@@ -1,7 +1,6 @@
 """The files that hold a photo, as they are on the disk now."""
 
 import functools
-import io
 import os
 import re
 import sqlite3
@@ -15,12 +14,11 @@ from indexer.browse.revision import Revisions
 from indexer.decode.client import Decoders
 from indexer.disk.paths import LARGEST_INTEGER, as_path, shown, stamp_of
 from indexer.export.attachments import Attachments
-from indexer.export.collect import whole_member
 from indexer.report.errors import PathError, UsageError
 from indexer.report.messages import Command, Message
 from indexer.report.results import Copy
 from indexer.sources.disk import open_regular
-from indexer.store import browsing, database, lookup, members
+from indexer.store import browsing, database, lookup, members, turns
 from indexer.store.lookup import StoredFile
 
 
@@ -41,11 +39,12 @@ class Files:
         with database.snapshot(self._folder) as db:
             files = _holding(db, file_id, b"" if digest is None else start_of_digest(digest))
             (whole,) = browsing.digests(db, [files[0].content_id]).values()
+            turn = turns.of(db, files[0].content_id)
         here: list[Copy] = []
         others: list[Copy] = []
         for file in takewhile(lambda _: len(here) < top, files):  # A dataset can hold thousands.
             state = presence.state(file.path, file.offline)
-            copy = Copy(path=as_path(file.path), id=file.id, digest=whole, state=state)
+            copy = Copy(path=as_path(file.path), id=file.id, digest=whole, state=state, turn=turn)
             (here if state == "here" else others).append(copy)
         return [*here, *others][:top]
 
@@ -77,8 +76,8 @@ class Files:
             raise _outdated(file)
         name = as_path(file.path).name
         if self._locate(file.path):
-            data, extension = self._decoders.read(os.fsdecode(file.path), whole_member)
-            return name if "." in name else f"{name}.{extension}", io.BytesIO(data)  # A row has none.
+            member, extension = self._decoders.open(os.fsdecode(file.path))
+            return name if "." in name else f"{name}.{extension}", member  # A row has none.
         try:
             opened = open_regular(file.path)
         except OSError as error:

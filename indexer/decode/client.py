@@ -1,6 +1,7 @@
 """A few decoders for queries and thumbnails, started on demand and kept warm."""
 
 import errno
+import io
 import os
 import threading
 from collections.abc import Callable
@@ -22,6 +23,7 @@ SECONDS = 30.0
 SHARE = 384 * MB
 _MOST_ALONE = 4 * GB
 _SLOWER_ALONE = 4
+_PIECE = 4 * MB
 _IDLE_MEMORY = 200 * MB  # A decoder that has grown past this is replaced.
 
 T = TypeVar("T")
@@ -57,6 +59,14 @@ class Decoders:
         self, file: str | bytes, longest_side: int, at_ms: int | None = None, turn: int | None = None
     ) -> bytes:
         return self.read(file, partial(decoder.preview, longest_side, at_ms, turn))
+
+    def open(self, path: str) -> tuple[BinaryIO, str]:
+        """A member or an object, and its format's extension. Reading a large one may raise `PathError`."""
+        data, size, extension = self.read(path, decoder.whole)
+        if data is not None:
+            return io.BytesIO(data), extension
+        location = self._locate(os.fsencode(path))
+        return io.BufferedReader(_InPieces(Decoders(lambda _: location), path, size), _PIECE), extension
 
     def read(self, file: str | bytes, reader: Callable[[BinaryIO, int], T | Needs]) -> T:
         """What `reader`, a function that can be pickled, makes of the file in a decoder."""
@@ -124,6 +134,37 @@ class Decoders:
             return self._idle.pop()
         except IndexError:
             return _fresh()
+
+
+class _InPieces(io.RawIOBase):
+    """Its decoders are its own. They keep the file open, and end when it is closed."""
+
+    def __init__(self, decoders: Decoders, path: str, size: int) -> None:
+        self._read: Callable[[decoder.Piece], bytes] = partial(decoders.read, path)
+        self._size, self._position = size, 0
+
+    def readinto(self, buffer: Any) -> int:
+        if (wanted := min(len(buffer), _PIECE, self._size - self._position)) <= 0:
+            return 0
+        if len(piece := self._read(decoder.Piece(self._position, wanted))) < wanted:
+            raise OSError(errno.EIO, "It ends early")
+        buffer[:wanted] = piece
+        self._position += wanted
+        return wanted
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        vars(self).pop("_read", None)
+        super().close()
 
 
 def _fresh() -> Service:

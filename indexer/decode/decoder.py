@@ -3,6 +3,7 @@
 A request is a callable that is run here. It is given the channel, to speak or ask before it answers.
 """
 
+import contextlib
 import errno
 import functools
 import io
@@ -13,6 +14,7 @@ from typing import BinaryIO, NamedTuple, TypeVar
 from indexer import decode
 from indexer.disk.files import hashed
 from indexer.sources import BadDataError, Location, NeedsMemoryError
+from indexer.sources.in_place import FileInPlace
 from indexer.sources.opener import Opener, stamp_now
 from indexer.sources.registry import Sources
 from indexer.spec.frame import Frame
@@ -23,6 +25,8 @@ from indexer.workers.worker import serve
 MODULE = "indexer.decode.decoder"
 _LARGEST_HASHED = 1 << 30
 _STORE_SECONDS = 20
+
+_kept_open: dict[str | bytes, BinaryIO] = {}  # A decoder that gives pieces serves one file, and ends with it.
 
 T = TypeVar("T")
 
@@ -69,6 +73,25 @@ def guarded(work: Callable[[], T]) -> T | Rejected | Unreadable | OutOfMemory:
         return OutOfMemory(platform.peak_memory(os.getpid()))
 
 
+class Whole(NamedTuple):
+    """A member or an object, which need not be a picture."""
+
+    data: bytes | None  # None if it is read in place. Ask for each `Piece` then.
+    size: int
+    extension: str  # Of its format, if it has one of ours.
+
+
+class Piece(NamedTuple):
+    """A reader whose file stays open, so that a deflated one is not unpacked from its start each time."""
+
+    start: int
+    size: int
+
+    def __call__(self, file: BinaryIO, _allowance: int) -> bytes:
+        file.seek(self.start)
+        return file.read(self.size)
+
+
 class Read(NamedTuple):
     """A request for one file, given as a path or as its bytes."""
 
@@ -78,6 +101,10 @@ class Read(NamedTuple):
     location: Location | None = None  # As the index has it.
 
     def __call__(self, _channel: Channel) -> object:
+        if isinstance(self.reader, Piece):
+            if self.file not in _kept_open:
+                _kept_open[self.file] = self._open(os.fsencode(self.file))
+            return self.reader(_kept_open[self.file], self.allowance)
         try:
             file = (
                 io.BytesIO(self.file) if isinstance(self.file, bytes) else self._open(os.fsencode(self.file))
@@ -113,12 +140,17 @@ def digest(file: BinaryIO, _allowance: int) -> bytes:
     return b"" if file.seek(0, os.SEEK_END) > _LARGEST_HASHED else hashed(file).digest()
 
 
-def whole(file: BinaryIO, allowance: int) -> bytes | Needs:
-    """The bytes of a member or an object, which need not be a picture."""
-    if (cost := 2 * file.seek(0, os.SEEK_END)) > allowance:
-        return Needs(cost)
+def whole(file: BinaryIO, allowance: int) -> Whole | Needs:
+    size, extension = file.seek(0, os.SEEK_END), ""
+    if isinstance(file, FileInPlace):
+        return Whole(None, size, extension)
+    if 2 * size > allowance:
+        return Needs(2 * size)
     file.seek(0)
-    return file.read()
+    data = file.read()
+    with contextlib.suppress(decode.DecodeError):
+        extension = decode.sniff(data[: decode.HEAD_BYTES], videos=True).extensions.partition(" ")[0]
+    return Whole(data, size, extension)
 
 
 def pixels(frame: Frame, at_ms: int | None, file: BinaryIO, allowance: int) -> bytes | Needs:

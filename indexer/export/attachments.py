@@ -1,7 +1,6 @@
 """The files that travel with a photo: its sidecars, and a Live Photo's clip."""
 
 import functools
-import io
 import os
 import time
 from collections import defaultdict
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from indexer import decode
-from indexer.decode import decoder
 from indexer.decode.client import Decoders
 from indexer.disk.paths import native, split
 from indexer.report.errors import PathError
@@ -92,7 +90,13 @@ class Attachments:
         if not attachment.location:
             return open_regular(attachment.path)
         self._locations[attachment.path] = attachment.location
-        return io.BytesIO(self._decoders.read(os.fsdecode(attachment.path), decoder.whole))
+        return self._decoders.open(os.fsdecode(attachment.path))[0]
+
+
+def shared_names(photo: bytes) -> set[bytes]:
+    """Of the sidecars that programs pair by the stem alone, as x.AAE."""
+    stem = os.path.splitext(photo)[0]
+    return {stem + b"." + spelled for ending in _SIDECARS for spelled in (ending, ending.upper())}
 
 
 def _by_stem(folder: bytes) -> dict[bytes, list[bytes]]:

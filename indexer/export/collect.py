@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import filecmp
-import io
 import itertools
 import os
 from collections.abc import Iterator
@@ -11,13 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from indexer import decode
-from indexer.decode import decoder
 from indexer.decode.client import Decoders
 from indexer.disk.files import PRIVATE_FILE, PRIVATE_FOLDER, patiently, sync_folder
 from indexer.disk.paths import shown
 from indexer.export import destination
-from indexer.export.attachments import Attachment, Attachments
+from indexer.export.attachments import Attachment, Attachments, shared_names
 from indexer.facts.pairing import usual_names
 from indexer.report.errors import PathError
 from indexer.report.results import Hit, Hits
@@ -96,8 +93,8 @@ class _Collector:
             self._stage_file(source, staged)
             return source.name
         with _reading():
-            data, extension = self._decoders.read(os.fspath(source), whole_member)
-        self._stage_member(io.BytesIO(data), location, staged)
+            file, extension = self._decoders.open(os.fspath(source))
+        self._stage_member(file, location, staged)
         if source.suffix:
             return source.name
         return f"{source.parent.stem}-{source.name}.{extension}"  # A row has only a number.
@@ -140,7 +137,8 @@ class _Collector:
             ) from error
 
     def _stage_member(self, file: BinaryIO, location: Location, staged: Path) -> None:
-        _write(file, staged, PRIVATE_FILE)
+        with file:
+            _write(file, staged, PRIVATE_FILE)
         os.utime(staged, ns=(location.stamp.mtime_ns, location.stamp.mtime_ns))
         self.fetched += 1
 
@@ -165,7 +163,8 @@ class _Collector:
         """Whether it would get another photo's sidecar, or give its own to another."""
         if _stem(photo.name) not in self._stems:
             return False
-        usual = (self._folder / os.fsdecode(name) for name in usual_names(os.fsencode(photo.name)))
+        name = os.fsencode(photo.name)
+        usual = (self._folder / os.fsdecode(each) for each in {*usual_names(name), *shared_names(name)})
         own = {str(place).lower() for place in beside}
         return any(os.path.lexists(path) and str(path).lower() not in own for path in usual) or any(
             not _is_same(its, place) if os.path.lexists(place) else place.stem.lower() == photo.stem.lower()
@@ -230,10 +229,3 @@ def _reading() -> Iterator[None]:
         raise _UnreadableError(str(error.strerror).lower()) from None
     except PathError as error:
         raise _UnreadableError("its archive or store has changed, or cannot be read") from error
-
-
-def whole_member(file: BinaryIO, allowance: int) -> tuple[bytes, str] | decoder.Needs:
-    """In a decoder: a member's bytes, and its format's extension."""
-    if isinstance(data := decoder.whole(file, allowance), decoder.Needs):
-        return data
-    return data, decode.sniff(data[: decode.HEAD_BYTES], videos=True).extensions.partition(" ")[0]

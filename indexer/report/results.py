@@ -315,6 +315,7 @@ class Copy:
     id: int
     digest: str
     state: Literal["here", "missing", "offline"]  # Now, whatever the last build saw.
+    turn: int | None = None  # How a sidecar turns the photo, as an EXIF orientation.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -91,7 +91,7 @@ class Extent(NamedTuple):
 
     span: range
     is_deflated: bool = False
-    crc: int | None = None  # Of a deflated one.
+    crc: int | None = None  # A zip gives one.
 
 
 class Entry(NamedTuple):

@@ -29,7 +29,7 @@ class FileInPlace(io.BufferedIOBase):
 
     def __init__(self, outer: BinaryIO, extent: Extent, stamp: Stamp, meanwhile: Callable[[], None]) -> None:
         self._outer, self._extent, self.stamp, self._meanwhile = outer, extent, stamp, meanwhile
-        self._position = 0
+        self._position = self._summed = self._crc = 0
         self._latest = _Mark(0, 0, 0, zlib.decompressobj(-zlib.MAX_WBITS))
         self._marks = [self._latest._replace(state=self._latest.state.copy())]
         self._pieces: dict[int, bytes] = {}
@@ -41,9 +41,21 @@ class FileInPlace(io.BufferedIOBase):
             return b""
         self._position = stop
         if not self._extent.is_deflated:
-            return self._packed(start, stop - start)
+            return self._checked(start, self._packed(start, stop - start))
         starts = range(start - start % _PIECE, stop, _PIECE)
         return b"".join(self._piece(at)[max(0, start - at) : stop - at] for at in starts)
+
+    def _checked(self, start: int, data: bytes) -> bytes:
+        """A stored member's checksum is known once all of it has been read in order."""
+        if self._extent.crc is not None and start <= self._summed < start + len(data):
+            self._crc, self._summed = zlib.crc32(data[self._summed - start :], self._crc), start + len(data)
+            if self._summed == self.stamp.size:
+                self._require(self._crc)
+        return data
+
+    def _require(self, crc: int) -> None:
+        if crc != self._extent.crc:
+            raise BadDataError("corrupt", "what it unpacks to has not the checksum that the zip gives")
 
     def _packed(self, start: int, count: int) -> bytes:
         span = self._extent.span[start : start + count]
@@ -75,8 +87,8 @@ class FileInPlace(io.BufferedIOBase):
             if len(piece) < wanted and (state.eof or not (data or more)):
                 raise BadDataError("corrupt", "its packed data in the zip is damaged (it ends early)")
         self._latest = latest = _Mark(start + wanted, packed, zlib.crc32(piece, crc), state)
-        if latest.unpacked == self.stamp.size and latest.crc != self._extent.crc:
-            raise BadDataError("corrupt", "what it unpacks to has not the checksum that the zip gives")
+        if latest.unpacked == self.stamp.size:
+            self._require(latest.crc)
         if latest.unpacked - self._marks[-1].unpacked > self.stamp.size // _MOST_MARKS:
             self._marks.append(latest._replace(state=state.copy()))
         self._pieces.pop(start, None)

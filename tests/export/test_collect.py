@@ -137,3 +137,13 @@ def test_a_live_photo_brings_its_clip(tmp_path, model, shared_data, videos):
     index.search("a dog", copy_to=out)
     assert sorted(os.listdir(out)) == ["IMG_3616 (2).HEIC", "IMG_3616 (2).mov", "IMG_3616.mov"]
     assert (out / "IMG_3616 (2).mov").read_bytes() == (live / "IMG_3616.mov").read_bytes()
+
+
+def test_a_photo_is_not_put_beside_the_edits_of_another(tmp_path, photos, model):
+    write_photo(photos / "a" / "x.png", 1).with_suffix(".AAE").write_text("edits")
+    write_photo(photos / "b" / "x.jpg", 2)
+    index, out = Index(tmp_path / "index"), tmp_path / "out"
+    index.build(photos, model=model)
+    for folder in "abab":
+        index.search(in_=photos / folder, copy_to=out)
+    assert sorted(os.listdir(out)) == ["x (2).jpg", "x.AAE", "x.png"]

@@ -3,6 +3,7 @@
 import io
 import random
 import struct
+import tracemalloc
 import zipfile
 import zlib
 
@@ -37,6 +38,17 @@ def test_any_part_of_a_deflated_member_is_read_in_any_order(monkeypatch):
             damaged.read()
 
 
+def test_a_stored_member_that_is_read_to_its_end_is_checked():
+    def stored(data):
+        extent = Extent(range(6), False, zlib.crc32(b"abcdef"))
+        return in_place.FileInPlace(io.BytesIO(data), extent, Stamp(6, 0, 0, 0), lambda: None)
+
+    sound, damaged = stored(b"abcdef"), stored(b"abcdeF")
+    assert (sound.read(4), sound.seek(2), sound.read()) == (b"abcd", 2, b"cdef")
+    with pytest.raises(BadDataError):
+        damaged.read(4), damaged.read()
+
+
 def test_a_video_far_larger_than_its_share_of_memory_is_indexed_and_shown(
     tmp_path, photos, model, monkeypatch
 ):
@@ -63,6 +75,19 @@ def test_a_video_far_larger_than_its_share_of_memory_is_indexed_and_shown(
         hits = index.search(kind="video")
         assert sorted(len(hit.copies) for hit in hits) == [0, 0, 0, 1]
         assert len({index.thumbnail(hit.id, at=5) for hit in hits}) == 1
+        tracemalloc.start()
+        try:
+            collected = [hit.collected for hit in index.search(kind="video", copy_to=tmp_path / "out")]
+            assert tracemalloc.get_traced_memory()[1] < 60 << 20
+        finally:
+            tracemalloc.stop()
+        for path in collected:
+            megabytes = path.stat().st_size >> 20
+            assert megabytes in (17, 18, 19, 400) and path.read_bytes() == padded(megabytes)[0][1]
+            path.unlink()
+        with index.original(hits[-1].id)[1] as file:  # As a browser plays it.
+            assert file.seek(0, io.SEEK_END) >> 20 == megabytes
+            assert (file.seek(9), file.read(99)) == (9, clip[9:108])
     [bad] = index.quarantine_list()
     assert (bad.path.parent.name, bad.reason, "checksum" in bad.detail) == ("damaged.zip", "corrupt", True)
 

@@ -4,6 +4,7 @@ import pytest
 
 import indexer
 from indexer.web.photos import Thumbnails
+from tests.facts.test_apps import sidecar
 from tests.support.pictures import write_photo, write_photos
 from tests.web.serving import served
 
@@ -47,3 +48,13 @@ def test_an_edited_deleted_or_forgotten_photo_is_not_served_from_the_cache(tmp_p
 
         index.forget(photos)
         assert site.request(address[str(forgotten)]).status == 404
+
+
+def test_a_photo_that_a_sidecar_has_turned_is_not_served_from_the_cache(tmp_path, photos, model):
+    photo, index = write_photo(photos / "a.jpg", 1), indexer.Index(tmp_path / "index")
+    index.build(photos, model=model)
+    pictures, [hit] = Thumbnails(index), index.browse()
+    before = pictures.jpeg(hit.id)
+    photo.with_suffix(".xmp").write_bytes(sidecar('tiff:Orientation="3"'))
+    index.build()
+    assert pictures.jpeg(hit.id) == index.thumbnail(hit.id, size=400) != before
