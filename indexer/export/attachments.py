@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 from indexer import decode
 from indexer.decode.client import Decoders
 from indexer.disk.paths import native, split
+from indexer.facts.pairing import PICASA
 from indexer.report.errors import PathError
 from indexer.sources import Location
 from indexer.sources.disk import open_regular
@@ -52,6 +53,9 @@ class Attachments:
             location = members.locations(db, {file_id: photo}).get(file_id)
             read = sidecars.between(db, file_id, file_id).get(file_id)
             names = read.names.split(b"\0") if read and read.names else []
+            names = [
+                each for each in names if each != PICASA
+            ]  # It comes last, and tells of other photos too.
             is_live = sidecars.is_live(db, file_id)
             others = catalogue.companions(db, [file_id]).get(file_id, []) if is_live else []
             clips = {other_id: path for other_id, path in others if decode.has_video_name(path)}

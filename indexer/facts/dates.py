@@ -38,6 +38,11 @@ def choose(own: Metadata, gps_time: int | None, beside: Beside, named: Named) ->
         (own.taken, own.taken_from),
     )
     value, source = next(((value, source) for value, source in candidates if value), (None, None))
+    if isinstance(value, str) and value == beside.xmp.taken and beside.xmp.zone is not None:
+        utc = seconds_of(value) - beside.xmp.zone
+        own_utc = seconds_of(own.taken) - own.zone if own.taken and own.zone is not None else own.utc
+        if own.zone != beside.xmp.zone and own_utc and abs(utc - own_utc) <= _SLACK:
+            return Date(value, source, utc)  # One moment in two zones. The place tells which is right.
     if not isinstance(value, int):
         return Date(value, source)
     zone = own.zone if written else None

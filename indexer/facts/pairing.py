@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
+PICASA = b".picasa.ini"  # It speaks for all the photos of its folder, so `Pairing` leaves it out.
+
 _TAKEOUT_SUFFIX = ".supplemental-metadata"
 _TAKEOUT_CUTS = 46, 47  # Takeout cuts a name to this many characters, before "(1).json".
 _NUMBERED = re.compile(r"(.*?)(\(\d+\))?", re.DOTALL)
@@ -25,7 +27,7 @@ def may_be_sidecar(name: bytes) -> bool:
     ending = name[-5:].lower()
     if ending == b".json":
         return not _SAMPLE.fullmatch(name)
-    return ending.endswith(b".xmp")
+    return ending.endswith(b".xmp") or name == PICASA
 
 
 def usual_names(photo: bytes) -> set[bytes]:

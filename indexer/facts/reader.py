@@ -1,7 +1,7 @@
 """From a header, sidecars and a name to one record. It runs in a decoder.
 
 The order of trust: an XMP sidecar, what a user has set in Google Photos, the file's own metadata, the rest of
-a Takeout sidecar, the name.
+a Takeout sidecar, Picasa's, the name.
 """
 
 import math
@@ -65,6 +65,9 @@ def _merged(own: Annotations, beside: Beside) -> Annotations:
     if xmp.position and own.position and not beside.xmp.is_position_sure:
         is_repeated = math.dist(xmp.position, tuple(map(abs, own.position))) < 1e-3
         xmp = xmp._replace(position=None) if is_repeated else xmp
+    if named := beside.picasa.people:
+        own = own._replace(people=annotations.people([*(own.people or ()), *named]))
+    own = own.over(beside.picasa)
     about = xmp.over(takeout._replace(people=None)).over(own)
     if not (named := takeout.people):
         return about

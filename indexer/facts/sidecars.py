@@ -1,4 +1,4 @@
-"""Reading the files that lie beside a photo: XMP, and Google Takeout's JSON. `pairing` finds them."""
+"""Reading the files that lie beside a photo: XMP, Takeout's JSON and Picasa's INI. `pairing` finds them."""
 
 import contextlib
 import errno
@@ -15,7 +15,7 @@ from indexer.decode import annotations, metadata
 from indexer.decode.annotations import Annotations
 from indexer.decode.xmp import Xmp
 from indexer.disk.paths import is_in_cloud, native, shown, split
-from indexer.facts import pairing
+from indexer.facts import pairing, picasa
 from indexer.facts.record import Sidecars
 from indexer.report.units import MB, format_size
 from indexer.sources import BadDataError, Location, NeedsMemoryError
@@ -31,6 +31,7 @@ _AT_UPLOAD = 120  # Seconds.
 class Said(NamedTuple):
     annotations: Annotations = annotations.NONE
     taken: str | int | None = None  # Local time, or seconds since 1970 if it is given in UTC.
+    zone: int | None = None  # Of a local time, in seconds.
     created: str | int | None = None  # It may be the day of the sidecar's making, or of the upload.
     make: str | None = None
     model: str | None = None
@@ -45,6 +46,7 @@ class Beside(NamedTuple):
 
     xmp: Said = Said()
     takeout: Said = Said()
+    picasa: Annotations = annotations.NONE
     problems: tuple[str, ...] = ()
     stamp: int | None = None  # None if another try may do better.
 
@@ -71,6 +73,8 @@ def read(photo: bytes, location: Location | None, sidecars: Sidecars, open_file:
             data = _contents(folder + name, its_location, open_file)
             if name.lower().endswith(b".xmp"):
                 beside = beside._replace(xmp=_xmp(data, *map(os.fsdecode, (split(photo)[1], name))))
+            elif name == pairing.PICASA:
+                beside = beside._replace(picasa=picasa.read(data, os.fsdecode(split(photo)[1])))
             else:
                 beside = beside._replace(takeout=_takeout(json.loads(_unpadded(data))))
         except FileNotFoundError:  # Or changed, which a scan will tell.
@@ -101,7 +105,7 @@ def _contents(path: bytes, location: Location | None, open_file: Open) -> bytes:
             raise OSError(errno.EAGAIN, "it is only in the cloud")
     else:
         raise _UnusableError("it is not a regular file")
-    if not size:
+    if not size and not path.endswith(pairing.PICASA):
         raise _UnusableError("it is empty")
     if size > LARGEST:
         raise _UnusableError(f"it is larger than {format_size(LARGEST)}")
@@ -120,8 +124,7 @@ def _xmp(data: bytes, photo: str, name: str) -> Said:
     root = ElementTree.fromstring(_unpadded(data))
     if not (xmp := Xmp(root)).is_xmp:
         raise _UnusableError("it holds no XMP")
-    has_whole_name = _ending(name[:-4]) == _ending(photo)
-    owner = _ending(xmp.one("photoshop:SidecarForExtension", "crs:RawFileName"))
+    has_whole_name, owner = _ending(name[:-4]) == _ending(photo), _owner(xmp, _ending(photo))
     if owner and owner != _ending(photo) and not has_whole_name:
         return Said()
     said = annotations.from_xmp(xmp)
@@ -134,6 +137,7 @@ def _xmp(data: bytes, photo: str, name: str) -> Said:
     return Said(
         said.over(Annotations(**cleared)),
         taken=_date(xmp.one("exif:DateTimeOriginal"), xmp.one("photoshop:DateCreated")),
+        zone=metadata.zone_in(xmp.one("exif:DateTimeOriginal", "photoshop:DateCreated")),
         created=_date(xmp.one("exif:DateTimeDigitized"), xmp.one("xmp:CreateDate")),
         make=annotations.name(xmp.one("tiff:Make")),
         model=annotations.name(xmp.one("tiff:Model")),
@@ -142,6 +146,18 @@ def _xmp(data: bytes, photo: str, name: str) -> Said:
         may_be_shared=not (has_whole_name or owner),
         is_position_sure=bool(re.search("[-NS]", position)),
     )
+
+
+def _owner(xmp: Xmp, photo_ending: str) -> str:
+    """The ending of the file that it was written for, if it says. An export keeps its RAW's name."""
+    if stated := xmp.one("photoshop:SidecarForExtension"):
+        return _ending(stated)
+    form = xmp.one("dc:format").lower()
+    if _ending(form.removeprefix("image/")) == photo_ending:
+        return photo_ending
+    if photo_ending in ("jpg", "heic") and re.fullmatch("image/(dng|x-.*)", form):
+        return "raw"
+    return _ending(xmp.one("crs:RawFileName"))
 
 
 def _ending(name: str) -> str:
@@ -187,4 +203,4 @@ def _takeout(document: object) -> Said:
     # Where Google finds no date, it takes that of the upload.
     taken, created = (None, utc) if abs(seconds - uploaded) < _AT_UPLOAD else (utc, None)
     is_moved = bool(shown and in_exif and math.dist(shown, in_exif) > 1e-3)
-    return Said(said, taken, created, is_position_sure=is_moved)
+    return Said(said, taken, created=created, is_position_sure=is_moved)

@@ -15,7 +15,7 @@ from indexer.facts.record import FACTS
 from indexer.report.results import Hit
 from indexer.report.units import format_time
 from indexer.search.query import Sort
-from indexer.store import browsing, catalogue, lookup, shots, videos
+from indexer.store import browsing, catalogue, copies, lookup, shots, videos
 from indexer.store.conditions import Filters
 from indexer.store.lookup import StoredFile
 from indexer.store.selection import Selection
@@ -43,10 +43,11 @@ def describe(
     files = lookup.files_of(db, {*scores, *chain.from_iterable(stacked.values())})
     copied = [file.id for same in files.values() if len(same) > 1 for file in same]
     passing = Selection(db, filters).passing_files(copied) if copied else set()
+    annotated = copies.with_sidecars(db, copied)  # Their stars and names would be lost with a bare copy.
 
-    def preference(file: StoredFile) -> tuple[bool, bool, bool, bytes]:
+    def preference(file: StoredFile) -> tuple[bool, bool, bool, bool, bytes]:
         outside = bool(filters.folders) and not file.path.startswith(filters.folders)
-        return outside, file.offline, file.id not in passing, file.path
+        return outside, file.offline, file.id not in passing, file.id not in annotated, file.path
 
     def stack(content: int) -> tuple[Path, ...]:
         others = (min(files[other], key=preference) for other in stacked.get(content, ()))

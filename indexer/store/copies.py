@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.disk.paths import span, split
+from indexer.facts.pairing import PICASA
 from indexer.store import bulk, catalogue, lookup
 from indexer.store.conditions import Filters
 from indexer.store.lookup import SETTLED
@@ -56,7 +57,10 @@ def with_partners(db: sqlite3.Connection, file_ids: Iterable[int]) -> set[int]:
 
 
 def with_sidecars(db: sqlite3.Connection, file_ids: Iterable[int]) -> set[int]:
-    query = "SELECT file_id FROM json_each(?) CROSS JOIN sidecars ON file_id = value"
+    """Picasa's lies beside all the photos of a folder, and counts only where it may have said something."""
+    query = f"""SELECT file_id FROM json_each(?) CROSS JOIN sidecars ON sidecars.file_id = value
+                LEFT JOIN facts USING (file_id)
+                WHERE names != x'{PICASA.hex()}' OR coalesce(people, rating, tags, caption) NOTNULL"""
     return {file_id for (file_id,) in bulk.select(db, query, file_ids)}
 
 

@@ -65,6 +65,7 @@ def test_each_tag_that_exiftool_writes_is_read_in_photos_sidecars_and_videos(tmp
 DATED, ZONED = {0x8769: {0x9003: EVENING}}, {0x8769: {0x9003: EVENING, 0x9011: "-07:00"}}
 WEST = {0x8825: {1: "S", 2: (34.0, 36.0, 0.0), 3: "W", 4: (58.0, 30.0, 0.0)}}
 OWN, UNSIGNED = {"taken": "2014-03-09 21:17:41"}, 'exif:GPSLatitude="34.6" exif:GPSLongitude="58.5"'
+FROM_RAW = 'xmlns:crs="http://ns.adobe.com/camera-raw-settings/1.0/" crs:RawFileName="a.CR2"'
 EMPTY = '<dc:description><rdf:Alt><rdf:li xml:lang="x-default"/></rdf:Alt></dc:description>'
 
 
@@ -113,6 +114,16 @@ EMPTY = '<dc:description><rdf:Alt><rdf:li xml:lang="x-default"/></rdf:Alt></dc:d
         ({}, "a.xmp", (sidecar('xmp:Rating="1"').decode() + "\0").encode("utf-16"), {"rating": 1}),
         ({}, "a.xmp", sidecar('xmp:Rating="1" photoshop:SidecarForExtension="NEF"'), {"rating": None}),
         ({}, "a.xmp", sidecar('xmp:Rating="1" photoshop:SidecarForExtension="JPEG"'), {"rating": 1}),
+        ({}, "a.xmp", sidecar('xmp:Rating="1" dc:format="image/x-canon-cr2"'), {"rating": None}),
+        ({}, "a.xmp", sidecar(f'xmp:Rating="1" dc:format="image/jpeg" {FROM_RAW}'), {"rating": 1}),
+        ({}, "a.xmp", sidecar(f'xmp:Rating="1" {FROM_RAW}'), {"rating": None}),
+        ({}, ".picasa.ini", b"", {"people": None}),
+        (
+            {0x4746: 2},
+            ".picasa.ini",
+            b"[a.jpg]\nstar=yes\nkeywords=a,b\xe9",
+            {"rating": 2, "tags": '["a", "bé"]'},
+        ),
         ({0x112: 6}, "a.xmp", sidecar('tiff:Orientation="6"'), {"turn": None}),
         ({0x112: 1}, "a.xmp", sidecar('tiff:Orientation="6"', toolkit="icloudpd 1.2"), {"turn": None}),
         ({0x131: "Capture One"}, "a.xmp", sidecar('tiff:Orientation="6"'), {"turn": None}),
@@ -160,6 +171,42 @@ def test_builds_follow_a_turn_in_the_vector_the_size_and_the_thumbnail(tmp_path,
         assert (hit.width, hit.height) == size == Image.open(io.BytesIO(index.thumbnail(hit.id))).size
         assert (hit.score > 0.99) == is_turned
     assert index.build().encoded == 0 and (report := index.check()).ok and report.compared == 1
+
+
+def test_the_place_decides_between_two_zones_of_one_moment(tmp_path, photos, model):
+    """Apple Photos exports in the zone of the Mac, and a traveller's camera may be in that of home."""
+    vancouver = {0x8825: {1: "N", 2: (49.0, 17.0, 0.0), 3: "W", 4: (123.0, 7.0, 0.0)}}
+    at_home = {0x8769: {0x9003: "2014:03:10 05:17:41", 0x9011: "+01:00"}}
+    cases = {"a": (ZONED, "2014-03-10T05:17:41+01:00"), "b": (at_home, "2014-03-09T21:17:41-07:00")}
+    for name, (tags, said) in cases.items():
+        shot(photos / f"{name}.jpg", tags | vancouver)
+        (photos / f"{name}.xmp").write_bytes(sidecar(f'photoshop:DateCreated="{said}"'))
+    (index := Index(tmp_path / "index")).build(photos, model=model)
+    assert [str(hit.taken) for hit in index.browse()] == [OWN["taken"]] * 2
+
+
+def test_picasas_names_are_found_and_its_file_stays_in_its_folder(tmp_path, photos, model):
+    for seed, name in enumerate(["Zoë [1].JPG", "b.jpg", "c.jpg"]):
+        shot(photos / name, image=picture(seed))
+    (photos / "c copy.jpg").write_bytes((photos / "c.jpg").read_bytes())
+    faces = "rect64(3f84),B8E4;rect64(1e00),ffffffffffffffff;rect64(2e00),77"
+    lines = ["[Contacts2]", "b8e4=Béla Kis;bela@example.org;", "[zoë [1].jpg]", f"faces={faces}", "[b.jpg]"]
+    (ini := photos / ".picasa.ini").write_text("\r\n".join([*lines, "star=yes"]), "utf-8")
+    (index := Index(tmp_path / "index")).build(photos, model=model)
+    [hit] = index.search(person="bela", copy_to=tmp_path / "out")
+    assert hit.people == ("Béla Kis",) and list((tmp_path / "out").iterdir()) == [hit.collected]
+    assert [hit.path.name for hit in index.search(rating=5)] == ["b.jpg"]
+    assert [len(group.spare) for group in index.duplicates()] == [1]
+    ini.unlink()
+    assert index.build().encoded == 0 and not index.search(person="bela")
+
+
+def test_the_copy_with_a_sidecar_stands_for_a_photo(tmp_path, photos, model):
+    (photos / "a backup.jpg").write_bytes(shot(photos / "b.jpg").read_bytes())
+    (photos / "b.xmp").write_bytes(sidecar('xmp:Rating="5"'))
+    (index := Index(tmp_path / "index")).build(photos, model=model)
+    [hit] = index.search("a dog", copy_to=tmp_path / "out")
+    assert hit.rating == 5 and hit.collected.with_suffix(".xmp").exists()
 
 
 def box(kind, *parts):

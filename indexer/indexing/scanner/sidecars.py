@@ -9,10 +9,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import filterfalse, islice
 
-from indexer.disk.paths import native
-from indexer.facts.pairing import Pairing, is_bare, may_be_sidecar, usual_names
+from indexer.disk.paths import is_url, native
+from indexer.facts.pairing import PICASA, Pairing, is_bare, may_be_sidecar, usual_names
 from indexer.facts.record import Sidecars
 from indexer.indexing.scanner import messages
+from indexer.indexing.scanner.rules import HIDDEN
 from indexer.sources import Location
 from indexer.sources.registry import Sources
 from indexer.sources.source import NOT_A_PHOTO, PAGE_NAMES, Listing, Page, sidecar_places
@@ -71,7 +72,7 @@ class SidecarScan:
 
     def _report_for_changed(self, folder: bytes, names: Collection[bytes], photos: Collection[bytes]) -> None:
         """A new photo must not cost a listing of a large folder. The next full scan finds odd spellings."""
-        usual = (native(folder + name) for photo in photos for name in usual_names(photo))
+        usual = (native(folder + name) for photo in photos for name in (PICASA, *usual_names(photo)))
         if any(map(may_be_sidecar, names)):
             self.report_beside(folder, self._sources.disk.names_in(folder))
         elif len(photos) > _MOST_TRIED or any(map(os.path.lexists, usual)):
@@ -89,7 +90,9 @@ class SidecarScan:
             return
         pairing, stamped = Pairing(found), partial(_stamped, folder, found)
         others = filterfalse(may_be_sidecar, photos)
-        pairs = ((name, its) for name in others if (its := pairing.sidecars_of(name)) or name in stamps)
+        of_all = [PICASA] * (PICASA in found)
+        paired = ((name, pairing.sidecars_of(name) + of_all) for name in others)
+        pairs = ((name, its) for name, its in paired if its or name in stamps)
         while some := dict(islice(pairs, PAGE_NAMES)):
             now = zip(some, self._sources.disk.latency.map(stamped, list(some.values())), strict=True)
             if changed := [(name, its) for name, its in now if its.stamp != stamps.get(name, 0)]:
@@ -99,6 +102,8 @@ class SidecarScan:
 
 def _sidecars_on(page: Page) -> Found:
     names = [name for name, why in page.skipped if why == NOT_A_PHOTO and may_be_sidecar(name)]
+    if (PICASA, HIDDEN) in page.skipped and not (page.archive or is_url(page.folder)):
+        names.append(PICASA)
     if page.archive and page.archive.kind == "tar":  # There, x.json is a part of a dataset's sample.
         names = [*filterfalse(is_bare, names)]
     return {name: page.locations.get(name) for name in names if not page.archive or name in page.locations}
