@@ -21,7 +21,11 @@ class Lane(asyncio.Semaphore):
         async with self:
             if await request.is_disconnected():
                 raise ClientDisconnect
-            return await asyncio.wrap_future(started(work))
+            try:
+                future = started(work)
+            except RuntimeError as error:
+                raise ResourceError("The server may start no more threads. Raise its limit.") from error
+            return await asyncio.wrap_future(future)
 
 
 def started(work: Callable[[], T]) -> Future[T]:
@@ -35,10 +39,5 @@ def started(work: Callable[[], T]) -> Future[T]:
         except BaseException as error:
             future.set_exception(error)
 
-    try:
-        threading.Thread(target=run, name="indexer-request", daemon=False).start()
-    except RuntimeError as error:
-        raise ResourceError(
-            "This process may start no more threads. Raise its limit, and try again."
-        ) from error
+    threading.Thread(target=run, name="indexer-request", daemon=False).start()
     return future

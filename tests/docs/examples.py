@@ -33,8 +33,8 @@ _BLOCK = re.compile(
 )
 _PROMPT = re.compile(r"^(\w*)\$ (.*)\n((?:(?!\w*\$ ).*\n)*)", re.MULTILINE)
 _OUR_PATHS = re.compile(r"(?<![\w:/~])(?=/(?:home|volume1|mnt|data)\b)")
-# `make test-small` runs the installation. `Reader` starts Dask, on loopback.
-NOT_RUN = re.compile(r"^(python3 -m venv|pip|micromamba|dask) |sbatch ")
+# `make test-small` runs the installation. `Reader` starts Dask, on loopback. tests/web runs the curl.
+NOT_RUN = re.compile(r"^(python3 -m venv|pip|micromamba|dask|docker|curl) |sbatch ")
 _SECONDS_TO_WAIT = 120
 
 

@@ -5,10 +5,13 @@ import contextlib
 import importlib
 import io
 import json
+import os
+import shutil
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -43,6 +46,23 @@ def test_each_route_gives_what_its_command_gives(site, library, run):
     assert site.json("/v1/facets", until=2011) == command("facets", "--until", 2011)
     assert site.json("/v1/quarantine") == command("quarantine", "list")
     assert site.json("/v1/quarantine", reason="manual") == command("quarantine", "list", "--reason", "manual")
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_manuals_requests_are_answered(album, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/http.md").read_text()
+    commands = [line for line in manual.splitlines() if line.startswith("curl ")]
+    with served(album.index, "nas.test") as site:
+        environment = {"PATH": os.environ["PATH"], "TOKEN": site.token}
+        first, second, _ = (
+            subprocess.check_output(
+                command.replace(":8765", f":{site.port}"), shell=True, env=environment, cwd=tmp_path
+            )
+            for command in commands
+        )
+    assert [hit["place"] for hit in json.loads(first)["hits"]] == ["Arezzo, Tuscany, Italy"] * 3
+    assert "No photo has the keyword holiday" in json.loads(second)["notices"][0]
+    assert (tmp_path / "12.jpg").read_bytes() == album.index.thumbnail(12, size=800)
 
 
 def test_an_outside_validator_accepts_the_description_and_the_answers_keep_to_it(album_site, album):

@@ -140,7 +140,9 @@ def test_the_quarantine_gives_each_files_reason(page, site, library):
     page.goto(site.address)
     page.get_by_role("button", name="2 in quarantine").click()
     expect(page.locator(".reason")).to_have_text(["corrupt", "manual"])
-    expect(page.locator("#quarantined p")).to_have_text([f.detail for f in library.index.quarantine_list()])
+    corrupt, manual = (file.detail for file in library.index.quarantine_list())
+    details = [corrupt, f"{manual} --index {library.index.folder}"]
+    expect(page.locator("#quarantined p")).to_have_text(details)
     page.get_by_role("button", name="manual 1").click()
     expect(page.locator("#quarantined b")).to_have_text(["private.jpg"])
 
