@@ -13,6 +13,7 @@ from benchmarks.harness import DEFAULT_WORK, BenchmarkError, Line, cells, hardwa
 from benchmarks.inputs import captioned, photos
 from benchmarks.rows import (
     builds,
+    cleaning,
     cluster,
     datasets,
     duplicates,
@@ -78,6 +79,12 @@ GROUPS: dict[str, dict[str, Row]] = {
         "exiftool": facts.against_exiftool,
         "sharpness": facts.sharpness,
         "similar": duplicates.similar,
+    },
+    "cleaning": {
+        "faults": cleaning.faults,
+        "fields": cleaning.cost_of_fields,
+        "fields-memory": cleaning.memory,
+        "downloads": cleaning.downloads,
     },
     "gpu": {"gpu-web": gpu.web_size, "gpu-camera": gpu.camera},
 }

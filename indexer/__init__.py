@@ -38,6 +38,7 @@ __all__ = [
     "ImportReport",
     "Index",
     "IndexerError",
+    "Label",
     "Message",
     "ModelChoice",
     "ModelError",

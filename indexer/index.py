@@ -28,6 +28,7 @@ from indexer.report.results import (
     Hits,
     ImportReport,
     Kind,
+    Label,
     ModelChoice,
     Progress,
     QuarantinedFile,
@@ -72,6 +73,9 @@ class FilterKeywords(TypedDict, total=False):
     rating: int | None  # At least so many stars. 0 leaves out rejects, and −1 gives only those.
     text_: str | None  # Words in the picture, its title or its caption.
     name: str | None  # Words of the file's name.
+    where: (
+        str | Iterable[str] | None
+    )  # All of these, such as "cls = 3", of a sample's fields or of sharpness.
 
 
 _NOT_OPTIONS = "self", "folders", "progress"  # Among the arguments of `build`.
@@ -115,6 +119,7 @@ class Index:
         archives: bool | None = None,
         videos: bool | None = None,
         ocr: bool | None = None,
+        image_column: str | None = None,
         files_from: PathName | Iterable[PathName] | None = None,
         prune: bool = False,
         measure_sharpness: bool = False,
@@ -183,8 +188,8 @@ class Index:
         every vector, even in an index so large that its codes would choose which.
 
         The filters are `in_`, `since`, `until`, `place`, `near`, `person`, `tag`, `camera`, `kind`, `rating`,
-        `text_` and `name`, as `FilterKeywords` describes them. Without any term they list the newest photos,
-        or the least sharp.
+        `text_`, `name` and `where`, as `FilterKeywords` describes them. Without any term they list the newest
+        photos, or the least sharp.
         """
         terms = self._spelled(query.terms(text, add, not_, like, like_id, at, vector))
         chosen = checked_filters(filters)
@@ -475,8 +480,13 @@ class Index:
         self,
         out: PathName,
         *,
-        format: Literal["npz", "parquet", "faiss", "clip-retrieval"] | None = None,
+        format: Literal["npz", "parquet", "faiss", "clip-retrieval", "webdataset"] | None = None,
         moments: bool = False,
+        files_from: PathName | Iterable[PathName] | None = None,
+        with_: Literal["caption_score"] | None = None,
+        device: str = "auto",
+        shard_size: int | None = None,
+        progress: Callable[[Progress], None] | None = None,
         **filters: Unpack[FilterKeywords],
     ) -> ExportReport:
         """Writes each indexed or offline file's path and vector. It replaces only an earlier export.
@@ -484,12 +494,42 @@ class Index:
         Without `format`, a name that ends in .faiss or .index gets faiss, .parquet gets parquet, and any
         other npz, unless it ends like another format, such as .csv.
         A video's vector is the mean of its moments; `moments` gives each a row instead.
+        `files_from` narrows it to the paths that a file lists, or to these paths. `with_` adds a column to a
+        Parquet file, whose texts are encoded on `device`. "webdataset" writes the samples themselves, in
+        shards of `shard_size`, and goes on where an earlier call stopped.
         """
         from indexer import export
 
-        return export.export(
-            self.folder, self._to_write(out, "OUT"), format, checked_filters(filters), moments
+        options = export.Options(
+            format, moments, files_from, with_, device, shard_size, progress or (lambda _: None)
         )
+        return export.export(self.folder, self._to_write(out, "OUT"), checked_filters(filters), options)
+
+    @overload
+    def classify(
+        self, labels: PathName | Iterable[str], *, out: None = None, **filters: Unpack[FilterKeywords]
+    ) -> Found[Label]: ...
+    @overload
+    def classify(
+        self, labels: PathName | Iterable[str], *, out: PathName, **filters: Unpack[FilterKeywords]
+    ) -> ExportReport: ...
+    @limits.explained()
+    def classify(
+        self,
+        labels: PathName | Iterable[str],
+        *,
+        out: PathName | None = None,
+        **filters: Unpack[FilterKeywords],
+    ) -> Found[Label] | ExportReport:
+        """Gives each file the label whose vector is nearest to its own. No photo is read.
+
+        `labels` is a file with one a line, or the labels themselves. With `out` the rows are streamed to
+        that Parquet file, and are never all in memory.
+        """
+        from indexer.export import classify
+
+        path = None if out is None else self._to_write(out, "--out")
+        return classify.classify(self.folder, classify.checked(labels), path, checked_filters(filters))
 
     @limits.explained()
     def import_(

@@ -46,3 +46,30 @@ ALTER TABLE segments ADD COLUMN holds_codes INTEGER NOT NULL DEFAULT 0 CHECK (ho
 -- Set until a build has read its file. One without a digest has a stand-in, which is made from its path.
 ALTER TABLE contents ADD COLUMN imported TEXT CHECK (imported = 'with-digest' OR imported = 'without-digest');
 CREATE INDEX contents_imported ON contents (id) WHERE imported IS NOT NULL;
+
+-- Samples
+
+-- What its archive holds beside a picture. A member with nothing beside it has no row.
+CREATE TABLE samples (
+    file_id INTEGER PRIMARY KEY REFERENCES files ON DELETE CASCADE,
+    fields  TEXT NOT NULL,  -- a JSON object: txt, cls and the keys of its json, or a row's other columns
+    words   TEXT NOT NULL,  -- its caption as tokens
+    parts   TEXT            -- JSON: the ending, size and place of each member of its sample. NULL for a row.
+);
+CREATE VIRTUAL TABLE sample_words USING fts5 (words, content='', columnsize=0, detail=none, tokenize=ascii);
+CREATE TRIGGER drop_sample_words AFTER DELETE ON samples WHEN old.words != '' BEGIN
+    INSERT INTO sample_words (sample_words, rowid, words) VALUES ('delete', old.file_id, old.words);
+END;
+CREATE TRIGGER drop_sample_with_member AFTER DELETE ON members BEGIN
+    DELETE FROM samples WHERE file_id = old.file_id;
+END;
+-- A file that is kept out by hand is wiped. Once it is released, its archive is listed again.
+CREATE TRIGGER drop_sample_kept_out AFTER INSERT ON verdicts WHEN new.reason = 'manual' BEGIN
+    DELETE FROM samples WHERE file_id = new.file_id;
+END;
+CREATE TRIGGER read_sample_again AFTER DELETE ON verdicts WHEN old.reason = 'manual' BEGIN
+    UPDATE archives SET member_count = NULL WHERE id = (SELECT archive_id FROM members WHERE file_id = old.file_id);
+END;
+
+ALTER TABLE archives ADD COLUMN image_column TEXT;  -- that a table was read by
+CREATE INDEX archives_tables ON archives (id) WHERE image_column NOTNULL;

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 import indexer
-from indexer.cli import build, duplicates, facts, maintenance, output, quarantine, search, serve
+from indexer.cli import build, datasets, duplicates, facts, maintenance, output, quarantine, search, serve
 from indexer.cli.options import NoRepeats
 from indexer.workers import limits
 
@@ -38,7 +38,8 @@ app.command()(serve.serve)
 app.command()(maintenance.status)
 app.add_typer(quarantine.app, name="quarantine")
 app.command(cls=NoRepeats)(duplicates.duplicates)
-app.command(cls=NoRepeats)(search.export)
+app.command(cls=NoRepeats)(datasets.export)
+app.command(cls=NoRepeats)(datasets.classify)
 app.command("import", cls=NoRepeats)(maintenance.import_)
 app.command()(build.history)
 app.command()(maintenance.models)

@@ -1,5 +1,6 @@
 """indexer show and facets: what the index knows of one file, and of all."""
 
+import json
 from dataclasses import fields
 from datetime import datetime
 from typing import Annotated
@@ -25,10 +26,16 @@ def show(
     for field, value in vars(report).items():
         if isinstance(value, datetime) and value.tzinfo:
             value = f"{value:%Y-%m-%d %H:%M:%S} UTC"
+        if isinstance(value, dict):
+            value = [f"{name}: {_spelled(item)}" for name, item in value.items()]
         values = value.splitlines() if field in ("caption", "text") and value else value
         for place, each in enumerate(values if isinstance(values, tuple | list) else [values]):
             if each not in (None, ""):
                 output.line(f"{'' if place else field:<12}", each if isinstance(each, str) else str(each))
+
+
+def _spelled(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 @with_filters

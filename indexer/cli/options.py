@@ -20,7 +20,7 @@ from indexer.search.filters import FILTERS, Filter
 # For other options the last value wins, as an alias needs. For these, that would drop part of the question.
 _ONLY_ONCE = {
     *(row.flag for row in FILTERS.values() if row.repeated == "never"),
-    *("--reason", "--between", "--files-from", "--queries", "--sheet", "--copy-to", "--link-to"),
+    *("--reason", "--between", "--files-from", "--queries", "--labels", "--sheet", "--copy-to", "--link-to"),
 }
 
 

@@ -1,10 +1,10 @@
-"""indexer search and export: the commands that ask an index about its photos."""
+"""indexer search"""
 
 import os
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -206,30 +206,3 @@ def _hit_line(hit: indexer.Hit, sort: Sort, scored: bool, *, is_weak: bool) -> s
     if notes:
         columns.append(output.dim(f"({', '.join(notes)})"))
     return "  ".join(columns) + "\n"
-
-
-@with_filters
-def export(
-    out: Annotated[
-        str, typer.Argument(metavar="OUT", help="The file to write; a folder for clip-retrieval.")
-    ],
-    format: Annotated[
-        Literal["npz", "parquet", "faiss", "clip-retrieval"] | None,
-        typer.Option(help="Which tool is to read it. Default: by OUT's extension, else npz."),
-    ] = None,
-    moments: Annotated[
-        bool, typer.Option("--moments", help="A row for each moment of a video, with its time as `at`.")
-    ] = False,
-    index: IndexFolder = None,
-    as_json: AsJson = False,
-    *,
-    filters: Keywords,
-) -> None:
-    """Write every photo's path and vector, for other tools."""
-    report = indexer.Index(index).export(out, format=format, moments=moments, **filters)
-    for notice in report.notices:
-        output.notice(notice)
-    if format is None and report.format == "npz" and not out.lower().endswith(".npz"):
-        output.notice("Its format is npz, for numpy.load. To get another, give --format.")
-    files = " and ".join(map(str, report.files))
-    output.result(report, as_json, f"Wrote {count_of(report.rows, 'row')} to {files}")

@@ -2,20 +2,31 @@
 
 import json
 import re
+import sqlite3
 import struct
 import zipfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from indexer import job_kinds
 from indexer.export import destination
 from indexer.export.rows import Rows, write_array
-from indexer.report.errors import NoIndexError, UsageError
+from indexer.report.errors import NoIndexError, PathError, UsageError
 from indexer.report.messages import Command, Message
-from indexer.report.results import ExportReport
-from indexer.search import notices, spelling
-from indexer.store import database, models, quarantine
+from indexer.report.results import ExportReport, Progress
+from indexer.report.units import count_of
+from indexer.search import notices, query, spelling
+from indexer.sources import fields
+from indexer.store import database, models, quarantine, samples
 from indexer.store.conditions import Filters
 
+if TYPE_CHECKING:
+    from indexer.export.captions import Scorer
+    from indexer.sources.lists import Listed
+
+_FORMATS = "npz", "parquet", "faiss", "clip-retrieval", "webdataset"
 _ARRAYS = ["paths.npy", "vectors.npy", "offline.npy"]
 _OF_EXTENSION = {".faiss": "faiss", ".index": "faiss", ".parquet": "parquet"}
 _OTHER_FORMATS = re.compile(
@@ -25,9 +36,21 @@ _OTHER_FORMATS = re.compile(
 )
 
 
-def export(index: Path, out: str, format: str | None, filters: Filters, moments: bool) -> ExportReport:
-    if format is None:
-        format = _format_of(out)
+class Options(NamedTuple):
+    """The keywords of `Index.export`."""
+
+    format: str | None
+    moments: bool
+    files_from: "Listed | None"
+    with_: str | None
+    device: str
+    shard_size: int | None
+    progress: Callable[[Progress], None]
+
+
+def export(index: Path, out: str, filters: Filters, options: Options) -> ExportReport:
+    format, shards, scorer = _checked_format(out, options), None, None
+    write: Callable[[Path, Rows, Path], list[Path]]
     if format == "npz":
         is_earlier, write = _is_npz, _write_npz
     elif format == "faiss":
@@ -41,28 +64,93 @@ def export(index: Path, out: str, format: str | None, filters: Filters, moments:
 
         is_earlier, write = clip_retrieval.is_earlier, clip_retrieval.write
     else:
-        raise UsageError(f"There is no format called {format!r}. Use npz, parquet, faiss or clip-retrieval.")
-    if moments and format not in ("npz", "parquet"):
-        raise UsageError(f"The {format} format has no place for a moment's time. Use parquet or npz.")
+        from indexer.export import webdataset
+
+        is_earlier = webdataset.is_earlier
     with database.snapshot(index) as db:
         path = destination.checked(out, index, f"{format} export", is_earlier)
         model = models.get(db, "active")
         filters = spelling.resolve(db, filters, only_known=True)
-        said = [*job_kinds.unfinished(db), *quarantine.left_out(db, filters.folders)]
-        said += notices.about_filters(db, filters)
-        said += notices.about_sharpness(db) if format == "parquet" else []
-        rows = Rows(db, model, filters, moments)
+        said = missing_from(db, filters)
+        if options.files_from is not None:
+            from indexer.export import listed
+
+            filters, unknown = listed.narrowed(db, filters, options.files_from)
+            said += unknown
+        if format == "parquet":
+            said += [*notices.about_sharpness(db), *notices.about_fields(db)]
+        rows = Rows(db, model, filters, options.moments)
+        if options.with_:
+            scorer = _scorer(db, rows, options)
+            write = partial(parquet.write, scorer=scorer)
         with destination.explained(path):
             destination.remove_leftovers(path)
-            written = write(path, rows, index)
+            if format == "webdataset":
+                _require_parts(db, filters)
+                shards = webdataset.Shards(
+                    path, options.shard_size or webdataset.SHARD_SAMPLES, options.progress
+                )
+                written = shards.write(db, rows)
+            else:
+                written = write(path, rows, index)
+    said += shards.notices if shards else rows.notices
+    if scorer and scorer.uncaptioned:
+        said.append(
+            f"The caption_score is null for {count_of(scorer.uncaptioned, 'picture')} without a caption."
+        )
     return ExportReport(
         format=format,
         files=tuple(written),
-        rows=rows.count,
+        rows=shards.written if shards else rows.count,
         dimensions=rows.dimensions,
         model=model.name if model else None,
         notices=tuple(dict.fromkeys(said)),
     )
+
+
+def missing_from(db: sqlite3.Connection, filters: Filters) -> list[str]:
+    """Notices for all that is made of the files that pass these filters, which are resolved."""
+    return [
+        *job_kinds.unfinished(db),
+        *quarantine.left_out(db, filters.folders),
+        *notices.about_filters(db, filters),
+    ]
+
+
+def _checked_format(out: str, options: Options) -> str:
+    format = _format_of(out) if options.format is None else options.format
+    if format not in _FORMATS:
+        raise UsageError(
+            f"There is no format called {format!r}. Use {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}."
+        )
+    if options.moments and format not in ("npz", "parquet"):
+        raise UsageError(f"The {format} format has no place for a moment's time. Use parquet or npz.")
+    if options.with_ not in (None, "caption_score"):
+        raise UsageError(f"--with cannot be {options.with_!r}. Give caption_score.")
+    if options.with_ and format != "parquet":
+        raise UsageError(f"The {format} format has no place for caption_score. Use parquet.")
+    if (size := options.shard_size) is not None:
+        if format != "webdataset":
+            raise UsageError("--shard-size is an option of --format webdataset. Add that, or leave it out.")
+        query.whole_number(size, "--shard-size", 1)
+    return format
+
+
+def _scorer(db: sqlite3.Connection, rows: Rows, options: Options) -> "Scorer":
+    from indexer.export.captions import Scorer
+
+    if not (rows.model and any(fields.caption(sample) for page in rows.fields() for sample in page)):
+        cause = (
+            "None of these pictures has a caption: a .txt in its shard, or a field called caption or text."
+        )
+        raise UsageError(Message(f"{cause} ", *notices.about_fields(db) or ["Leave out --with."]))
+    return Scorer(rows.model, options.device, rows.count, options.progress)
+
+
+def _require_parts(db: sqlite3.Connection, filters: Filters) -> None:
+    if count := samples.unread_archives(db, filters.folders, only_online=True):
+        cause = f"The index does not know yet which parts the samples in {count_of(count, 'archive')} have. "
+        raise PathError(Message(cause, "Export again after: ", Command("build")))
 
 
 def _format_of(out: str) -> str:
@@ -129,8 +217,8 @@ def _write_faiss(path: Path, rows: Rows, index: Path) -> list[Path]:
 def _flat_header(dimensions: int, count: int) -> bytes:
     """Of an `IndexFlatIP`, whose rows follow. FAISS can only write an index that is whole in memory."""
     unused, is_trained, inner_product = 1 << 20, True, 0
-    fields = dimensions, count, unused, unused, is_trained, inner_product, count * dimensions
-    return struct.pack("<4siqqq?iQ", b"IxFI", *fields)
+    values = dimensions, count, unused, unused, is_trained, inner_product, count * dimensions
+    return struct.pack("<4siqqq?iQ", b"IxFI", *values)
 
 
 def _beside(path: Path) -> Path:

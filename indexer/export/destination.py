@@ -35,7 +35,7 @@ def checked(name: str | Path, index: Path, kind: str, is_earlier: Callable[[Path
     path, index = Path(os.path.realpath(name)), Path(os.path.realpath(index))
     if path.is_relative_to(index):
         top = next(iter(path.relative_to(index).parts), None)
-        if top in (None, "lock", "watch", "segments") or str(top).startswith(DATABASE_NAME):
+        if top in (None, "lock", "watch", "segments", "spool") or str(top).startswith(DATABASE_NAME):
             raise PathError(f"{name} belongs to the index, and was left alone. Choose another place.")
     with explained(path):
         if not path.parent.is_dir():

@@ -1,5 +1,6 @@
 """What every format holds, in pages of bounded size."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -17,6 +18,10 @@ T = TypeVar("T")
 
 PAGE_ROWS = 2000
 _KEY = "(SELECT key FROM members WHERE file_id = files.id)"
+_SHARD = """(SELECT path FROM members JOIN archives ON archives.id = archive_id
+    JOIN folders ON folders.id = archives.folder_id WHERE file_id = files.id)"""
+_IS_A_ROW = "(SELECT json_extract(place, '$.row') NOTNULL FROM members WHERE file_id = files.id)"
+_OF_ITS_SAMPLE = "(SELECT {} FROM samples WHERE file_id = files.id)"
 _PATH = "CAST(path || name AS BLOB)"
 _FIRST_MOMENT = "SELECT min(moment_ms) FROM vectors WHERE content_id = files.content_id AND model_id = :model"
 _OF_A_VIDEO = "FROM contents WHERE id = files.content_id AND duration_ms IS NOT NULL"
@@ -33,6 +38,7 @@ class Rows:
         self._conditions = Conditions(db, filters.without("in_"), live_clips=True)
         self._model_id, self.dimensions = (model.id, model.dimensions) if model else (0, 0)
         self.count, self.longest_path = 0, 1
+        self.notices: list[str] = []  # A format adds what it had no place for.
         for page in self.files():
             self.count += len(page)
             self.longest_path = max(self.longest_path, *(len(path) for path, _ in page))
@@ -42,8 +48,18 @@ class Rows:
         return _pages((shown(path), bool(offline)) for path, offline in self._select(f"{_PATH}, offline"))
 
     def described(self) -> Iterator[list[tuple[Any, ...]]]:
-        """Path, offline, digest, width, height, date, key and sharpness."""
-        return _pages(self._select(f"{_PATH}, offline, digest, width, height, {TAKEN}, {_KEY}, sharpness"))
+        """Path, offline, digest, width, height, date, key, sharpness, archive, and whether a row."""
+        own = f"{_PATH}, offline, digest, width, height, {TAKEN}"
+        return _pages(self._select(f"{own}, {_KEY}, sharpness, {_SHARD}, {_IS_A_ROW}"))
+
+    def fields(self) -> Iterator[list[dict[str, Any]]]:
+        texts = self._select(_OF_ITS_SAMPLE.format("fields"))
+        return _pages(json.loads(text) if text else {} for (text,) in texts)
+
+    def samples(self) -> Iterator[list[tuple[Any, ...]]]:
+        """Id, offline, path, size, mtime and parts."""
+        own = f"files.id, offline, {_PATH}, files.size, files.mtime_ns"
+        return _pages(self._select(f"{own}, {_OF_ITS_SAMPLE.format('parts')}"))
 
     def _select(self, columns: str) -> Iterator[tuple[Any, ...]]:
         """Of each indexed or offline file that has a vector.

@@ -27,6 +27,7 @@ from indexer.report.errors import IndexerError, PathError, StoppedError
 from indexer.report.messages import Command, Message
 from indexer.report.results import BuildReport
 from indexer.report.units import count_of, format_size
+from indexer.sources import spool
 from indexer.store import drives, facts, files, jobs, models, notes, roots, status, vectors
 from indexer.store.writer import Writer, open_writer
 from indexer.workers import platform
@@ -308,7 +309,9 @@ def main(choose_backend: Callable[[Request], Backend]) -> NoReturn:
             locked = open_writer(request.index, create=True, owner=request.owner, meanwhile=reporter.listen)
             with locked as writer, contextlib.closing(loop):  # Its workers end before the lock is let go.
                 recovery.recover(writer)
-                with journal.recording(writer.db, request.folders, reporter):
+                # A cluster's nodes cannot read this machine's disk.
+                copies = contextlib.nullcontext() if request.options.cluster else spool.offered(request.index)
+                with copies, journal.recording(writer.db, request.folders, reporter):
                     outcome = Supervisor(request, backend, writer, loop, reporter).run()
         except IndexerError as error:
             outcome = error

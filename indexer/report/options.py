@@ -26,6 +26,7 @@ class RootOptions:
     archives: bool = remembered(False, "Open the tar, zip and Parquet files found.")
     videos: bool = remembered(False, "Index videos too, down to the moment.")
     ocr: bool = remembered(False, "Read the words in pictures, for search --text.")
+    image_column: str = remembered("", "Which column of a table holds the pictures.")
 
 
 @dataclass(frozen=True, kw_only=True)

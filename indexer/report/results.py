@@ -212,6 +212,7 @@ class Hit:
     match: bool | None = None  # False: it is merely the closest. None: there were no words to judge by.
     stack: tuple[Path, ...] = ()  # With `stack=True`, the other photos that it stands for.
     collected: Path | None = None  # Where `copy_to` or `link_to` put it.
+    fields: dict[str, Any] = field(default_factory=dict, hash=False)  # Its sample's caption and labels.
 
 
 class Hits(list[Hit]):
@@ -284,6 +285,7 @@ class FileReport:
     companions: tuple[Path, ...]
     sidecars: tuple[Path, ...]
     text: str | None  # The words in the picture. None until they have been read.
+    fields: dict[str, Any] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -420,6 +422,13 @@ class ExportReport:
     dimensions: int
     model: str | None
     notices: tuple[str, ...] = ()  # What may be missing from it, and why.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Label:
+    path: Path
+    label: str
+    score: float  # The cosine between the label and the photo.
 
 
 @dataclass(frozen=True, kw_only=True)

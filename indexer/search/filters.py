@@ -13,7 +13,16 @@ from indexer.report.errors import UsageError
 from indexer.report.messages import Message, Option
 from indexer.report.results import Kind
 from indexer.search.query import absolute, several
-from indexer.store.conditions import Chosen, Circle, Conditions, Filters, ToConditions, has_token
+from indexer.store.conditions import (
+    OPERATORS,
+    Chosen,
+    Circle,
+    Comparison,
+    Conditions,
+    Filters,
+    ToConditions,
+    has_token,
+)
 
 LONGEST, MOST_WORDS = 1000, 50
 _KINDS = {"photo": "Photos", "raw": "RAW files", "screenshot": "Screenshots", "video": "Videos"}
@@ -25,6 +34,8 @@ _NUMBER = r"([-+−]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))"
 _NEAR = re.compile(
     rf"\(?{_NUMBER}°?\s*([NS]?)[\s,;]+{_NUMBER}°?\s*([EW]?)(?:[\s,;]+{_NUMBER}\s*(?:km)?)?\)?", re.IGNORECASE
 )
+_COMPARISON = re.compile(rf"([^=<>]+?)\s*(==|{'|'.join(OPERATORS)})\s*([^=<>].*)?", re.DOTALL)
+_DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _MINUTES = re.compile(r"""([0-9]+)°\s*([0-9]+(?:\.[0-9]+)?)['′’]\s*(?:([0-9]+(?:\.[0-9]+)?)["″”])?""")
 
 
@@ -154,6 +165,26 @@ def _circle(value: object, flag: str) -> Circle:
     return Circle(latitude, longitude, min(km, _HALF_THE_EQUATOR_KM))
 
 
+def _comparison(value: object, flag: str) -> Comparison:
+    """Quotes around the value make it a text, which may then be empty."""
+    if isinstance(value, Comparison):
+        return value
+    if not (isinstance(value, str) and len(value) <= LONGEST):
+        raise _refusal(flag, f"takes a text of at most {LONGEST:,} characters, such as 'cls = 3'.")
+    found = _COMPARISON.fullmatch(value.encode(errors="replace").decode().strip())
+    if not (found and (text := (found[3] or "").strip())):
+        form = "FIELD, one of = != < <= > >=, and a value, all in quotes, as in 'score >= 0.5'"
+        raise _refusal(flag, f"{value[:80]!r} is not a comparison. Write {form}.")
+    number: float | None = None
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        text = text[1:-1]
+    elif _DECIMAL.fullmatch(text):
+        number = int(text) if text.lstrip("+-").isdigit() and abs(int(text)) < 1 << 63 else float(text)
+    if found[1] == "sharpness" and number is None:
+        raise _refusal(flag, f"compares sharpness with a number from 0 to 1, and {text!r} is none.")
+    return Comparison(found[1], found[2].replace("==", "="), text, number)
+
+
 def _in_degrees(position: str) -> str:
     def decimal(found: re.Match[str]) -> str:
         return f"{sum(float(part) / 60**place for place, part in enumerate(found.groups('0'))):f}"
@@ -202,5 +233,8 @@ _ROWS = (
            _words, Conditions.with_text, repeated="never", needs=("facts", "text")),
     Filter("name", "File name", "WORDS", "Words of the file's name. End with * for any that start so.",
            _words, Conditions.named, repeated="never", needs=()),
+    Filter("where", "Where", "'FIELD OP VALUE'",
+           "A sample's field, or sharpness, as in 'cls = 3' or 'sharpness > 0.55'.",
+           _comparison, Conditions.where, needs=()),
 )  # fmt: skip
 FILTERS = {row.keyword: row for row in _ROWS}

@@ -15,7 +15,7 @@ from indexer.facts.record import FACTS
 from indexer.report.results import Hit
 from indexer.report.units import format_time
 from indexer.search.query import Sort
-from indexer.store import browsing, catalogue, copies, lookup, shots, videos
+from indexer.store import browsing, catalogue, copies, lookup, samples, shots, videos
 from indexer.store.conditions import Filters
 from indexer.store.lookup import StoredFile
 from indexer.store.selection import Selection
@@ -89,6 +89,9 @@ def fields(db: sqlite3.Connection, file_ids: Sequence[int], result: type) -> dic
     """Each file's companions, and those of its facts that the dataclass `result` has a field for."""
     known = catalogue.facts_of(db, file_ids, [name for name in FACTS if name in result.__annotations__])
     companions = catalogue.companions(db, file_ids)
+    if "fields" in result.__annotations__:
+        for file_id, found in samples.fields_of(db, known).items():
+            known[file_id] = known[file_id] | {"fields": found}
     return {
         file_id: facts | {"companions": tuple(as_path(path) for _, path in companions.get(file_id, ()))}
         for file_id, facts in known.items()

@@ -14,7 +14,7 @@ from indexer.report.units import count_of
 from indexer.search.filters import FILTERS, LONGEST, MOST_WORDS, Filter
 from indexer.search.query import Term
 from indexer.spec.model_names import DEFAULT_NAME
-from indexer.store import catalogue, files, places, roots
+from indexer.store import catalogue, files, places, roots, samples
 from indexer.store.conditions import Filters, any_file_passes
 
 if TYPE_CHECKING:
@@ -56,7 +56,9 @@ def about_filters(db: sqlite3.Connection, filters: Filters) -> Iterator[str]:
         and not any_file_passes(db, FILTERS["kind"].chosen(["video"]))  # A list can name videos too.
     ):
         yield Message("No root is built with its videos. To add them: ", Command("build", "--videos"))
+    yield from _about_comparisons(db, [comparison.field for comparison in filters.values("where")])
     if filters.values("text_"):
+        yield from about_fields(db)
         if failed := catalogue.failed_texts(db):
             yield f"The words in {count_of(failed, 'picture')} could not be read, and were not searched."
         yield from _without_ocr(db, filters.folders)
@@ -66,6 +68,26 @@ def about_sharpness(db: sqlite3.Connection) -> list[str]:
     from indexer import job_kinds
 
     return job_kinds.SHARPNESS.missing(db)
+
+
+def about_fields(db: sqlite3.Connection) -> list[str]:
+    if not (count := samples.unread_archives(db)):
+        return []
+    cause = f"The captions and labels in {count_of(count, 'archive')} are not read yet. To read them: "
+    return [Message(cause, Command("build"))]
+
+
+def _about_comparisons(db: sqlite3.Connection, names: Sequence[str]) -> Iterator[str]:
+    if "sharpness" in names:
+        yield from about_sharpness(db)
+    if not (names := [name for name in dict.fromkeys(names) if name != "sharpness"]):
+        return
+    if unread := about_fields(db):
+        yield from unread
+    elif unknown := [name for name in names if not samples.has_field(db, name)]:
+        known = samples.some_names(db)
+        offers = _nearest(unknown[0], zip(known, known, strict=True)) or [*known[:20], "sharpness"]
+        yield f"No sample has the field {' or '.join(unknown)}. Try: {', '.join(offers)}."
 
 
 def _unknown(db: sqlite3.Connection, row: Filter, values: Sequence[str]) -> Message:

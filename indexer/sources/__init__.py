@@ -6,7 +6,8 @@ name files in any, so both are built on that interface. All four give the scanne
     scanner → disk, stores, archives → lister (a guarded child) → tar, zip, parquet
     decoder → opener → disk, stores ────────────────────────────→ tar, zip, parquet
 
-Importing this package loads none of them.
+Importing this package loads none of them. The lister also reads a sample's `fields`, and the scanner pairs
+them with pictures (`samples`). While a build works on an archive in a store, it has a copy (`spool`).
 """
 
 import importlib
@@ -16,6 +17,7 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple, Protocol, cast
 
 from indexer.disk.paths import SEPARATOR, Stamp, is_url, native, times_agree
+from indexer.sources.fields import Fields, Flaw, ImageColumn
 
 
 class Kind(NamedTuple):
@@ -113,6 +115,9 @@ class Remark(NamedTuple):
     words: str
 
 
+Finding = Entry | Remark | Fields | Flaw | ImageColumn
+
+
 class Problem(NamedTuple):
     """The verdict on a whole archive."""
 
@@ -168,7 +173,7 @@ class Reader(Protocol):
 
 
 class Format(Protocol):
-    def entries(self, file: BinaryIO) -> Iterator[Entry | Remark]:
+    def entries(self, file: BinaryIO, image_column: ImageColumn, /) -> Iterator[Finding]:
         """Raises `BadDataError` once it has given all that is whole."""
 
     def Reader(self, file: BinaryIO) -> Reader: ...

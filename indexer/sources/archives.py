@@ -21,13 +21,16 @@ from indexer.sources import (
     is_archive,
     lister,
 )
+from indexer.sources.fields import ANY_COLUMN, Fields, Flaw, ImageColumn
 from indexer.sources.registry import Sources
+from indexer.sources.samples import Sample, Samples, key_of
 from indexer.sources.source import NOT_A_PHOTO, SPECIAL, Page, Rules
 from indexer.workers.supervised import ChildFailedError, Service
 from indexer.workers.worker import ONE_THREAD, cannot_start
 
 _LIBRARIES = 96 * MB
 _START_SECONDS = 60
+_SAMPLES_A_PAGE = 200
 _LONGEST_NAME, _LARGEST_MEMBER = 4096, LARGEST_INTEGER // 4
 _RETRY = "To try it again: indexer quarantine release PATH"
 
@@ -44,7 +47,7 @@ class Lister:
             self._service.child.stop()
         self._service = None
 
-    def batches(self, path: bytes, stamp: Stamp) -> Iterator[lister.Batch]:
+    def batches(self, path: bytes, stamp: Stamp, column: ImageColumn) -> Iterator[lister.Batch]:
         patience, meanwhile = self.sources.patience, self.sources.meanwhile
         if self._service is None:
             self._service = Service(lister.MODULE, environment=ONE_THREAD)
@@ -52,7 +55,7 @@ class Lister:
                 self._service.ask(None, seconds=_START_SECONDS, meanwhile=meanwhile)
             except ChildFailedError as error:
                 raise cannot_start("the lister of archives", f"it {error}") from None
-        question: lister.Begin | None = lister.Begin(path, stamp, patience)
+        question: lister.Begin | None = lister.Begin(path, stamp, patience, column)
         while True:
             batch: lister.Batch = self._service.ask(
                 question,
@@ -70,8 +73,12 @@ class Lister:
 class Members:
     """One pass over one archive. Once `pages` has ended, `problem` and `remarks` say how it went."""
 
-    def __init__(self, child: Lister, path: bytes, stamp: Stamp, rules: Rules) -> None:
-        self._child, self._stamp, self._rules = child, stamp, rules
+    def __init__(
+        self, child: Lister, path: bytes, stamp: Stamp, rules: Rules, column: ImageColumn = ANY_COLUMN
+    ) -> None:
+        self._child, self._stamp, self._rules, self._column = child, stamp, rules, column
+        self._samples, self._flaws = Samples(), dict[str, tuple[int, bytes]]()
+        self.image_column: str | None = None
         self._folder, self._names = path + SEPARATOR, _Names()
         self._last_folder: tuple[bytes, str | None] = (self._folder, None)
         self._refused = Counter[str]()
@@ -104,12 +111,20 @@ class Members:
         for cause, (count, name, chosen) in self._names.renamed.items():
             example = f"{os.fsdecode(name)} is indexed as {os.fsdecode(chosen)}"
             self._remark(f"has {count_of(count, 'member')} {cause}: {example}")
+        for cause, (count, name) in self._flaws.items():
+            others = f", as in {count_of(count - 1, 'more case')}" * (count > 1)
+            self._remark(f"is indexed without the fields in {os.fsdecode(name[:200])}: it is {cause}{others}")
+
+    def samples(self) -> Iterator[list[Sample]]:
+        """Once `pages` has ended."""
+        with contextlib.closing(self._samples):
+            yield from self._samples.pages(self._folder, _SAMPLES_A_PAGE, is_a_tar=self.archive.kind == "tar")
 
     def _pass(self, attempt: int) -> Iterator[Page]:
         """It goes on where the attempt before it ended."""
         self.problem = None
         try:
-            for number, batch in enumerate(self._child.batches(self.archive.path, self._stamp)):
+            for number, batch in enumerate(self._child.batches(self.archive.path, self._stamp, self._column)):
                 if number == self._batches_done:
                     self._batches_done += 1
                     self.archive = self.archive._replace(kind=batch.kind)
@@ -127,6 +142,13 @@ class Members:
         for entry in batch.entries:
             if isinstance(entry, Remark):
                 self._remark(entry.words)
+            elif isinstance(entry, ImageColumn):
+                self.image_column = entry.name
+            elif isinstance(entry, Fields):
+                self._samples.add_fields(entry, of_a_row=self.image_column is not None)
+            elif isinstance(entry, Flaw):
+                count, name = self._flaws.get(entry.cause, (0, entry.name))
+                self._flaws[entry.cause] = count + 1, name
             elif name := self._names.cleaned(entry.name):
                 folder, last = split(self._folder + name)
                 if folder not in pages:
@@ -144,6 +166,7 @@ class Members:
 
     def _add_file(self, page: Page, name: bytes, entry: Entry) -> None:
         way = page.folder[len(self._folder) :]
+        self._samples.pass_over()
         if entry.link is not None:
             entry = self._names.linked(entry, entry.link)
         if page.folder != self._last_folder[0]:
@@ -152,6 +175,7 @@ class Members:
             page.skipped.append((name, "nested" if reason == NOT_A_PHOTO and is_archive(name) else reason))
             if not (entry.skipped or entry.refusal) and entry.size <= _LARGEST_MEMBER:
                 self._names.leave_out(way + name, entry)
+                self._samples.add(entry, page.folder, None)
                 if reason == NOT_A_PHOTO:
                     self._locate(page, name, entry)
         elif entry.refusal:
@@ -160,7 +184,8 @@ class Members:
             self._refused["with a name or a size that no file has. The archive is probably damaged"] += 1
         else:
             name = self._names.unique(way + name, entry)[len(way) :]
-            page.files[name] = self._locate(page, name, entry, _webdataset_key(entry.name))
+            page.files[name] = self._locate(page, name, entry, key_of(entry.name))
+            self._samples.add(entry, page.folder, name)
 
     def _locate(self, page: Page, name: bytes, entry: Entry, key: bytes = b"") -> Stamp:
         # Shards are often written with no times, or with zero.
@@ -231,9 +256,3 @@ def _guards_verdict(error: MemoryError | ChildFailedError, patience: float) -> P
         detail = f"Listing it stalled for {patience:g} s, twice. If its storage is merely slow, build with a "
         return Problem("timeout", detail + "larger --file-timeout.", timeout=patience)
     return Problem("crash", f"The process that listed it {error}, twice. {_RETRY}")
-
-
-def _webdataset_key(name: bytes) -> bytes:
-    """Up to the first dot of its last part."""
-    start = name.rfind(b"/") + 1
-    return name[:dot] if (dot := name.find(b".", start)) > start else name

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, BinaryIO, TypeVar, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from indexer.disk.paths import SEPARATOR, Stamp, is_url, stamp_of
 from indexer.report.units import MB, format_size
@@ -34,6 +34,7 @@ from indexer.workers import platform
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
+    from indexer.sources.parquet import OtherColumns
     from indexer.sources.stores import ObjectFile, Store
 
 _LARGEST_HELD = 16 * MB  # Of the files that can be read in place.
@@ -68,6 +69,7 @@ class Opener:
         self._sources, self._is_played = sources, is_played
         self._kinds_loaded: set[str] = set()
         self._archive: tuple[Archive, BinaryIO, Reader] | None = None
+        self._others: tuple[Archive, OtherColumns] | None = None
         self._expected: list[tuple[bytes, Location]] = []
         self._fetched: set[bytes] = set()
         self._objects: dict[bytes, Future[tuple[bytes, Stamp]]] = {}
@@ -141,6 +143,16 @@ class Opener:
         file = HeldFile(data)
         file.stamp = location.stamp._replace(size=len(data))  # A row's is not known before.
         return file
+
+    def other_columns(self, row: Location) -> dict[str, Any]:
+        """Of a table's row that has just been opened. They have a reader of their own, with its own place."""
+        from indexer.sources.parquet import OtherColumns
+
+        archive = cast(Archive, row.archive)
+        if not (self._others and self._others[0] == archive):
+            file = self._sources.at(archive.path).open(archive.path, archive.size, archive.mtime_ns)
+            self._others = archive, OtherColumns(file)
+        return self._others[1].read(row)
 
     def memory_for(self, file: BinaryIO) -> int:
         """What having this file open takes."""
@@ -216,7 +228,11 @@ class Opener:
         _require_room(member.stamp.size, reader.cost(member), allowance - max(0, self.held - before[1]))
         if not is_remote:
             require_same(archive.size, archive.mtime_ns, stamp_now(file))
-        elif path not in self._fetched and (spans := self._spans(reader, path, member)):
+        elif (
+            hasattr(file, "fetch")
+            and path not in self._fetched
+            and (spans := self._spans(reader, path, member))
+        ):
             self._waiting(partial(cast("ObjectFile", file).fetch, spans))
         is_first = path == self._expected[0][0] if self._expected else False
         data = reader.read(member)

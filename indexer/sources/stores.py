@@ -11,7 +11,7 @@ from typing import BinaryIO, TypeVar, cast
 
 from indexer.disk.paths import Stamp, split
 from indexer.report.units import MB
-from indexer.sources import Location
+from indexer.sources import Location, spool
 from indexer.sources.source import NOT_A_PHOTO, PAGE_NAMES, Page, Rules, Source, require_same
 
 _AT_ONCE = 8
@@ -86,7 +86,8 @@ class Store(Source):
         return stamps
 
     def open(self, path: bytes, size: int, mtime_ns: int) -> BinaryIO:
-        return cast(BinaryIO, ObjectFile(self, path, size, partial(require_same, size, mtime_ns)))
+        remote = ObjectFile(self, path, size, partial(require_same, size, mtime_ns))
+        return spool.opened(path, size, mtime_ns) or cast(BinaryIO, remote)
 
     def holds_something(self, folder: bytes) -> bool:
         return any(self.objects(folder))

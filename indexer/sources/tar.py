@@ -15,7 +15,7 @@ _MOST_PADDING = 4 << 20  # More zeros than that are room which a download or a c
 _SPARSE = "stored as sparse files. Pack them again without --sparse"
 
 
-def entries(file: BinaryIO) -> Iterator[Entry]:
+def entries(file: BinaryIO, _column: object = None) -> Iterator[Entry]:
     """Goes on past a damaged header, and past the end of a tar that another was appended to."""
     size, start, damaged_at = file.seek(0, os.SEEK_END), 0, None
     while True:

@@ -29,7 +29,7 @@ _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile
 _USUAL_HEADER, _SEARCHED = 1024, 1 << 16
 
 
-def entries(file: BinaryIO) -> Iterator[Entry]:
+def entries(file: BinaryIO, _column: object = None) -> Iterator[Entry]:
     size = file.seek(0, os.SEEK_END)
     if (found := _directory(file, size)) is None:
         yield from _from_the_start(file, size)

@@ -37,6 +37,16 @@ class Circle(NamedTuple):
     km: float
 
 
+class Comparison(NamedTuple):
+    field: str
+    operator: str  # One of `OPERATORS`.
+    text: str
+    number: float | None  # If the text is one.
+
+
+OPERATORS = "!=", "<=", ">=", "=", "<", ">"
+
+
 class Condition(NamedTuple):
     test: str
     candidates: str | None = None  # Selects `id`: of every file that passes, and perhaps of others.
@@ -187,17 +197,35 @@ class Conditions:
         ]
 
     def with_text(self, text: str) -> Iterator[Condition]:
-        """Each word is in the title, the caption or the picture."""
+        """Each word is in the title, the caption, a sample's caption or the picture."""
         for run in filter(None, dict.fromkeys(words.tokens(TEXT, word) for word in text.split())):
             written = self._with_tokens([run])
             seen = f"texts WHERE content_id = files.content_id AND {self._holds('words', [run])}"
+            labelled = f"samples WHERE file_id = files.id AND {self._holds('words', [run])}"
             contents = self._matching("text_words", [run])
             yield Condition(
-                f"({written.test} OR EXISTS (SELECT 1 FROM {seen}))",
-                f"""{written.candidates} UNION ALL
+                f"({written.test} OR EXISTS (SELECT 1 FROM {seen}) OR EXISTS (SELECT 1 FROM {labelled}))",
+                f"""{written.candidates} UNION ALL {self._matching("sample_words", [run])} UNION ALL
                     SELECT files.id FROM ({contents}) found CROSS JOIN files ON content_id = found.id""",
                 written.rest,
             )
+
+    def where(self, comparison: Comparison) -> list[Condition]:
+        """A field that is missing or null passes no comparison. `field_NAME` is as an export spells it."""
+        operator = OPERATORS[OPERATORS.index(comparison.operator)]
+        number = self._bound(comparison.number)
+        if comparison.field == "sharpness":
+            measured = f"contents WHERE contents.id = files.content_id AND sharpness {operator} {number}"
+            return [Condition(f"EXISTS (SELECT 1 FROM {measured})")]
+        text, sign = self._bound(comparison.text), "=" if operator == "!=" else operator
+        # Keys such as 000017 are texts, and equal to what was typed. But as a text, 10 would be below 9.
+        of_text = f"atom {sign} {text}" if comparison.number is None or sign == "=" else "0"
+        holds = f"""CASE type WHEN 'text' THEN {of_text} ELSE coalesce(atom {sign} {number}, 0)
+                    OR type IN ('true', 'false') AND type {sign} lower({text}) END"""
+        names = ", ".join(map(self._bound, (comparison.field, comparison.field.removeprefix("field_"))))
+        test = f"""EXISTS (SELECT 1 FROM samples, json_each(fields) WHERE file_id = files.id
+                   AND key IN ({names}) AND type != 'null' AND {"NOT" * (operator == "!=")} ({holds}))"""
+        return [Condition(test)]
 
     def in_place(self, place: str) -> Iterator[Condition]:
         """Each part of the name is around the file's position, or is written in the file."""

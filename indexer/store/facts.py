@@ -12,6 +12,11 @@ from indexer.store import bulk, notes
 FACTS_VERSION, NAMES_INDEXED = "facts_version", "names_indexed"  # Notes.
 _NAMES_WRITTEN = "names_written"
 _NAMES_AT_ONCE = 20_000
+_WORDS = (
+    ("fact_words", "file_id", "facts"),
+    ("text_words", "content_id", "texts"),
+    ("sample_words", "file_id", "samples"),
+)
 _COLUMNS = ", ".join(Facts._fields)
 _INSERT = f"INSERT INTO facts (file_id, {_COLUMNS}) VALUES (?{', ?' * len(Facts._fields)})"
 # A file that was edited after the scan says nothing about the content on its row.
@@ -91,7 +96,7 @@ def purge(db: sqlite3.Connection, *, at_once: bool) -> None:
             """DELETE FROM area_names WHERE area NOT IN (SELECT value FROM places, json_each(
                    json_array(town, city, region, country)) WHERE value IS NOT NULL)"""
         )
-        for index, key, table in (("fact_words", "file_id", "facts"), ("text_words", "content_id", "texts")):
+        for index, key, table in _WORDS:
             db.execute(
                 f"INSERT INTO {index} ({index}) VALUES ('delete-all')"
             )  # A deleted token can stay in it.

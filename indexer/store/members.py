@@ -88,6 +88,7 @@ def end_listing(
     listed_with: str,
     skipped: Mapping[str, Mapping[str, int]],
     problem: Problem | None,
+    image_column: str | None,
 ) -> None:
     """By now, no member is left of another version."""
     folder_id, archive_id = _begin_listing(db, root_id, archive)
@@ -96,9 +97,29 @@ def end_listing(
         problem = problem._replace(detail=problem.detail.encode(errors="backslashreplace").decode())
     db.execute(
         f"""UPDATE archives SET listed_with = ?, skipped = ?, member_count = ({_MEMBERS}),
-                reason = ?, detail = ?, attempts = ?, timeout = ? WHERE id = ?""",
-        (listed_with, json.dumps(skipped), *(problem or [None] * 4), archive_id),
+                reason = ?, detail = ?, attempts = ?, timeout = ?, image_column = ? WHERE id = ?""",
+        (listed_with, json.dumps(skipped), *(problem or [None] * 4), image_column, archive_id),
     )
+
+
+def image_column(db: sqlite3.Connection, root_id: int, table: bytes) -> str | None:
+    """That of the first other table in this root, or beside this one: a range's shards are each a root."""
+    query = """SELECT image_column FROM archives CROSS JOIN folders ON folders.id = folder_id
+               WHERE image_column NOTNULL AND path != ? AND (root_id = ? OR path >= ? AND path < ?) LIMIT 1"""
+    row = db.execute(query, (table + SEPARATOR, root_id, *span(split(table)[0]))).fetchone()
+    return row[0] if row else None
+
+
+def jobs_left(db: sqlite3.Connection, path: bytes, stamp: Stamp) -> int | None:
+    """Of an archive's members. None until the listing of this version of it is committed."""
+    row = db.execute(
+        """SELECT (SELECT count(*) FROM members JOIN encode_jobs USING (file_id)
+                   WHERE archive_id = archives.id)
+           FROM folders CROSS JOIN archives ON folder_id = folders.id
+           WHERE path = ? AND size = ? AND mtime_ns = ? AND ctime_ns = ? AND member_count NOTNULL""",
+        (path + SEPARATOR, *stamp[:3]),
+    ).fetchone()
+    return row[0] if row else None
 
 
 def release(db: sqlite3.Connection, reason: str | None, folder: bytes | None = None) -> int:

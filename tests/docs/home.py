@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import skimage.data
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFilter
 
 from tests.support.facts import xmp
 from tests.support.pictures import write_words
@@ -82,9 +82,31 @@ def write_datasets(data):
     write(data / "test/b.jpg", jpeg(sample("rocket.jpg")))
 
 
+def write_scraped(folder):
+    """The second caption is wrong, the fifth picture is blurred, and the last is a copy."""
+    captions = {"chelsea.png": "a tabby cat", "coffee.png": "a red bicycle", "coins.png": "old coins"}
+    captions |= {"rocket.jpg": "a rocket on its launch pad", "astronaut.png": "an astronaut"}
+    pictures = [sample(name) for name in captions]
+    pictures[-1] = pictures[-1].filter(ImageFilter.GaussianBlur(8))
+    members = []
+    for number, (picture, text) in enumerate(
+        [*zip(pictures, captions.values(), strict=True), (pictures[0], "a cat")]
+    ):
+        parts = {
+            "jpg": jpeg(picture),
+            "txt": text.encode(),
+            "cls": b"%d" % number,
+            "json": b'{"source": "web"}',
+        }
+        members += ((f"{number:04}.{ending}", data) for ending, data in parts.items())
+    folder.mkdir()
+    write_tar(folder / "00.tar", members)
+
+
 def write_all(top):
     """`top` stands for the root of the file system."""
     write_photos(top / "home/you")
     write_datasets(top / "data")
+    write_scraped(top / "home/you/scraped")
     shutil.copytree(top / "home/you/photos/2019", top / "volume1/photo")
     write(top / "home/you/captions.txt", b"a cat\na rocket\n")

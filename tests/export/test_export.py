@@ -151,5 +151,5 @@ def test_a_long_name_with_brackets_is_an_ordinary_one(tmp_path, format):
 
 
 def test_an_unknown_format_is_refused(tmp_path):
-    with pytest.raises(UsageError, match="npz, parquet, faiss or clip-retrieval"):
+    with pytest.raises(UsageError, match="npz, parquet, faiss, clip-retrieval or webdataset"):
         Index(tmp_path).export(tmp_path / "out", format="csv")

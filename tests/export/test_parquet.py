@@ -22,7 +22,8 @@ def test_the_table_joins_to_labels_by_key_and_names_its_model(run, tmp_path, pho
     assert run.json("export", out).items() >= {"format": "parquet", "rows": 4}.items()
 
     frame = pandas.read_parquet(out)
-    assert " ".join(frame) == "path digest width height taken offline vector key sharpness"
+    ours = "path digest width height taken offline vector key sharpness shard row"
+    assert " ".join(frame) == f"{ours} txt field_key status error_message"
     assert frame.attrs["model"] == model == pq.read_schema(out).metadata[b"model"].decode()
     assert pq.read_schema(out).field("vector").type == pa.list_(pa.float32(), 64)
     labels = pandas.DataFrame({"key": ["cats/000", "000001", "000002.jpg"], "label": range(3)})

@@ -39,6 +39,7 @@ VALUES = {
     "rating": 3,
     "text_": "fair",
     "name": "wanted",
+    "where": "cls = 3",
 }
 
 
@@ -55,6 +56,7 @@ def index(tmp_path_factory):
         for path in (WANTED, COPY):
             file_id = written.file(path, wanted)
             found = reader.read(path.encode(), "RAW", Metadata(model="Leica M11", annotations=ABOUT))
+            written.db.execute("INSERT INTO samples VALUES (?, '{\"cls\": 3}', '', NULL)", (file_id,))
             facts.replace(written.db, [file_id], [(file_id, found.facts)])
         written.db.execute("UPDATE cells SET place_id = 0")  # As if the gazetteer knew no town there.
         notes.leave(written.db, facts.FACTS_VERSION, VERSION)
@@ -73,12 +75,12 @@ def test_the_keywords_of_index_are_the_rows():
     for row in FILTERS.values():
         assert row.repeated == "never" or "Iterable" in str(types[row.keyword])
         assert f"`{row.keyword}`" in Index.search.__doc__
-    for name in ("search", "search_many", "browse", "facets", "export", "duplicates"):
+    for name in ("search", "search_many", "browse", "facets", "export", "classify", "duplicates"):
         annotation = inspect.signature(getattr(Index, name)).parameters["filters"].annotation
         assert annotation == typing.Unpack[FilterKeywords]
 
 
-@pytest.mark.parametrize("command", ["search", "facets", "export", "duplicates"])
+@pytest.mark.parametrize("command", ["search", "facets", "export", "classify", "duplicates"])
 def test_a_command_has_an_option_for_each_row(command):
     options = {option.opts[0]: option for option in typer.main.get_command(app).commands[command].params}
     for row in FILTERS.values():

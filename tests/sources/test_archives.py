@@ -21,7 +21,7 @@ def listed(*attempts, was_sound=False):
     """The names and the problem, from a child that gives these batches or failures in each attempt."""
     left = iter(attempts)
 
-    def batches(_path, _stamp):
+    def batches(_path, _stamp, _column):
         for step in next(left):
             if isinstance(step, Exception):
                 raise step

@@ -162,7 +162,8 @@ def test_parquet_rows_are_read_in_any_order_from_groups_of_any_size(tmp_path):
     for rows in (1, 3, 100):
         path = shards.write_table(tmp_path / "a", shards.as_img2dataset(MEMBERS[1:]), row_group_size=rows)
         with path.open("rb") as file:
-            entries, reader = list(format_of("parquet").entries(file)), format_of("parquet").Reader(file)
+            entries = [found for found in format_of("parquet").entries(file) if isinstance(found, Entry)]
+            reader = format_of("parquet").Reader(file)
             for number in [0, 1, 1, 5, 2, 6, 0]:
                 member = located(entries[number])
                 assert (entries[number].name, reader.read(member)) == (b"%d" % number, MEMBERS[1 + number][1])

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from indexer import Index, PathError
+from tests.export.test_webdataset import read as read_samples
 from tests.indexing.spying import counts
 from tests.support import shards
 from tests.support.library import searchable
@@ -198,3 +199,27 @@ def test_an_mfa_code_is_asked_for_once(store, tmp_path, model, monkeypatch):
     assert index.build("s3://guarded", model=model, workers=2).encoded == 4
     assert index.build().status.offline == 0
     assert sum("TokenCode=123456" in request for request in store.requests) == 1
+
+
+def test_a_shard_is_downloaded_once_and_its_samples_can_be_exported(store, tmp_path, photos, model):
+    index, pictures = Index(tmp_path / "index"), shards.samples(range(90))
+    captioned = [
+        part for name, data in pictures for part in ((name, data), (name[:-3] + "txt", b"a caption"))
+    ]
+    archives = [
+        shards.write_tar(photos / "a.tar", captioned[:20]),
+        shards.write_zip(photos / "b.zip", captioned[20:40]),
+        shards.write_table(photos / "c.parquet", shards.as_hugging_face(pictures[20:50])),
+        *(
+            shards.write_tar(photos / f"d{n}.tar", pictures[n : n + 1]) for n in range(50, 89)
+        ),  # Over the spool's room.
+    ]
+    store.fill("once", [*((path.name, path.read_bytes()) for path in archives), *captioned[-2:]])
+    assert index.build("s3://once", archives=True, model=model, workers=2).encoded == 90
+    assert {
+        path: store.sent[f"/once/{path.name}"] / path.stat().st_size for path in archives
+    } == dict.fromkeys(archives, 1)
+    assert len(index.search(text_="caption", top=99)) >= 20 and not (index.folder / "spool").exists()
+    written = read_samples(index.export(tmp_path / "out", format="webdataset").files[0].parent)
+    assert sorted(sample["jpg"] for sample in written) == sorted(data for _, data in pictures)
+    assert sum(sample.get("txt") == b"a caption" for sample in written) == 21

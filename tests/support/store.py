@@ -6,6 +6,7 @@ import logging
 import os
 import threading
 import time
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 FAULTS = {"SlowDown": 503, "InternalError": 500, "ExpiredToken": 400, "AccessDenied": 403}
@@ -24,6 +25,7 @@ class Store(ThreadingHTTPServer):
         self._moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
         self._moto.start()
         self.behind, self.fault, self.requests = self._moto.get_host_and_port()[1], lambda _: None, []
+        self.sent = Counter()  # The bytes of each object.
         self.environment = {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.server_port}",
             "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{self.server_port}",
@@ -79,6 +81,7 @@ class _Relay(BaseHTTPRequestHandler):
             path = self.path + f"&max-keys={self.server.page_size}" * is_unlimited
             answer, body = self.server.ask(self.command, path, None, dict(self.headers))
             status, headers = answer.status, answer.getheaders()
+            self.server.sent[self.path] += len(body)
         self.send_response_only(status)
         for header in headers:
             self.send_header(*header)

@@ -84,7 +84,10 @@ class Comparison:
         if page.archive:  # A member that has moved has changed, whatever its stamp says.
             stored = members.by_file(self._db, [row[1] for row in rows.values()])
             for name, row in rows.items():
-                if stored.get(row[1]) != page.locations[name]:
+                was, now = stored.get(row[1]), page.locations[name]
+                if was and not now.stamp.size and was._replace(stamp=was.stamp._replace(size=0)) == now:
+                    page.files[name], page.locations[name] = was.stamp, was  # A listing lacks a row's size.
+                elif was != now:
                     rows[name] = row[:2]  # Without a stamp, the row equals no file.
         return rows
 

@@ -55,6 +55,7 @@ class ArchiveListed(NamedTuple):
     listed_with: str
     skipped: dict[str, dict[str, int]]
     problem: Problem | None
+    image_column: str | None  # Of a table.
 
 
 class Remark(NamedTuple):

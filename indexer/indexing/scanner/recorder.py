@@ -98,8 +98,8 @@ class Recorder:
                 self._found(message)
             case messages.SidecarsChanged(folder, changed):
                 sidecars.note(db, folder, changed)
-            case messages.ArchiveListed(root_id, archive, listed_with, skipped, problem):
-                members.end_listing(db, root_id, archive, listed_with, skipped, problem)
+            case messages.ArchiveListed(root_id, archive, listed_with, skipped, problem, image_column):
+                members.end_listing(db, root_id, archive, listed_with, skipped, problem, image_column)
                 if problem:
                     self._reporter.quarantined(0, archive.path, Verdict(*problem[:3]))
             case messages.Remark(text):

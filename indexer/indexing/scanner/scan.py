@@ -7,22 +7,22 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVarTuple
 
-from indexer.disk.paths import SEPARATOR, Stamp, shown, upwards
+from indexer.disk.paths import SEPARATOR, Stamp, shown, split, upwards
 from indexer.indexing.scanner import messages
 from indexer.indexing.scanner.comparison import Comparison, Seen
 from indexer.indexing.scanner.rules import Rules, Skipped
 from indexer.indexing.scanner.sidecars import SidecarScan
 from indexer.sources import NO_PICTURES
+from indexer.sources.fields import ImageColumn
 from indexer.sources.registry import Sources
 from indexer.sources.source import DANGLING, Listing
-from indexer.store import drives, files, members, roots
+from indexer.store import drives, files, members, roots, samples
 
 if TYPE_CHECKING:
     from indexer.sources.archives import Lister
+    from indexer.sources.spool import Spool
 
 Ts = TypeVarTuple("Ts")
-
-_LISTER_VERSION = 1  # Raise it when listing improves: every archive is then listed again.
 
 
 class Origin(NamedTuple):
@@ -48,6 +48,7 @@ class Scan:
         self.skipped_files, self.skipped_folders = Skipped(), Skipped()
         self.left_alone: set[bytes] = set()  # Folders of the present root of which nothing is known.
         self._anchor, self._last_sign = b"", 0.0
+        self._image_columns: dict[int | bytes, str] = {}  # Guessed in this scan, by root and by folder.
 
     def close(self) -> None:
         self.sidecars.close()
@@ -135,7 +136,14 @@ class Scan:
         known = members.last_listed(self.db, folder)
         if not (known and known.is_current(stamp, self._settings(folder, rules), self.order.patience)):
             was_sound = bool(known and known.was_sound(stamp))
-            self._list_archive(path, stamp, root_id, rules.for_members(), was_sound)
+            is_new = not (known and known.stamp == stamp[:3])  # Else its members need not be read again.
+            try:
+                if is_new and (store := self.sources.store_at(path)):
+                    self._spool.fetch(store, path, stamp)
+                self._list_archive(path, stamp, root_id, rules.for_members(), was_sound)
+            except OSError:
+                self._spool.drop(path, stamp)
+                raise
             return
         self.skipped_files.add_counts(known.skipped)
         for _ in self.folders_not_seen(root_id, folder):
@@ -144,17 +152,23 @@ class Scan:
             self.write(files.set_online, folder)
 
     def _settings(self, folder: bytes, rules: Rules) -> dict[str, object]:
-        return {"version": _LISTER_VERSION, **rules.settings, "is_root": folder in self.roots}
+        return {"version": samples.LISTER_VERSION, **rules.settings, "is_root": folder in self.roots}
 
     def _list_archive(self, path: bytes, stamp: Stamp, root_id: int, rules: Rules, was_sound: bool) -> None:
         from indexer.sources.archives import Members  # A rescan cannot afford it.
 
         folder, skipped, origin = path + SEPARATOR, Skipped(), Origin(root_id, rules)
-        inside = Members(self._lister, path, stamp, rules)
+        inside = Members(self._lister, path, stamp, rules, self._image_column(path, root_id, rules))
         pages = inside.pages(was_sound=was_sound)
         self.compare(Listing(folder, pages, is_recursive=True, keeps_folder=True), origin, skipped)
         for folder_id, _ in self.folders_not_seen(root_id, folder):
             self.send(messages.FolderGone(folder_id))
+        self.write(samples.drop_below, folder)
+        for page in inside.samples():
+            self.write(samples.add, list(map(samples.as_row, page)))
+            self.still_there()
+        for where in (root_id, split(path)[0]) if inside.image_column else ():
+            self._image_columns.setdefault(where, str(inside.image_column))
         if (problem := inside.problem) and problem.reason == NO_PICTURES:
             if folder in self.roots:
                 problem = problem._replace(reason="unsupported")
@@ -165,7 +179,24 @@ class Scan:
             self.send(messages.Remark(remark))
         self.skipped_files.add_counts(counts := skipped.commonest_first())
         settings = json.dumps(self._settings(folder, rules))
-        self.send(messages.ArchiveListed(root_id, inside.archive, settings, counts, problem))
+        self.send(
+            messages.ArchiveListed(root_id, inside.archive, settings, counts, problem, inside.image_column)
+        )
+
+    def _image_column(self, path: bytes, root_id: int, rules: Rules) -> ImageColumn:
+        """A guess is made once, so that all the tables of a set are read alike."""
+        if name := rules.settings.get("image_column"):
+            return ImageColumn(name, is_required=True)
+        guessed = self._image_columns.get(root_id) or self._image_columns.get(split(path)[0])
+        if not guessed and path.lower().endswith(b".parquet"):
+            guessed = members.image_column(self.db, root_id, path)
+        return ImageColumn(guessed or "")
+
+    @functools.cached_property
+    def _spool(self) -> "Spool":
+        from indexer.sources.spool import Spool
+
+        return Spool(functools.partial(members.jobs_left, self.db), self.still_there, self.order.patience)
 
     @functools.cached_property
     def _lister(self) -> "Lister":

@@ -1,0 +1,80 @@
+"""What a dataset says of each picture: its fields, and the other parts of its sample."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from indexer.disk.paths import span
+from indexer.facts import words
+from indexer.facts.record import TEXT
+from indexer.sources import fields
+
+if TYPE_CHECKING:
+    from indexer.sources.samples import Sample
+
+LISTER_VERSION = 2  # Raise it when listing improves: every archive is then listed again.
+_NAMES_FROM = 1000  # Samples.
+
+Row = tuple[bytes, bytes, str, str, str | None]
+
+
+def as_row(sample: "Sample") -> Row:
+    """The scanner makes these, which spares the supervisor."""
+    parts = [(os.fsdecode(ending), size, place) for ending, size, place in sample.parts]
+    return (
+        sample.folder,
+        sample.name,
+        json.dumps(sample.fields, ensure_ascii=False, separators=(",", ":")),
+        words.padded([words.tokens(TEXT, fields.caption(sample.fields) or "")]),
+        json.dumps(parts, separators=(",", ":")) if parts else None,
+    )
+
+
+def drop_below(db: sqlite3.Connection, folder: bytes) -> None:
+    db.execute(
+        """DELETE FROM samples WHERE file_id IN (SELECT files.id FROM folders CROSS JOIN files
+           ON folder_id = folders.id WHERE path >= ? AND path < ? AND away_on = 0)""",
+        span(folder),
+    )
+
+
+def add(db: sqlite3.Connection, rows: list[Row]) -> None:
+    """For files that have none. One that is kept out by hand gets none."""
+    query = """INSERT OR IGNORE INTO samples SELECT files.id, ?3, ?4, ?5
+               FROM folders CROSS JOIN files ON folder_id = folders.id
+               WHERE path = ?1 AND away_on = 0 AND name = ?2
+                   AND NOT EXISTS (SELECT 1 FROM verdicts WHERE file_id = files.id AND reason = 'manual')
+               RETURNING file_id, words"""
+    added = [found for row in rows for found in db.execute(query, row).fetchall() if found[1]]
+    db.executemany("INSERT INTO sample_words (rowid, words) VALUES (?, ?)", sorted(added))
+
+
+def fields_of(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, dict[str, Any]]:
+    query = "SELECT file_id, fields FROM json_each(?) CROSS JOIN samples ON file_id = value"
+    return {file_id: json.loads(text) for file_id, text in db.execute(query, (json.dumps([*file_ids]),))}
+
+
+def has_field(db: sqlite3.Connection, name: str) -> bool:
+    query = "SELECT 1 FROM samples, json_each(fields) WHERE key IN (?, ?)"
+    return bool(db.execute(query, (name, name.removeprefix("field_"))).fetchone())
+
+
+def some_names(db: sqlite3.Connection) -> list[str]:
+    query = "SELECT DISTINCT key FROM (SELECT fields FROM samples LIMIT ?), json_each(fields)"
+    return [name for (name,) in db.execute(query, (_NAMES_FROM,))]
+
+
+def unread_archives(
+    db: sqlite3.Connection, folders: tuple[bytes, ...] = (), *, only_online: bool = False
+) -> int:
+    """Those whose samples a build has yet to read: in these folders, or anywhere."""
+    query = """SELECT path FROM archives CROSS JOIN folders ON folders.id = folder_id
+               WHERE (member_count IS NULL OR coalesce(json_extract(listed_with, '$.version'), 0) < ?)
+                   AND NOT (? AND offline)
+                   AND EXISTS (SELECT 1 FROM members WHERE archive_id = archives.id)"""
+    paths = (path for (path,) in db.execute(query, (LISTER_VERSION, only_online)))
+    return sum(
+        not folders or path.startswith(folders) or any(f.startswith(path) for f in folders) for path in paths
+    )
