@@ -71,9 +71,9 @@ def faults(bench: Bench) -> Iterator[Line]:
 
 
 def _web_samples(bench: Bench, *, labelled: bool) -> list[tuple[str, bytes]]:
-    paths = sorted(photos.web_size(bench.work, bench.sizes.web, bench.samples).rglob("*.jpg"))
+    paths = sorted(photos.web_size(bench.work, bench.sizes.web, bench.samples).rglob("*"))
     members = []
-    for number, path in enumerate(paths):
+    for number, path in enumerate(filter(Path.is_file, paths)):
         members += [(f"{number:07}.jpg", path.read_bytes())]
         members += _labels(f"{number:07}", f"a brown dog runs on the beach, number {number}") * labelled
     return members

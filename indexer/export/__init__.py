@@ -140,9 +140,7 @@ def _scorer(db: sqlite3.Connection, rows: Rows, options: Options) -> "Scorer":
     from indexer.export.captions import Scorer
 
     if not (rows.model and any(fields.caption(sample) for page in rows.fields() for sample in page)):
-        cause = (
-            "None of these pictures has a caption: a .txt in its shard, or a field called caption or text."
-        )
+        cause = "None of these pictures has a caption: a .txt beside it, or a field called caption or text."
         raise UsageError(Message(f"{cause} ", *notices.about_fields(db) or ["Leave out --with."]))
     return Scorer(rows.model, options.device, rows.count, options.progress)
 

@@ -55,7 +55,7 @@ def read(
         }
     )
     is_empty = facts == _NO_FACTS and beside is sidecars.NONE
-    return None if is_empty else Reading(facts, beside.problems, beside.stamp)
+    return None if is_empty else Reading(facts, beside.problems, beside.stamp, beside.fields)
 
 
 def _merged(own: Annotations, beside: Beside) -> Annotations:

@@ -105,6 +105,7 @@ class Reading(NamedTuple):
     facts: Facts
     problems: tuple[str, ...] = ()
     sidecar_stamp: int | None = None  # None while they are still to be read.
+    fields: dict[str, Any] | None = None  # From the labels among them.
 
 
 class Sidecars(NamedTuple):

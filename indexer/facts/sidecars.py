@@ -1,4 +1,4 @@
-"""Reading the files that lie beside a photo: XMP, Takeout's JSON and Picasa's INI. `pairing` finds them."""
+"""Reading the files beside a photo: XMP, Takeout's JSON, Picasa's INI and a dataset's labels."""
 
 import contextlib
 import errno
@@ -18,7 +18,7 @@ from indexer.disk.paths import is_in_cloud, native, shown, split
 from indexer.facts import pairing, picasa
 from indexer.facts.record import Sidecars
 from indexer.report.units import MB, format_size
-from indexer.sources import BadDataError, Location, NeedsMemoryError
+from indexer.sources import BadDataError, Location, NeedsMemoryError, fields
 from indexer.sources.source import sidecar_locations
 
 LARGEST = 4 * MB  # Lightroom's masks make the largest real ones, of about one.
@@ -49,6 +49,7 @@ class Beside(NamedTuple):
     picasa: Annotations = annotations.NONE
     problems: tuple[str, ...] = ()
     stamp: int | None = None  # None if another try may do better.
+    fields: dict[str, Any] | None = None
 
 
 NONE = Beside()
@@ -69,12 +70,17 @@ def read(photo: bytes, location: Location | None, sidecars: Sidecars, open_file:
         return Beside(stamp=None)
     for name, its_location in zip(names, locations, strict=True):
         cause, data = None, b""
+        is_label = not (location and location.archive) and _is_label(name, split(photo)[1])
         try:
-            data = _contents(folder + name, its_location, open_file)
+            if is_label and not its_location and not fields.holds_fields(os.path.realpath(folder + name)):
+                continue  # A link may lead to any file.
+            data = _contents(folder + name, its_location, open_file, may_be_empty=is_label)
             if name.lower().endswith(b".xmp"):
                 beside = beside._replace(xmp=_xmp(data, *map(os.fsdecode, (split(photo)[1], name))))
             elif name == pairing.PICASA:
                 beside = beside._replace(picasa=picasa.read(data, os.fsdecode(split(photo)[1])))
+            elif is_label and not (name.lower().endswith(b".json") and b"photoTakenTime" in data):
+                beside = beside._replace(fields=(beside.fields or {}) | _fields(name, data))
             else:
                 beside = beside._replace(takeout=_takeout(json.loads(_unpadded(data))))
         except FileNotFoundError:  # Or changed, which a scan will tell.
@@ -87,7 +93,8 @@ def read(photo: bytes, location: Location | None, sidecars: Sidecars, open_file:
             cause = f"it is damaged ({str(error.args[-1])[:100]})"
         except _UnusableError as error:
             cause = str(error)
-        if cause and (b"photoTakenTime" in data or not pairing.is_bare(name)):
+        may_be_anyones = pairing.is_bare(name) and pairing.may_be_sidecar(name)
+        if cause and (b"photoTakenTime" in data or not may_be_anyones):
             problem = (
                 f"Left out the sidecar {shown(folder + name)}: {cause}. Its photo is indexed without it. "
                 "Mend or replace it, and the next build reads it."
@@ -96,7 +103,21 @@ def read(photo: bytes, location: Location | None, sidecars: Sidecars, open_file:
     return beside
 
 
-def _contents(path: bytes, location: Location | None, open_file: Open) -> bytes:
+def _is_label(name: bytes, photo: bytes) -> bool:
+    return fields.holds_fields(name) and name.rpartition(b".")[0] == photo.rpartition(b".")[0]
+
+
+def _fields(name: bytes, data: bytes) -> dict[str, Any]:
+    found = (
+        fields.of_member(name, data) if len(data) <= fields.LARGEST else fields.Flaw(name, fields.TOO_LARGE)
+    )
+    if isinstance(found, fields.Flaw):
+        raise _UnusableError(f"it is {found.cause}")
+    parsed: dict[str, Any] = json.loads(found.text)
+    return parsed
+
+
+def _contents(path: bytes, location: Location | None, open_file: Open, *, may_be_empty: bool) -> bytes:
     if location:
         size = location.stamp.size
     elif stat.S_ISREG((status := os.stat(native(path))).st_mode):
@@ -105,7 +126,7 @@ def _contents(path: bytes, location: Location | None, open_file: Open) -> bytes:
             raise OSError(errno.EAGAIN, "it is only in the cloud")
     else:
         raise _UnusableError("it is not a regular file")
-    if not size and not path.endswith(pairing.PICASA):
+    if not (size or may_be_empty or path.endswith(pairing.PICASA)):
         raise _UnusableError("it is empty")
     if size > LARGEST:
         raise _UnusableError(f"it is larger than {format_size(LARGEST)}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from indexer.facts.record import VERSION, Facts, Reading
 from indexer.job_kinds.kind import Build, FollowUp
 from indexer.report.messages import Message
-from indexer.store import facts, jobs, notes, places, sidecars
+from indexer.store import facts, jobs, notes, places, samples, sidecars
 from indexer.store.unfinished import TO_FINISH
 
 if TYPE_CHECKING:
@@ -61,5 +61,7 @@ def store_readings(
     facts.replace(
         db, readings, [(job, reading.facts) for job, reading in found if reading.facts != _NO_FACTS]
     )
-    sidecars.note_read(db, [(job, (read := readings[job]) and read.sidecar_stamp) for job in with_sidecars])
+    beside = {job: readings[job] for job in with_sidecars}
+    sidecars.note_read(db, [(job, read and read.sidecar_stamp) for job, read in beside.items()])
+    samples.replace_loose(db, {job: read.fields if read else None for job, read in beside.items()})
     return [problem for _, reading in found for problem in reading.problems]

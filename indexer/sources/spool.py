@@ -32,6 +32,7 @@ _BLOCK, _BLOCKS_AT_ONCE = 4 * MB, 6
 _AHEAD_BYTES, _AHEAD_ARCHIVES = GB, 2  # The scanner runs ahead of the decoders by the larger of these.
 _MOST_ARCHIVES = 32
 _KEPT_FREE = GB
+_LONGEST_PAUSE = 3600  # Seconds.
 
 
 @contextlib.contextmanager
@@ -57,12 +58,20 @@ def opened(url: bytes, size: int, mtime_ns: int) -> BinaryIO | None:
 
 
 class Spool:
-    """`jobs_left` says how many of an archive's members are still to encode, or None if it cannot yet."""
+    """`jobs_left` says how many of an archive's members are still to encode, or None if it cannot yet.
+
+    `is_at_work` says whether the build has any job in hand.
+    """
 
     def __init__(
-        self, jobs_left: Callable[[bytes, Stamp], int | None], meanwhile: Callable[[], None], patience: float
+        self,
+        jobs_left: Callable[[bytes, Stamp], int | None],
+        is_at_work: Callable[[], bool],
+        meanwhile: Callable[[], None],
+        patience: float,
     ) -> None:
         self._jobs_left, self._meanwhile, self._patience = jobs_left, meanwhile, patience
+        self._is_at_work = is_at_work
         self._held: dict[Path, tuple[bytes, Stamp]] = {}
         self._left: list[int | None] = []
         self._moved = time.monotonic()
@@ -71,9 +80,6 @@ class Spool:
         """Raises OSError if the store fails. Without room on the disk, it makes no copy."""
         if not (copy := _place(url, stamp.size, stamp.mtime_ns)):
             return
-        with contextlib.suppress(OSError):  # In a watch, earlier scans have left some.
-            for earlier in () if self._held else copy.parent.iterdir():
-                earlier.unlink()
         if not self._make_room(stamp.size):
             return
         partial = copy.with_suffix(".partial")
@@ -125,7 +131,9 @@ class Spool:
             taken = size + sum(stamp.size for _, stamp in self._held.values())
             if len(self._held) < (_MOST_ARCHIVES if taken <= _AHEAD_BYTES else _AHEAD_ARCHIVES):
                 return True
-            if time.monotonic() - self._moved > self._patience:
+            # A first build may stand still for long, while it gets its model or chooses a precision.
+            is_busy = None in counts or self._is_at_work()
+            if time.monotonic() - self._moved > (_LONGEST_PAUSE if is_busy else self._patience):
                 return False
             self._meanwhile()
             time.sleep(0.2)

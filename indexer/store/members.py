@@ -122,6 +122,10 @@ def jobs_left(db: sqlite3.Connection, path: bytes, stamp: Stamp) -> int | None:
     return row[0] if row else None
 
 
+def any_job_in_hand(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("SELECT 1 FROM jobs WHERE state != 'pending' AND state != 'suspect'").fetchone())
+
+
 def release(db: sqlite3.Connection, reason: str | None, folder: bytes | None = None) -> int:
     """Those with a verdict, at and below `folder` or anywhere. The next build lists them as new ones."""
     below = "AND folder_id IN (SELECT id FROM folders WHERE path >= ? AND path < ?)" if folder else ""

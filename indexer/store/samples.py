@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from indexer.disk.paths import span
@@ -26,10 +26,14 @@ def as_row(sample: "Sample") -> Row:
     return (
         sample.folder,
         sample.name,
-        json.dumps(sample.fields, ensure_ascii=False, separators=(",", ":")),
-        words.padded([words.tokens(TEXT, fields.caption(sample.fields) or "")]),
+        *_stored(sample.fields),
         json.dumps(parts, separators=(",", ":")) if parts else None,
     )
+
+
+def _stored(found: dict[str, Any]) -> tuple[str, str]:
+    tokens = words.padded([words.tokens(TEXT, fields.caption(found) or "")])
+    return json.dumps(found, ensure_ascii=False, separators=(",", ":")), tokens
 
 
 def drop_below(db: sqlite3.Connection, folder: bytes) -> None:
@@ -47,6 +51,19 @@ def add(db: sqlite3.Connection, rows: list[Row]) -> None:
                WHERE path = ?1 AND away_on = 0 AND name = ?2
                    AND NOT EXISTS (SELECT 1 FROM verdicts WHERE file_id = files.id AND reason = 'manual')
                RETURNING file_id, words"""
+    _insert(db, query, rows)
+
+
+def replace_loose(db: sqlite3.Connection, by_file: Mapping[int, dict[str, Any] | None]) -> None:
+    """For files whose sidecars have been read. A member's fields are left to its archive's listing."""
+    query = "DELETE FROM samples WHERE file_id = ?1 AND NOT EXISTS (SELECT 1 FROM members WHERE file_id = ?1)"
+    db.executemany(query, [(file_id,) for file_id in by_file])
+    query = """INSERT OR IGNORE INTO samples SELECT id, ?2, ?3, NULL FROM files WHERE id = ?1
+               RETURNING file_id, words"""
+    _insert(db, query, [(file_id, *_stored(found)) for file_id, found in by_file.items() if found])
+
+
+def _insert(db: sqlite3.Connection, query: str, rows: Iterable[tuple[object, ...]]) -> None:
     added = [found for row in rows for found in db.execute(query, row).fetchall() if found[1]]
     db.executemany("INSERT INTO sample_words (rowid, words) VALUES (?, ?)", sorted(added))
 

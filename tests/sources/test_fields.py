@@ -215,3 +215,35 @@ def test_all_tables_of_a_root_are_read_by_one_column(tmp_path, photos, model):
     index.build(photos, image_column="rihgt")
     assert all("--image-column one of" in file.detail for file in index.quarantine_list())
     assert index.status().quarantined == 3
+
+
+def test_a_loose_picture_has_the_labels_beside_it_as_they_are_now(tmp_path, photos, model):
+    index, said = Index(tmp_path / "index"), []
+    for name, data in shards.samples(range(3)):
+        (photos / name).write_bytes(data)
+    index.build(photos, model=model)
+    files = {"000000.txt": b"a heron", "000000.json": b'{"txt": "", "score": 1}', "000001.cls": b"7"}
+    files |= {
+        "000001.json": b"{cut",
+        "000002.json": b'{"photoTakenTime": {"timestamp": "1560000000"}}',
+        "key": b"9",
+    }
+    for name, data in files.items():
+        (photos / name).write_bytes(data)
+    (photos / "000002.txt").symlink_to(photos / "key")
+    assert index.build(progress=lambda progress: said.append(progress.notice)).encoded == 0
+    assert fields_by_name(index) == {
+        "000000.jpg": {"txt": "a heron", "score": 1},
+        "000001.jpg": {"cls": 7},
+        "000002.jpg": {},
+    }
+    assert "000001.json: it is not JSON" in str(said) and list(fields_by_name(index, text_="heron")) == [
+        "000000.jpg"
+    ]
+    (photos / "000000.txt").write_bytes(b"a stork")
+    (photos / "000001.cls").unlink()
+    (photos / "000001.json").unlink()
+    index.build()
+    assert (
+        not index.search(text_="heron") and index.search(text_="stork") and not index.search(where="cls = 7")
+    )

@@ -219,7 +219,7 @@ def test_a_shard_is_downloaded_once_and_its_samples_can_be_exported(store, tmp_p
     assert {
         path: store.sent[f"/once/{path.name}"] / path.stat().st_size for path in archives
     } == dict.fromkeys(archives, 1)
-    assert len(index.search(text_="caption", top=99)) >= 20 and not (index.folder / "spool").exists()
+    assert len(index.search(text_="caption", top=99)) == 21 and not (index.folder / "spool").exists()
     written = read_samples(index.export(tmp_path / "out", format="webdataset").files[0].parent)
     assert sorted(sample["jpg"] for sample in written) == sorted(data for _, data in pictures)
     assert sum(sample.get("txt") == b"a caption" for sample in written) == 21

@@ -196,7 +196,11 @@ class Scan:
     def _spool(self) -> "Spool":
         from indexer.sources.spool import Spool
 
-        return Spool(functools.partial(members.jobs_left, self.db), self.still_there, self.order.patience)
+        asked = (
+            functools.partial(members.jobs_left, self.db),
+            functools.partial(members.any_job_in_hand, self.db),
+        )
+        return Spool(*asked, self.still_there, self.order.patience)
 
     @functools.cached_property
     def _lister(self) -> "Lister":

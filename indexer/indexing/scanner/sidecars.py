@@ -13,8 +13,10 @@ from indexer.disk.paths import is_url, native
 from indexer.facts.pairing import PICASA, Pairing, is_bare, may_be_sidecar, usual_names
 from indexer.facts.record import Sidecars
 from indexer.indexing.scanner import messages
+from indexer.indexing.scanner.labels import Labels, stem_of
 from indexer.indexing.scanner.rules import HIDDEN
 from indexer.sources import Location
+from indexer.sources.fields import ENDINGS, holds_fields
 from indexer.sources.registry import Sources
 from indexer.sources.source import NOT_A_PHOTO, PAGE_NAMES, Listing, Page, sidecar_places
 from indexer.store import sidecars as stored
@@ -35,6 +37,7 @@ class SidecarScan:
         self._earlier, self._has_earlier = sqlite3.connect(""), False
         self._earlier.execute("CREATE TABLE pages (folder, photos, sidecars)")
         self._earlier.execute("CREATE INDEX by_folder ON pages (folder)")
+        self._labels = Labels(self._earlier)
 
     def close(self) -> None:
         self._earlier.close()
@@ -43,6 +46,7 @@ class SidecarScan:
         if self._has_earlier:
             self._earlier.execute("DELETE FROM pages")
         self._last, self._has_earlier = None, False
+        self._labels.clear()
 
     def add(self, page: Page | None) -> None:
         if last := self._last:
@@ -50,6 +54,9 @@ class SidecarScan:
             self._earlier.execute("INSERT INTO pages VALUES (?, ?, ?)", row)
             self._has_earlier = True
         self._last = page
+        if page and page.skipped and not page.archive:  # In an archive, the lister reads the labels.
+            others = (name for name, why in page.skipped if why == NOT_A_PHOTO)
+            self._labels.add(page.folder, ((name, page.locations.get(name)) for name in others))
 
     def report(self, listing: Listing) -> None:
         """Once all of its pages have been added."""
@@ -72,8 +79,12 @@ class SidecarScan:
 
     def _report_for_changed(self, folder: bytes, names: Collection[bytes], photos: Collection[bytes]) -> None:
         """A new photo must not cost a listing of a large folder. The next full scan finds odd spellings."""
-        usual = (native(folder + name) for photo in photos for name in (PICASA, *usual_names(photo)))
-        if any(map(may_be_sidecar, names)):
+        usual = (
+            native(folder + name)
+            for photo in photos
+            for name in (PICASA, *usual_names(photo), *(stem_of(photo) + ending for ending in ENDINGS))
+        )
+        if any(may_be_sidecar(name) or holds_fields(name) for name in names):
             self.report_beside(folder, self._sources.disk.names_in(folder))
         elif len(photos) > _MOST_TRIED or any(map(os.path.lexists, usual)):
             self.report_beside(folder, photos)
@@ -81,17 +92,24 @@ class SidecarScan:
     def report_beside(self, folder: bytes, photos: Iterable[bytes]) -> None:
         """For photos on a disk whose folder has not been listed."""
         with contextlib.suppress(OSError):  # The next scan will tell.
+            self._labels.clear()
+            self._labels.add(folder, ((name, None) for name in self._sources.disk.names_in(folder)))
             names = filter(may_be_sidecar, self._sources.disk.names_in(folder))
             self._compare(folder, photos, dict.fromkeys(names))
 
     def _compare(self, folder: bytes, photos: Iterable[bytes], found: Found) -> None:
         stamps = stored.stamps_in(self._db, folder) if self._index_has_some else {}
-        if not (found or stamps):
+        has_labels = self._labels.are_in(folder)
+        if not (found or stamps or has_labels):
             return
-        pairing, stamped = Pairing(found), partial(_stamped, folder, found)
-        others = filterfalse(may_be_sidecar, photos)
+        pairing, stamped = Pairing(found), partial(_stamped, folder)
         of_all = [PICASA] * (PICASA in found)
-        paired = ((name, pairing.sidecars_of(name) + of_all) for name in others)
+
+        def beside(photo: bytes) -> Found:
+            sidecars = {name: found[name] for name in pairing.sidecars_of(photo) + of_all}
+            return self._labels.of(folder, photo) | sidecars if has_labels else sidecars
+
+        paired = ((name, beside(name)) for name in photos if not (may_be_sidecar(name) or holds_fields(name)))
         pairs = ((name, its) for name, its in paired if its or name in stamps)
         while some := dict(islice(pairs, PAGE_NAMES)):
             now = zip(some, self._sources.disk.latency.map(stamped, list(some.values())), strict=True)
@@ -109,14 +127,14 @@ def _sidecars_on(page: Page) -> Found:
     return {name: page.locations.get(name) for name in names if not page.archive or name in page.locations}
 
 
-def _stamped(folder: bytes, found: Found, names: list[bytes]) -> Sidecars:
+def _stamped(folder: bytes, names: Found) -> Sidecars:
     """A rescan does this for every photo that has some."""
     if not names:
         return _NONE
     joined, locations = b"\0".join(names), []
     stamp, portable = zlib.crc32(joined), 0
-    for name in names:
-        if location := found[name]:
+    for name, location in names.items():
+        if location:
             locations.append(location)
             fields = (*location.stamp[:3], location.archive.mtime_ns if location.archive else 0)
         else:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from indexer.facts.pairing import may_be_sidecar
 from indexer.indexing.scanner.rules import Rules
+from indexer.sources.fields import holds_fields
 from indexer.store.roots import StoredRoot
 
 GATHER_SECONDS = 0.1
@@ -51,7 +52,7 @@ class Area(NamedTuple):
     def cares_for(self, folder: bytes, name: bytes) -> bool:
         """Of what is not a folder. A link may lead to one, whatever its name."""
         path = folder + name
-        if may_be_sidecar(name):
+        if may_be_sidecar(name) or holds_fields(name):
             return True
         if not self.rules.against_file(folder, name) or os.path.join(path, b"") in self.order.anchors:
             return True

@@ -18,6 +18,7 @@ from indexer.indexing.watch.schedule import MOST_PATHS, Outcome, Round
 from indexer.pipeline.executor import Executor
 from indexer.report.errors import IndexerError, UsageError
 from indexer.report.messages import Command, Message
+from indexer.sources import spool
 from indexer.store import files, jobs, roots
 from indexer.store.writer import Writer, open_writer
 from indexer.workers import scoreboard
@@ -157,7 +158,8 @@ def _run_round(
             round = round._replace(changed=None)
         now = request if round.is_first else _as_now(request, writer)
         try:
-            with journal.recording(writer.db, now.folders, reporter, only_changes=not round.is_first):
+            recording = journal.recording(writer.db, now.folders, reporter, only_changes=not round.is_first)
+            with spool.offered(index), recording:
                 return RoundSupervisor(now, machine, writer, loop, reporter).run_round(round, kept)
         except BaseException:
             loop.close()  # Its workers end before the lock is let go.

@@ -37,7 +37,7 @@ function fact(name, value) {
     return element("button", properties, element("span", {}, shown(item.replaceAll("|", " › "))));
   };
   if (Array.isArray(value)) return chips(value.map(chip));
-  if (value?.constructor === Object) return Object.entries(value).map(([key, item]) => element("span", {}, shown(`${key}: ${typeof item === "string" ? item : JSON.stringify(item)}`)));
+  if (value && typeof value === "object") return Object.entries(value).map(([key, item]) => element("span", {}, shown(`${key}: ${typeof item === "string" ? item : JSON.stringify(item)}`)));
   const text = (typeof value === "number" ? number(value) : String(value ?? "")).replace(/\s+/g, " ");
   return text && (key ? link(text, { [key]: value }) : shown(text));
 }

@@ -191,7 +191,8 @@ def test_a_listing_that_was_cut_short_is_repeated_and_queues_no_member_twice(sca
     place.hold(FIRST | {"z.jpg": b"6"})
     scan(only=messages.Found)
     assert len(queued(scan, place)) == 6
-    assert [type(message) for message in scan()] == [messages.ArchiveListed] and not queued(scan, place)
+    assert [type(message) for message in scan()] == [messages.Write, messages.ArchiveListed]  # Its fields.
+    assert not queued(scan, place)
 
 
 @of(Archive)

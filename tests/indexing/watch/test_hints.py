@@ -72,7 +72,7 @@ def test_only_what_a_scan_would_take_is_reported(kind, photos, monkeypatch):
     for name in ("@eaDir", "drafts", "index", "2024"):
         (photos / name).mkdir()
     reported = listen(kind, photos, monkeypatch, excludes=("drafts",))
-    for name in ("@eaDir/a.jpg", "drafts/a.jpg", "index/a.jpg", ".a.jpg", "2024/a.txt", "2024/a.jpg"):
+    for name in ("@eaDir/a.jpg", "drafts/a.jpg", "index/a.jpg", ".a.jpg", "2024/a.doc", "2024/a.jpg"):
         write_photo(photos / name, 1)
     (photos / "2024").rename(photos / "2025")
     wanted = {str(photos / name) for name in ("2024/a.jpg", "2024", "2025", "mark.png")}
