@@ -65,6 +65,7 @@ class Scorer:
         self._folder = folder
         self._shortlister: Shortlister | None = None
         self._kept: dict[Segment, list[Page]] = {}  # The vectors of a small index.
+        self._has_scanned = False  # A single search is quicker without keeping them.
         self._lock = threading.Lock()
 
     def uses_codes(self, db: sqlite3.Connection, model: StoredModel) -> bool:
@@ -117,8 +118,9 @@ class Scorer:
         total = lookup.estimated_vector_count(db, model)
         if among is not None and len(among) * (_SPARSE if total <= EXACT_UP_TO else 2) < total:
             return vector_search.with_ids(db, among)
-        listed = segments.listed(db, model.id) if total <= EXACT_UP_TO else []
+        listed = segments.listed(db, model.id) if total <= EXACT_UP_TO and self._has_scanned else []
         with self._lock:
+            self._has_scanned = True
             self._kept = kept = {
                 one: self._kept.get(one) or list(vector_search.in_range(db, *one.range)) for one in listed
             }

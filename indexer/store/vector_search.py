@@ -13,7 +13,7 @@ Ids = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Mask = NDArray[np.uint8]  # A bit for each vector id, lowest first.
 
-_PAGE_ROWS = 2048
+_PAGE_ROWS = 512
 _SHRUNK_BY = np.float32(2.0**112)
 
 
