@@ -5,7 +5,9 @@ most out, and the files of the rest decide.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain, groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +30,10 @@ _DIRECTIONS = 128  # Of a vector, to find candidates by.
 # Correlations: of sketches to read the files, of the files to match, and of sketches where files are away.
 _WORTH_READING, _SAME, _SAME_UNREAD = 0.65, 0.8, 0.93
 _FINE_KEPT = 1024
+_PAGES_AT_ONCE = 8
+_MOST_MISSES = (
+    2  # For one picture. The larger the set, the more look-alikes would otherwise be read for each.
+)
 
 
 class Match(NamedTuple):
@@ -66,20 +72,16 @@ class Matcher:
     def matches(self, in_a: Ids, in_b: Ids, min_score: float) -> Iterator[Match]:
         """Where `in_b` is `in_a`, each pair comes once."""
         fine, pairs = functools.lru_cache(_FINE_KEPT)(self._fine), self._candidates(in_a, in_b)
-        pages = (pairs[start : start + _PAGE] for start in range(0, len(pairs), _PAGE))
-        for found in list(scoring.threads("sketches").map(self._by_sketch, pages)):
+        pages, pool = np.split(pairs, range(_PAGE, len(pairs), _PAGE)), scoring.threads("sketches")
+        for start in range(0, len(pages), _PAGES_AT_ONCE):
+            found = chain.from_iterable(pool.map(self._by_sketch, pages[start : start + _PAGES_AT_ONCE]))
             likely = [match for match in found if match.score >= min_score]
             with database.snapshot(self._index) as db:
                 files = lookup.files_of(db, {content for match in likely for content in match[:2]})
-
-            def is_same(match: Match, files: dict[int, list[StoredFile]] = files) -> bool:
-                one, other = (fine(tuple(files[content])) for content in match[:2])
-                if one is None or other is None:
-                    return match.likeness >= _SAME_UNREAD
-                return alignment.likeness(one, other[:, ::-1] if match.is_mirrored else other, _SAME) >= _SAME
-
-            verdicts = zip(likely, self._readers.map(is_same, likely), strict=True)
-            yield from {match[:2]: match for match, same in verdicts if same}.values()
+            of_each = (list(same) for _, same in groupby(likely, attrgetter("in_b")))
+            yield from chain.from_iterable(
+                self._readers.map(functools.partial(_confirmed, fine, files), of_each)
+            )
 
     def _candidates(self, in_a: Ids, in_b: Ids) -> Ids:
         """Rows of a content of B and one of A, in order."""
@@ -121,13 +123,17 @@ class Matcher:
             alignment.sketch_likeness(all_.sketches[a], all_.sketches[b], parts[a], parts[b]),
             alignment.sketch_likeness(all_.sketches[a], all_.sketches[b], parts[a], parts[a]),
         )
-        found = []
-        for pair, is_mirrored in zip(*np.nonzero(likeness.T >= _WORTH_READING), strict=True):
-            one, other = all_.vectors[a[pair]], all_.vectors[b[pair]]
-            score = round(min(1.0, float(one @ other / np.linalg.norm(one) / np.linalg.norm(other))), 6)
-            ids = int(all_.ids[a[pair]]), int(all_.ids[b[pair]])
-            found.append(Match(*ids, score, bool(is_mirrored), float(likeness[is_mirrored, pair])))
-        return found
+        kept, is_mirrored = np.nonzero(likeness.T >= _WORTH_READING)
+        a, b = a[kept], b[kept]
+        cosines = np.vecdot(unit(all_.vectors[a]), unit(all_.vectors[b])).astype(np.float64)
+        columns = (
+            all_.ids[a],
+            all_.ids[b],
+            np.minimum(cosines, 1).round(6),
+            is_mirrored == 1,
+            likeness[is_mirrored, kept],
+        )
+        return list(map(Match, *(column.tolist() for column in columns)))
 
     def _parts_shown(self, sizes: Floats) -> Floats:
         if self._frame.resize_mode == "squash":
@@ -152,6 +158,30 @@ class Matcher:
     def _fine(self, files: tuple[StoredFile, ...]) -> Floats | None:
         sketch = near.read_first(self._decoders, versions.fine_sketch, files[:4])
         return np.frombuffer(sketch.cells, np.float32).reshape(versions.FINE_SIDE, -1) if sketch else None
+
+
+def _confirmed(
+    fine: Callable[[tuple[StoredFile, ...]], Floats | None],
+    files: dict[int, list[StoredFile]],
+    likely: list[Match],
+) -> list[Match]:
+    """Of one picture's candidates. They are tried against their files, the likeliest first."""
+    found: dict[int, Match] = {}
+    missed: set[int] = set()
+    for match in sorted(likely, key=lambda match: -match.likeness - match.score):
+        if match.in_a in found or (len(missed) == _MOST_MISSES and match.in_a not in missed):
+            continue
+        one, other = (fine(tuple(files[content])) for content in match[:2])
+        if one is None or other is None:
+            is_same = match.likeness >= _SAME_UNREAD
+        else:
+            is_same = alignment.likeness(one, other[:, ::-1] if match.is_mirrored else other, _SAME) >= _SAME
+        if is_same:
+            found[match.in_a] = match
+            missed.discard(match.in_a)
+        else:
+            missed.add(match.in_a)
+    return list(found.values())
 
 
 def _by_outline(of_a: Points, of_b: Points, count: int) -> Rows:
