@@ -1,6 +1,9 @@
 # `indexer serve --watch` for the photos in /photos. See docs/nas.md.
 # --build-arg DEVICE=cuda adds NVIDIA's libraries, for a container that is given a GPU.
-FROM docker.io/mambaorg/micromamba:2 AS build
+ARG BUILD_IMAGE=mambaorg/micromamba:2
+ARG BASE_IMAGE=debian:bookworm-slim
+
+FROM $BUILD_IMAGE AS build
 ARG DEVICE=cpu
 USER root
 COPY environment.yml /source/
@@ -14,7 +17,7 @@ COPY migrations /source/migrations
 COPY indexer /source/indexer
 RUN /opt/indexer/bin/pip install --quiet --no-cache-dir /source
 
-FROM docker.io/library/debian:bookworm-slim
+FROM $BASE_IMAGE
 COPY --from=build /opt/indexer /opt/indexer
 # Any user can be given in place of 1000. All that is written lies in /data.
 RUN install -d /photos && install -d -m 1777 /data

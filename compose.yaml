@@ -6,9 +6,12 @@ services:
       dockerfile: Containerfile
       args:
         DEVICE: ${DEVICE:-cpu}
+        BUILD_IMAGE: ${BUILD_IMAGE:-mambaorg/micromamba:2}
+        BASE_IMAGE: ${BASE_IMAGE:-debian:bookworm-slim}
     user: ${PHOTOS_USER:-1000:1000} # One that may read the photos.
     environment:
       TZ: ${TZ:-UTC}
+      INDEXER_MODEL: ${MODEL:-}
     ports:
       - ${PORT:-8765}:8765
     volumes:
