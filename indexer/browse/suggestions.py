@@ -28,6 +28,22 @@ _MOST_WORDS = 6  # At the end of the query.
 _STARS = re.compile(r"(?:([1-5])|(one|two|three|four|five)) ?(?:st|sta|stars?)|([★*]{1,5})")
 _NUMBERS = ["one", "two", "three", "four", "five"]
 _PERIOD = re.compile(r"(18|19|20)[0-9]{2}(-[0-9]{2}){0,2}")
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
+_MONTH_AND_YEAR = re.compile(r"([a-z]{3,9})\.?,? ((?:18|19|20)[0-9]{2})")
+_TRAILING = re.compile(r"(?i)(?<=\S)\s+(images|photos|pics|pictures)\s*$")  # As in "Arezzo photos".
 # Before a filter's words these only lead up to it, as in "my photos taken in Arezzo".
 _LEADING_UP = re.compile(
     r"(?i)(^|[\s,]+)(all|and|at|by|during|from|images?|in|me|my|near|of|on|our|photos?|pics?|pictures?"
@@ -63,6 +79,10 @@ class Suggestions:
             return {path: words.folded(str(path)) for path in spelling.matching_folders(db, "", sys.maxsize)}
 
     def filters(self, text: str, chosen: Filters) -> list[Suggestion]:
+        bare = _TRAILING.sub("", text)
+        return self._filters(text, chosen) or (self._filters(bare, chosen) if bare != text else [])
+
+    def _filters(self, text: str, chosen: Filters) -> list[Suggestion]:
         revision, typed = self._revisions.current(), text.split()
         found: list[Suggestion] = []
         with database.snapshot(self._folder) as db:
@@ -102,6 +122,9 @@ def _meanings(db: sqlite3.Connection, known: Known, text: str, *, is_whole: bool
         yield ("rating",), stars[1] or str(_NUMBERS.index(stars[2]) + 1 if stars[2] else len(stars[3]))
     if _PERIOD.fullmatch(text):
         yield ("since", "until"), text
+    if named := _MONTH_AND_YEAR.fullmatch(text.lower()):
+        months = (number for number, month in enumerate(_MONTHS, 1) if month.startswith(named[1]))
+        yield from ((("since", "until"), f"{named[2]}-{number:02}") for number in months)
     wanted = words.spaced(text)
     if len(wanted.strip()) < ((2 if is_whole else 3) if wanted.isascii() else 1):
         return

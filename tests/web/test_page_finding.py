@@ -44,6 +44,7 @@ def test_a_place_takes_the_words_that_name_it_or_lead_up_to_it(page, trips):
     page.goto(trips.address)
     for typed, place, count, rest in (
         ("photos in arezzo", "Arezzo, Tuscany, Italy", 5, ""),
+        ("my Arezzo photos", "Arezzo, Tuscany, Italy", 5, ""),
         ("Arezzo, Italy", "Arezzo, Tuscany, Italy", 5, ""),
         ("Paris, France", trips.index.search(place="Paris").pop().place.partition("Paris, ")[2], 8, ""),
         ("a dog in the snow, taken near Arezzo", "Arezzo, Tuscany, Italy", 5, "a dog in the snow"),
@@ -64,6 +65,12 @@ def test_a_year_is_offered_as_a_date(page, trips):
     choose(page, "a dog in 2008", "Date20085")
     expect(page).to_have_url(f"{trips.address}?q=a+dog&since=2008&until=2008")
     expect(page.locator(".tile")).to_have_count(5)
+
+
+def test_a_month_by_its_name_is_offered_and_leaves_no_word_behind(trips):
+    for typed in ("October 2008", "photos from oct. 2008"):
+        (offer,) = trips.index.suggest(typed)
+        assert (offer.filters, offer.value, offer.count, offer.rest) == (("since", "until"), "2008-10", 5, "")
 
 
 def test_the_start_of_a_name_offers_all_the_files_that_start_so(page, trips):
