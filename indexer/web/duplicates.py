@@ -20,20 +20,27 @@ class Duplicates:
         self._asked: object = None
         self._found = Found[DuplicateGroup]()
 
-    def _groups(self, exact: bool, filters: dict[str, Any]) -> Found[DuplicateGroup]:
+    def _groups(self, options: dict[str, Any]) -> Found[DuplicateGroup]:
         """Those that free the most come first. The search is too slow to repeat at each commit of a build."""
         now = self._index.glance()
         moment = time.monotonic() // _SECONDS_IN_A_BUILD if now.status.building else now.revision
-        if self._asked != (asked := (moment, exact, filters)):
-            self._found, self._asked = self._index.duplicates(exact=exact, **filters), asked
+        if self._asked != (asked := (moment, options)):
+            self._found, self._asked = self._index.duplicates(**options), asked
             self._found.sort(key=lambda group: -group.freed)
         return self._found
 
     def page(
-        self, *, top: int = 30, offset: int = 0, more: Sequence[int] = (), exact: bool = False, **filters: Any
+        self,
+        *,
+        top: int = 30,
+        offset: int = 0,
+        more: Sequence[int] = (),
+        exact: bool = False,
+        similar: bool = False,
+        **filters: Any,
     ) -> dict[str, object]:
         """A group shows more of its files for each time that its best file's id is in `more`."""
-        found = self._groups(exact, filters)
+        found = self._groups(filters | {"exact": exact, "similar": similar})
         groups = self._index.recheck(part := found[offset : offset + top])
         freed = sum(group.freed for group in (*found, *groups)) - sum(group.freed for group in part)
         shown = [
@@ -61,6 +68,7 @@ class Duplicates:
         ticked: Sequence[str] = (),
         unticked: Sequence[int] = (),
         exact: bool = False,
+        similar: bool = False,
         **filters: Any,
     ) -> dict[str, object]:
         """The paths of the `spare` files but for the `unticked`, and of those `ticked`, as ID-DIGEST."""
@@ -71,7 +79,7 @@ class Duplicates:
             spares = set(group.spare if spare else ())
             return [f for f in group.files if f.id in by_hand or (f.path in spares and f.id not in kept)]
 
-        groups = list(filter(wanted, self._groups(exact, filters)))
+        groups = list(filter(wanted, self._groups(filters | {"exact": exact, "similar": similar})))
         listed: list[DuplicateFile] = []
         left_out: list[str] = []
         for before, now in zip(groups, self._index.recheck(groups, verify=spare), strict=True):

@@ -59,6 +59,18 @@ def test_a_card_has_its_facts_and_marks_those_that_the_best_copy_lacks(page, sho
     )
 
 
+def test_edited_versions_are_offered_and_only_those_ticked_by_hand_are_listed(page, photos, built):
+    with Image.open(first := shot(photos / "first.jpg", 1, "2015:03:04 05:06:07")) as image:
+        image.transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(photos / "mirrored.jpg", quality=90)
+    shutil.copy(first, photos / "same.jpg")
+    with served(built()) as site:
+        page.goto(f"{site.address}?view=duplicates")
+        expect(page.locator(".copies figure")).to_have_count(2)
+        page.get_by_text("Edited too").click()
+        card(page, "mirrored.jpg").get_by_role("checkbox").check()
+        assert ticked(page) == [str(photos / "mirrored.jpg")]
+
+
 def test_two_copies_are_compared_at_full_size_and_scroll_together(page, shoebox):
     page.goto(shoebox.duplicates)
     page.get_by_label("Compare small.jpg").click()

@@ -7,7 +7,7 @@ export const TERM_KEYS = ["q", "like", "like_at", "upload", "add", "not"];
 export const FILTER_KEYS = FILTERS.map(({ key }) => key);
 export const filterOf = (key) => FILTERS.find((filter) => filter.key === key);
 export const SEARCH_KEYS = [...TERM_KEYS, "min_score", "sort", "unstack", ...FILTER_KEYS];
-const KEYS = [...SEARCH_KEYS, "at", "photo", "view", "reason", "exact", "page"];
+const KEYS = [...SEARCH_KEYS, "at", "photo", "view", "reason", "exact", "similar", "page"];
 const REPEATABLE = FILTER_KEYS.filter((key) => filterOf(key).repeated !== "never");
 const PAUSE_MILLISECONDS = 2500;
 

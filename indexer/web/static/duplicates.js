@@ -20,7 +20,7 @@ const byHand = new Map(); // Whether a file is ticked, by its ref.
 const more = []; // The best file of a group, for each time that more of it was asked for.
 let spare = true;
 
-const ask = (state) => ({ in: state.in, exact: Boolean(state.exact) });
+const ask = (state) => ({ in: state.in, exact: Boolean(state.exact), similar: Boolean(state.similar) });
 const isTicked = (file) => byHand.get(file.ref) ?? (spare && file.state === "spare");
 
 // Its facts, with those marked that the best copy lacks.
@@ -63,23 +63,24 @@ function card(file, place, files) {
 
 function group({ exact, files, count, freed }) {
   const title = `${number(count)} ${exact ? "identical files" : "versions"}`;
-  const head = element("div", { className: "head" }, element("h3", {}, title), element("span", {}, `${bytes(freed)} to free`));
+  const head = element("div", { className: "head" }, element("h3", {}, title), element("span", {}, freed ? `${bytes(freed)} to free` : ""));
   const rest = count > files.length ? [pill(`Show more: ${number(count - files.length)} left`, () => more.push(files[0].id) && load())] : [];
   return element("li", {}, head, element("div", { className: "copies" }, ...files.map(linked).map(card)), ...rest);
 }
 
 function draw({ groups, total, freed }, state) {
-  const kinds = [[undefined, "All"], ["1", "Identical only"]];
-  redraw($("#duplicate-kinds"), [state.exact], () => {
-    return kinds.map(([exact, label]) => pill(label, () => replace({ exact, page: null }), exact === state.exact));
-  });
-  $("#tick-all").hidden = $("#show-ticked").hidden = !total;
+  const kinds = [["Copies"], ["Identical only", "1"], ["Edited too", undefined, "1"]];
+  const choice = ([label, exact, similar]) => pill(label, () => replace({ exact, similar, page: null }), exact === state.exact && similar === state.similar);
+  redraw($("#duplicate-kinds"), [state.exact, state.similar], () => kinds.map(choice));
+  $("#show-ticked").hidden = !total;
+  $("#tick-all").hidden = !total || Boolean(state.similar);
   const tiles = () => list.querySelectorAll(".tile");
   tiles().forEach(release);
   redraw(list, groups, () => groups.map(group));
   tiles().forEach(watch);
   const where = state.in ? ` in ${shown(state.in.map(nameOf).join(", "))}` : "";
-  return total ? `${countOf(total, "group")}${where}. The spare files take ${bytes(freed)}.` : `No duplicates${where}.`;
+  const spares = state.similar ? "Mirrored, cropped and brightened versions count too, so none is ticked for you." : `The spare files take ${bytes(freed)}.`;
+  return total ? `${countOf(total, "group")}${where}. ${spares}` : `No duplicates${where}.`;
 }
 
 export const { open, show, load } = sheet("duplicates", {

@@ -33,7 +33,7 @@ export function sheet(name, { size, ask, fetch, draw, waiting = "", mayFollow = 
     redraw(pages, [page, answer.total], () => (answer.total > size ? pager(page, size, answer.total) : []));
   }
 
-  const leave = () => close("view", "reason", "exact", "page");
+  const leave = () => close("view", "reason", "exact", "similar", "page");
   dialog.onclick = ({ target }) => (target === dialog || target.closest(".close")) && leave();
   dialog.oncancel = (event) => {
     event.preventDefault();
