@@ -30,7 +30,7 @@ _HEADERS = {
         "require-trusted-types-for 'script'"
     ),
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
+    "Referrer-Policy": "strict-origin",  # The first address holds the token, and a proxy logs referrers.
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
@@ -125,12 +125,13 @@ def _refusal(access: Access, request: Request) -> HTTPException | None:
     if not access.token or (in_address is None and _WITHOUT_TOKEN.fullmatch(request.scope["path"])):
         return None
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-    if access.is_token(in_address or bearer.strip() * (scheme.lower() == "bearer")):
+    if access.is_token(offered := in_address or (bearer.strip() if scheme.lower() == "bearer" else "")):
         return None
-    remedy = (
-        "Open the whole address that `indexer serve` printed, or send its token as Authorization: Bearer."
-    )
-    return HTTPException(401, f"These photos are private. {remedy}", {"WWW-Authenticate": "Bearer"})
+    cause = "That token is wrong, or has been replaced." if offered else "These photos are private."
+    remedy = "Open the whole address that indexer serve printed"
+    if not is_the_pages(request):
+        remedy += ", or send its token as Authorization: Bearer"
+    return HTTPException(401, f"{cause} {remedy}.", {"WWW-Authenticate": "Bearer"})
 
 
 class Guard:
@@ -147,5 +148,5 @@ class Guard:
             await send(message)
 
         refusal = _refusal(self._access, request := Request(scope))
-        handler = await failure(None, request, refusal) if refusal else self._app
+        handler = await failure(None, {}, request, refusal) if refusal else self._app
         await handler(scope, receive, send_guarded)

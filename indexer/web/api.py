@@ -1,11 +1,13 @@
 """The routes under /v1. Each is a method of `Index`, whose keywords it takes."""
 
 import functools
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from indexer import Command, Facets, Hit, Index, Message, QuarantinedFile, Status, UsageError
+from indexer import Command, Facets, Hit, Index, Message, PathError, QuarantinedFile, Status, UsageError
 from indexer.web.photos import Thumbnails
 
 MOST_HITS = 30_000
@@ -32,6 +34,18 @@ class Operation(NamedTuple):
     run: Callable[..., object]
     result: object = None  # Its type, and what it is for, if it is documented.
     about: str = ""
+
+
+def check_folders(index: Index, given: str | list[str]) -> None:
+    """`Index` looks on the disk for a folder that it does not know, and would tell a client what is there."""
+    for name in [given] if isinstance(given, str) else given:
+        path = PurePath(name)
+        if not (os.path.isabs(name) or "://" in name) or ".." in path.parts or "\0" in name:
+            raise UsageError(f"'in' cannot be {name!r}. Give a folder's whole path, as a hit's path starts.")
+        if not index.folders(words=name.rstrip("/" + os.sep), top=1):
+            roots = (PurePath(str(root.path)) for root in index.glance().status.roots)
+            if not any(path.is_relative_to(root) or root.is_relative_to(path) for root in roots):
+                raise PathError(f"The index has nothing in {name}. Choose a folder that it has.")
 
 
 def operations(index: Index) -> list[Operation]:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib import resources
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlencode
 
 from starlette.applications import Starlette
@@ -71,9 +71,16 @@ class Routes:
             Route("/originals/{ticket}", self._original),
             *(Route(each.path, self._endpoint(each), methods=each.verbs.split()) for each in operations),
         ]
-        failure = partial(exchange.failure, self._where)
+        names = {
+            "--" + each.keyword.rstrip("_").replace("_", "-"): name
+            for operation in documented
+            for name, each in signatures.parameters_of(operation.run, tables.filters).items()
+        }
+        failure = partial(exchange.failure, self._where, names)
         handlers = dict.fromkeys((IndexerError, HTTPException, ClientDisconnect), failure)
-        self.app = Guard(Starlette(routes=routes, exception_handlers=handlers), access)
+        app = Starlette(routes=routes, exception_handlers=handlers)
+        app.router.redirect_slashes = False  # Behind a proxy, that would send the token on to plain HTTP.
+        self.app = Guard(app, access)
 
     def __enter__(self) -> Self:
         # Loads the model before the first key is pressed. A failure here shows on the first real search.
@@ -86,7 +93,8 @@ class Routes:
     def _endpoint(self, operation: Operation) -> Callable[[Request], Awaitable[Response]]:
         parameters = signatures.parameters_of(operation.run, self._tables.filters)
 
-        def work(request: Request, keywords: dict[str, object]) -> Response:
+        def work(request: Request, keywords: dict[str, Any]) -> Response:
+            api.check_folders(self._index, keywords.get("in_", []))
             if isinstance(answer := operation.run(**keywords), bytes):
                 return exchange.revalidated(request, answer, "image/jpeg")
             return exchange.as_json(request, answer, self._where)

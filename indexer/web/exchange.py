@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import re
+from collections.abc import Mapping
 from functools import partial
 
 from blake3 import blake3
@@ -16,6 +18,11 @@ BODY_BYTES = 140 << 20  # Such a file in base64.
 _SILENCE_SECONDS = 30
 _STATUS_OF_ERROR = {"usage": 400, "path": 404, "busy": 409}
 _CODE_OF_STATUS = {401: "token", 403: "forbidden", 404: "path", 413: "too-large"}
+_OF_THE_ROUTER = {
+    "Not Found": "There is no such route. /v1/openapi.json lists them.",
+    "Method Not Allowed": "This route does not take that method. /v1/openapi.json says which it does.",
+}
+_FLAG = re.compile(r"(?<!\S)--[a-z-]+")
 
 
 def check_size(size: int) -> None:
@@ -71,7 +78,17 @@ def revalidated(request: Request, content: bytes, media_type: str) -> Response:
     return Response(content, headers=headers, media_type=media_type)
 
 
-async def failure(index: str | None, request: Request, error: Exception) -> Response:
+def _with_names(message: Message, names: Mapping[str, str]) -> Message:
+    def named(flag: re.Match[str]) -> str:
+        return repr(names[flag[0]]) if flag[0] in names else flag[0]
+
+    return Message(*(part if isinstance(part, Command) else _FLAG.sub(named, part) for part in message.parts))
+
+
+async def failure(
+    index: str | None, names: Mapping[str, str], request: Request, error: Exception
+) -> Response:
+    """`names` has what a request calls each of the command line's flags."""
     if isinstance(error, IndexerError):
         code, message, status = (
             error.code,
@@ -79,13 +96,17 @@ async def failure(index: str | None, request: Request, error: Exception) -> Resp
             _STATUS_OF_ERROR.get(error.code, 503),
         )
     elif isinstance(error, HTTPException):
-        code, message = _CODE_OF_STATUS.get(error.status_code, "usage"), Message(error.detail)
-        status = error.status_code
+        code, status = _CODE_OF_STATUS.get(error.status_code, "usage"), error.status_code
+        message = Message(_OF_THE_ROUTER.get(error.detail, error.detail))
     else:
         code, message, status = "stopped", Message("The request was given up. Send it again."), 503
-    answer: dict[str, object] = {"error": code, "message": message}
+    answer: dict[str, object] = {"error": code, "message": _with_names(message, names)}
     if is_the_pages(request):
-        answer |= {"parts": _parts(message), "missing": getattr(error, "is_missing", False)}
+        answer |= {
+            "message": message,
+            "parts": _parts(message),
+            "missing": getattr(error, "is_missing", False),
+        }
     response = as_json(request, answer, index, status)
     response.headers.update(getattr(error, "headers", None) or {})
     return response

@@ -25,6 +25,13 @@ _ABOUT = {
     "sort": "The order of the hits.",
     "stack": "One hit for a burst, or for a RAW and its JPEG.",
     "exact": "Score every vector, which is slow in a very large index.",
+    "in": "Only below this folder, by its whole path on the server. Of several, any will do.",
+    "until": "Taken in or before 2024, 2024-06 or 2024-06-30.",
+    "near": "Taken near LAT,LON[,KM], such as 43.46,11.88,5. Default: 1 km.",
+    "texts": "Texts, each of which gets a vector.",
+    "id": "A hit's id.",
+    "reason": "Only the files with this reason.",
+    "offline": "Also the files on a drive that is offline.",
     "images": "The bytes of pictures, in base64.",
     "size": "The longest side, in pixels.",
     "digest": "The hit's digest, or its first 16 digits. It finds the photo after its file has moved.",
@@ -76,7 +83,7 @@ def _json(schema: Schema) -> Schema:
 
 def _explained(name: str, parameter: Parameter, schema: Schema) -> Schema:
     row, has_default = parameter.row, parameter.default not in (None, inspect.Parameter.empty)
-    about = row.help + _REPEATED[row.repeated] if row else _ABOUT.get(name)
+    about = _ABOUT.get(name) or (row and row.help + _REPEATED[row.repeated])
     return (
         schema
         | ({"description": about} if about else {})

@@ -51,7 +51,7 @@ class Originals:
 
     def _open(self, id: int) -> tuple[str, BinaryIO]:
         name, opened = self._index.original(id)
-        return _plain(os.fsencode(name).decode(errors="replace")), opened
+        return _plain(name), opened
 
     def response(self, ticket: str, asked_range: str) -> Response:
         with self._lock:
@@ -83,7 +83,7 @@ class Originals:
                     break
             for each, file in itertools.chain([(name, opened)], self._index.attachments(id, name)):
                 with file:
-                    if (each := _plain(os.fsencode(each).decode(errors="replace"))).casefold() not in taken:
+                    if (each := _plain(each)).casefold() not in taken:
                         taken.add(each.casefold())
                         yield each, file, report.modified
 
@@ -142,6 +142,7 @@ def _pieces(file: BinaryIO, part: range) -> Iterator[bytes]:
 
 def _plain(name: str) -> str:
     """It names no folder, on any system."""
+    name = os.fsencode(name).decode(errors="replace")
     return re.sub(r'[\x00-\x1f\x7f/\\:*?"<>|\u202a-\u202e\u2066-\u2069]|^\.', "_", name) or "_"
 
 

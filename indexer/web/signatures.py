@@ -139,12 +139,21 @@ def _from_body(body: bytes) -> dict[str, Any]:
     if body.count(b",") > _MOST_VALUES:
         raise UsageError(f"The body has over {_MOST_VALUES:,} values. Send them in several requests.")
     try:
-        given = json.loads(body)
+        given = json.loads(body, object_pairs_hook=_each_once)
     except (ValueError, RecursionError) as error:
         raise UsageError(f'The body is not JSON ({error}). Send one such as {{"text": "a dog"}}.') from None
     if not isinstance(given, dict):
         raise UsageError('The body is no JSON object. Send one such as {"text": "a dog"}.')
     return given
+
+
+def _each_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in found:
+            raise UsageError(f"The body has {name[:60]!r} twice. Give it once, with a list for several.")
+        found[name] = value
+    return found
 
 
 def _from_texts(texts: list[str], schema: Schema) -> object:
@@ -161,6 +170,8 @@ def _from_texts(texts: list[str], schema: Schema) -> object:
 def _checked(name: str, value: Any, schema: Schema) -> object:
     """Only the type is checked here. `Index` checks the value."""
     for choice in _choices(schema):
+        if choice["type"] == "integer" and isinstance(value, float) and value.is_integer():
+            value = int(value)  # To JSON Schema, 3.0 is an integer.
         if type(value) not in _JSON_TYPES[choice["type"]] or (isinstance(value, int) and abs(value) >> 63):
             continue
         if choice["type"] == "array":

@@ -152,6 +152,43 @@ def test_no_request_reads_a_file_that_it_names(site, library):
             assert answer.status in (400, 404) and value not in answer.body.decode()
 
 
+def test_a_folder_that_is_not_indexed_gets_one_answer_whether_it_is_on_the_server_or_not(
+    site, library, tmp_path
+):
+    (link := tmp_path / "link").symlink_to(library.root)
+    for route in ("/v1/search", "/v1/facets", "/api/window", "/api/duplicates"):
+        messages = {
+            site.json(route, expect=404, **{"in": folder})["message"].replace(str(folder), "")
+            for folder in (tmp_path, tmp_path / "absent", link)
+        }
+        assert len(messages) == 1
+    for folder in (".", "~", "many", "", f"{library.root}/../index"):
+        assert "whole path" in site.search(expect=400, **{"in": folder})["message"]
+    for folder in (library.root.parent, library.root, f"{library.root}/old trip/"):
+        assert site.search(**{"in": folder})
+
+
+@pytest.mark.parametrize(
+    ("values", "name"),
+    [({"top": 0}, "top"), ({"min_score": 2}, "min_score"), ({"words": "x" * 20_000}, "words"), ({}, "like")],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_message_has_the_requests_names_and_not_the_commands_flags(site, values, name):
+    message = site.search(expect=400, **values)["message"]
+    assert repr(name) in message and "--" not in message
+
+
+def test_a_wrong_route_or_method_leads_to_the_description(site):
+    for route, status in (("/v1", 404), ("/v1/search/", 404), ("/v1/embed", 405)):
+        assert "/v1/openapi.json" in site.json(route, expect=status)["message"]
+
+
+def test_a_body_takes_any_whole_number_and_no_name_twice(site):
+    assert len(site.search(text="cat", top=3.0)) == 3
+    twice = b'{"tag": "a", "tag": "b"}'
+    assert "'tag' twice" in site.json("/v1/search", method="POST", body=twice, expect=400)["message"]
+
+
 @pytest.mark.parametrize(
     "values",
     [
@@ -296,11 +333,11 @@ def test_stuck_thumbnails_hold_up_no_search(library):
         assert {request.result().status for request in stuck} == {200}
 
 
-def test_the_page_gets_a_message_with_its_options_and_commands_as_data(site, library, tmp_path):
+def test_the_page_gets_a_message_with_its_options_and_commands_as_data(site, library):
     headers = {"X-Indexer": "page"}
     refusal = site.search(since="June", expect=400, headers=headers)
     assert refusal["parts"][0] == {"text": "--since", "option": "--since"}
     assert "".join(part["text"] for part in refusal["parts"]) == refusal["message"]
-    answer, folder = site.post("/v1/search", headers=headers, **{"in": tmp_path}), str(library.index.folder)
-    assert answer["notice_parts"][0][-1]["command"] == ["build", "FOLDER", "--index", folder]
-    assert answer["notices"][0].endswith(f"indexer build FOLDER --index {folder}")
+    answer, folder = site.post("/v1/search", headers=headers, words="bill"), str(library.index.folder)
+    assert answer["notice_parts"][0][-1]["command"] == ["build", "--ocr", "--index", folder]
+    assert answer["notices"][0].endswith(f"indexer build --ocr --index {folder}")

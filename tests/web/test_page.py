@@ -168,12 +168,19 @@ def test_stuck_thumbnails_leave_the_browser_a_connection_for_searching(page, lib
         expect(page.locator(".tile").first.locator("img")).to_be_visible()
 
 
-def test_a_search_shows_its_notices_until_the_next_one(page, site, tmp_path):
-    page.goto(f"{site.address}?q=cat&in={tmp_path}")
-    expect(page.locator("#notices")).to_contain_text(f"The index has no photos in {tmp_path}.")
+def test_a_search_shows_its_notices_until_the_next_one(page, site):
+    page.goto(f"{site.address}?q=cat&text=bill")
+    expect(page.locator("#notices")).to_contain_text("Only titles and captions were searched.")
     page.locator("#clear").click()
     expect(page.locator(".tile").first).to_be_visible()
     expect(page.locator("#notices p")).to_have_count(0)
+
+
+def test_a_bookmark_of_a_folder_that_has_left_the_index_says_so_and_can_be_cleared(page, site, tmp_path):
+    page.goto(f"{site.address}?in={tmp_path}")
+    expect(page.get_by_role("alert")).to_contain_text(f"The index has nothing in {tmp_path}.")
+    page.locator("#clear").click()
+    expect(page.locator(".tile").first).to_be_visible()
 
 
 def test_on_a_dense_screen_a_heic_shows_small_at_once_and_sharpens_last(browser, tmp_path, model):

@@ -212,3 +212,17 @@ def test_another_site_in_the_same_browser_can_neither_build_nor_release(browser,
             expect(page.get_by_text("Another site may not use this page")).to_be_visible()
         assert not site.json("/api/status")["building"]
     assert (len(index.history()), index.status().quarantined) == (1, 1)
+
+
+def test_the_token_is_in_no_referrer_and_an_open_tab_takes_the_one_that_another_was_given(page, library):
+    with served(library.index, "nas.test") as site:
+        address, other, requests = f"http://127.0.0.1:{site.port}/", page.context.new_page(), []
+        page.goto(address)
+        expect(page.get_by_role("alert")).to_contain_text(
+            "Open the whole address that indexer serve printed."
+        )
+        other.on("request", lambda request: requests.append(request))
+        other.goto(f"{address}?token={site.token}")
+        assert {request.headers.get("referer") for request in requests[1:4]} == {address}
+        other.close()
+        expect(page.locator(".tile").first).to_be_visible()

@@ -20,19 +20,20 @@ export function stored(name, value, storage = "sessionStorage") {
   if (value) remembered.set(name, value);
   try {
     if (value) window[storage].setItem(name, JSON.stringify(value));
-    return remembered.get(name) ?? JSON.parse(window[storage].getItem(name));
+    return JSON.parse(window[storage].getItem(name)) ?? remembered.get(name);
   } catch {
     return remembered.get(name);
   }
 }
 
 // The token leaves the address, where it would be shared with every copied link. Only this port can read the storage.
-const token = stored("token", new URLSearchParams(location.search).get("token"), "localStorage");
+stored("token", new URLSearchParams(location.search).get("token"), "localStorage");
 const others = location.search.slice(1).split("&").filter((part) => part && !part.startsWith("token="));
 history.replaceState(history.state, "", others.length ? `/?${others.join("&")}` : "/");
 
 // An error has the server's `status`, `code` and `isMissing`, or `isCut` if the server was not reached.
 async function send(address, options, read = "json") {
+  const token = stored("token", null, "localStorage"); // Another tab may have been given a new one.
   const headers = { "X-Indexer": "page", ...(token && { Authorization: `Bearer ${token}` }) }; // No other site may send these.
   let [response, body] = [];
   try {
