@@ -20,7 +20,7 @@ def passing_files(db: sqlite3.Connection, filters: Filters) -> dict[int, int]:
     selection = Selection(db, filters, live_clips=True)
     files, tests = selection.files()
     query = f"""SELECT files.id, content_id FROM {files} CROSS JOIN folders ON folders.id = folder_id
-                WHERE {SETTLED} AND {tests}"""
+                WHERE content_id IS NOT NULL AND {SETTLED} AND {tests}"""
     return dict(selection.run(query))
 
 

@@ -19,6 +19,7 @@ def test_changed_and_identical_copies_make_one_group_in_which_none_is_spare(run,
     for name, change in CHANGES.items():
         (photos / "edits" / f"{name}.jpg").write_bytes(changed(textured(0), change))
     shutil.copy(photos / "1.jpg", photos / "edits" / "1.jpg")
+    (photos / "broken.jpg").write_text("In quarantine, and so without a content.")
     index = Index(run.index)
     run("build", photos)
     edited, same = run.json("duplicates", "--similar")
