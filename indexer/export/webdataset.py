@@ -192,7 +192,8 @@ def _in_shards(samples: Iterable[Sample], most: int) -> Iterator[list[Sample]]:
         size = sum(part.stamp.size for part in sample.parts)
         if shard and (len(shard) == most or taken + size > _SHARD_BYTES):
             yield shard
-            shard, taken = [], 0
+            shard.clear()  # Or the caller would hold one shard's samples while the next are gathered.
+            taken = 0
         shard.append(sample)
         taken += size
     if shard:

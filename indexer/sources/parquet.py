@@ -172,7 +172,9 @@ def _as_python(column: Any) -> list[Any]:
     values: list[Any] = column.to_pylist()
     if pa.types.is_float32(column.type):
         return [value and _shortest(value) for value in values]
-    return [value and float(value) for value in values] if pa.types.is_decimal(column.type) else values
+    if pa.types.is_decimal(column.type):
+        return [None if value is None else float(value) for value in values]
+    return values
 
 
 def _shortest(single: float) -> float:

@@ -1,6 +1,7 @@
 """A sample's captions and labels come along, and a bad one costs only itself."""
 
 import datetime
+import decimal
 import json
 import random
 import sqlite3
@@ -51,6 +52,7 @@ def built(tmp_path_factory, model):
         "score": pa.array([0.3, 0.1, None], pa.float32()),
         "meta": [{"by": "Ann"}] * 3,
         "when": pa.array([datetime.datetime(2020, 5, 6, 7)] * 3, pa.timestamp("ns")),
+        "price": [decimal.Decimal("0.00")] * 3,
         "tags": [["a"]] * 3,
     }
     shards.write_table(folder / "d.parquet", columns, row_group_size=2)
@@ -62,7 +64,7 @@ def built(tmp_path_factory, model):
 
 def test_each_picture_has_the_fields_of_its_own_sample(built):
     index, folder, said = built
-    row = {"meta.by": "Ann", "when": "2020-05-06T07:00:00"}
+    row = {"meta.by": "Ann", "when": "2020-05-06T07:00:00", "price": 0}
     assert fields_by_name(index) == {
         "000000.jpg": {
             "txt": "A red Café",
