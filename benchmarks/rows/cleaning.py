@@ -2,19 +2,21 @@
 
 import io
 import json
+import operator
 import random
-import shutil
+import resource
 import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import psutil
 import pyarrow.parquet as pq
 from PIL import Image, ImageFilter
 
 from benchmarks.bench import Bench, Product, checked_build
-from benchmarks.harness import Line, Word, emptied, kept, median_ratio, paired, run, tree_pss
+from benchmarks.harness import Line, Word, emptied, kept, paired, run, tree_pss
 from benchmarks.inputs import captioned, photos
 from indexer.report.units import MB
 from tests.support import shards
@@ -80,21 +82,25 @@ def _web_samples(bench: Bench, *, labelled: bool) -> list[tuple[str, bytes]]:
 
 
 def cost_of_fields(bench: Bench) -> Iterator[Line]:
-    product, folder = bench.real_product, emptied(bench.work / "scratch" / "fields")
-    folder.mkdir(parents=True, exist_ok=True)
+    """In CPU time. The difference is taken with a tiny model, since the real one's noise would hide it."""
+    folder = emptied(bench.work / "scratch" / "fields")
 
-    def build(labelled: bool) -> float:
+    def build(product: Product, labelled: bool) -> float:
         shard = shards.write_tar(folder / "0.tar", _web_samples(bench, labelled=labelled))
         command = product.build_command([shard], emptied(product.scratch_index), [])
-        return checked_build(run(*command), bench.sizes.web, shard).seconds
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        checked_build(run(*command), bench.sizes.web, shard)
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
-    more = median_ratio(*paired(bench.rounds(), partial(build, True), partial(build, False))) - 1
-    yield Line("A build with fields, against one without", f"{more:+.1%}", "< +5%", more < 0.05)
+    sides = (partial(build, bench.tiny_product, labelled) for labelled in (True, False))
+    more = median(map(operator.sub, *paired(bench.rounds(), *sides)))
+    whole = build(bench.real_product, labelled=True)
+    measured = f"{more:.2f} s of {whole:.0f} s, or {more / whole:.1%}"
+    yield Line("CPU time that fields add to a build", measured, "< 5%", more < 0.05 * whole)
 
 
 def downloads(bench: Bench) -> Iterator[Line]:
     product, folder = bench.tiny_product, emptied(bench.work / "scratch" / "downloads")
-    folder.mkdir(parents=True, exist_ok=True)
     members = _web_samples(bench, labelled=True)
     columns = shards.as_hugging_face(members[::3]) | {"text": [data.decode() for _, data in members[1::3]]}
     archives = shards.write_tar(folder / "0.tar", members), shards.write_table(folder / "0.parquet", columns)
@@ -121,8 +127,7 @@ def _peak(*command: Word) -> int:
 
 def _peaks(product: Product, folder: Path, out: Path) -> dict[str, int]:
     index = emptied(product.scratch_index)
-    shutil.rmtree(out, ignore_errors=True)
-    out.mkdir(parents=True)
+    emptied(out)
     (out / "labels").write_text("".join(f"a photo of thing {number}\n" for number in range(100)))
     commands: dict[str, list[Word]] = {
         "`caption_score`": ["export", out / "scored.parquet", "--with", "caption_score"],

@@ -87,6 +87,10 @@ def export(index: Path, out: str, filters: Filters, options: Options) -> ExportR
             destination.remove_leftovers(path)
             if format == "webdataset":
                 _require_parts(db, filters)
+                if all(is_offline for page in rows.files() for _, is_offline in page):
+                    cause = "All of these samples are offline" if rows.count else "No sample was chosen"
+                    why = (Message(" ", notice) for notice in said)
+                    raise UsageError(Message(f"{cause}, so nothing was written to {path}.", *why))
                 shards = webdataset.Shards(
                     path, options.shard_size or webdataset.SHARD_SAMPLES, options.progress
                 )

@@ -1,6 +1,7 @@
 """Each picture's best label, from the vectors that the index has."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,7 +28,9 @@ def checked(given: Listed) -> list[str]:
     lines = lines_of(given, "--labels") if isinstance(given, str | bytes | os.PathLike) else list(given)
     if not all(isinstance(line, str) for line in lines):
         raise UsageError(Message(Option("--labels"), " takes a file's name, or a list of texts."))
-    labels = dict.fromkeys(str(line).strip().encode(errors="replace").decode() for line in lines)
+    labels = dict.fromkeys(" ".join(str(line).split()) for line in lines)
+    if garbled := next(filter(re.compile("[\ud800-\udfff]").search, labels), None):
+        raise UsageError(f"The label {garbled[:80]} is not in UTF-8. Save the file as UTF-8.")
     if len(found := [label for label in labels if label]) < 2:
         raise UsageError(Message(Option("--labels"), " needs two labels or more. Give one a line."))
     return found

@@ -10,7 +10,7 @@ from indexer.report.errors import PathError
 from indexer.report.messages import Message, Option
 from indexer.report.units import count_of
 from indexer.search import query, spelling
-from indexer.sources.lists import Listed, lines_of
+from indexer.sources.lists import Listed, as_meant, lines_of
 from indexer.store import files
 from indexer.store.conditions import Chosen, Condition, Filters
 
@@ -21,15 +21,20 @@ def narrowed(db: sqlite3.Connection, filters: Filters, given: Listed) -> tuple[F
     """Also returns a notice of the paths that the index lacks. A folder stands for its files."""
     is_listed, unknown, first = bytearray(files.highest_id(db) + 1), 0, ""
     keys_of = functools.lru_cache(256)(lambda parent: list(spellings(parent)))
-    for path in _paths(given):
-        parent, name = os.path.split(path)
+
+    def ids_at(line: bytes) -> list[int]:
+        parent, name = os.path.split(path := query.absolute(line, "--files-from"))
         found = [file_id for key in keys_of(parent) if (file_id := files.id_of(db, key, os.fsencode(name)))]
         if not found and (folder := spelling.known_folder(db, path)):
             found = [file_id for (file_id,) in db.execute(_BELOW, span(folder))]
+        return found
+
+    for line in _lines(given):
+        found = ids_at(line) or ids_at(as_meant(line) or line)
         for file_id in found:
             is_listed[file_id] = True
         if not found:
-            unknown, first = unknown + 1, first or path
+            unknown, first = unknown + 1, first or os.fsdecode(line)
     if not any(is_listed):
         cause = f"has no path that is in the index, such as {first}" if first else "is empty"
         remedy = "Give one path a line, as an export or a search prints them."
@@ -40,9 +45,8 @@ def narrowed(db: sqlite3.Connection, filters: Filters, given: Listed) -> tuple[F
     return Filters([*filters, chosen]), [notice] * bool(unknown)
 
 
-def _paths(given: Listed) -> Iterator[str]:
+def _lines(given: Listed) -> Iterator[bytes]:
     if isinstance(given, str | bytes | os.PathLike):  # Its bytes are the names, whatever the locale.
-        given = (
-            line.encode(errors="surrogateescape") for line in lines_of(given, "--files-from", nul_ends=True)
-        )
-    return (query.absolute(path, "--files-from") for path in given)
+        lines = lines_of(given, "--files-from", nul_ends=True)
+        return (line.encode(errors="surrogateescape") for line in lines)
+    return (os.fsencode(query.absolute(path, "--files-from")) for path in given)

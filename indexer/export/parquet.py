@@ -123,12 +123,12 @@ def _fields_in(rows: Rows) -> Iterator[_Field]:
 
 
 def _named(found: Iterable[_Field], ours: list[str]) -> dict[str, _Field]:
-    """By column. A field whose name is free keeps it."""
+    """By column. A field whose name is free keeps it. To Spark and DuckDB, WIDTH is the same as width."""
     found, named = list(found), {}
     taken = {*ours, *(field.name for field in found)}
     for field in found:
         name = field.name
-        while name in ours or (name != field.name and name in taken):
+        while name.lower() in ours or (name != field.name and name in taken):
             name = f"field_{name}"
         named[name] = field
         taken.add(name)

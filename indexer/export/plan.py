@@ -83,7 +83,7 @@ class Plan:
             stamps = {row[0]: None if row[1] is None else Stamp._make([*row[1:], 0]) for row in found}
             names = list(stamps) or [name]
             pictures = {other for other in names if b"." + _ending(other) in decode.EXTENSIONS}
-            self._group = key_of(name), Group(names, pictures, is_in_a_tar=False), stamps
+            self._group = key_of(name), Group(names, pictures, is_webdataset=False), stamps
         _, group, stamps = self._group
         endings = group.parts(name) if name in stamps else {name: _ending(name)}
         parts = []

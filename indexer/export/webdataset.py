@@ -1,7 +1,7 @@
 """The chosen samples as WebDataset shards. A shard gets its name only when it is whole.
 
-A hidden journal has a line for each whole shard, with a digest of what it was made from. A later export
-keeps the shards that it would write again, up to the first that differs.
+Before that, a hidden journal gets a line with its size and a digest of what it was made from. A later export
+keeps the shards that it would write again, up to the first that differs, and deletes none without a line.
 """
 
 import contextlib
@@ -42,9 +42,16 @@ _MOST_NAMED = 10
 
 
 def is_earlier(path: Path) -> bool:
-    """An empty folder will do too."""
+    """An empty folder will do too. A shard that the user has added or changed is the user's."""
     names = set(os.listdir(path)) - {".DS_Store"} if path.is_dir() else {""}
-    return not names or (_JOURNAL in names and all(map(_OURS.fullmatch, names - {_JOURNAL})))
+    if _JOURNAL not in names:
+        return not names
+    with (path / _JOURNAL).open("rb") as journal:
+        sizes = {f"{number:05}.tar": record["is"][1] for number, record in enumerate(_records(journal))}
+    return all(
+        _OURS.fullmatch(name) and (name.startswith(".") or sizes.get(name) == (path / name).stat().st_size)
+        for name in names - {_JOURNAL}
+    )
 
 
 class Shards:
@@ -85,9 +92,7 @@ class Shards:
                 else:
                     if is_resuming:
                         self._drop_from(number, journal, known)
-                    is_resuming, record = False, {"left_out": self._write_shard(name, samples)}
-                    journal.write(_line(record | {"is": _identity(name, digest)}))
-                    journal.flush()
+                    is_resuming, record = False, self._write_shard(name, samples, digest, journal)
                 self.written += len(samples) - len(record["left_out"])
                 left_out += record["left_out"]
             if is_resuming:
@@ -109,7 +114,7 @@ class Shards:
                 (self._folder / name).unlink()
         journal.truncate(sum(len(_line(record)) for record in known[:number]))
 
-    def _write_shard(self, name: Path, samples: list[Sample]) -> list[list[str]]:
+    def _write_shard(self, name: Path, samples: list[Sample], digest: str, journal: Any) -> dict[str, Any]:
         partial = name.with_name(f".{name.name}.{os.getpid()}{TEMPORARY_SUFFIX}")
         partial.touch(PRIVATE_FILE)
         try:
@@ -125,6 +130,9 @@ class Shards:
                 file.write(bytes(end + -(offset + end) % tarfile.RECORDSIZE))
                 file.flush()
                 os.fsync(file.fileno())
+            journal.write(_line(record := {"left_out": left_out, "is": _identity(partial, digest)}))
+            journal.flush()
+            os.fsync(journal.fileno())
             patiently(partial.replace, name)
         except BaseException:
             self._child.child.stop()
@@ -132,7 +140,7 @@ class Shards:
                 partial.unlink()
             raise
         sync_folder(self._folder)
-        return left_out
+        return record
 
     def _pack(self, tar: Path, offset: int, samples: list[Sample], *, is_alone: bool = False) -> Packed:
         """A sample is blamed for a death only if it was alone, and a fresh process then works without it."""
@@ -222,6 +230,6 @@ def _records(journal: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     with contextlib.suppress(ValueError, KeyError, TypeError):
         for line in journal:
             record = json.loads(line)
-            if _line(record) != line or not (record["is"] and isinstance(record["left_out"], list)):
+            if _line(record) != line or len(record["is"]) != 3 or not isinstance(record["left_out"], list):
                 return
             yield record

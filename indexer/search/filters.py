@@ -35,6 +35,7 @@ _NEAR = re.compile(
     rf"\(?{_NUMBER}°?\s*([NS]?)[\s,;]+{_NUMBER}°?\s*([EW]?)(?:[\s,;]+{_NUMBER}\s*(?:km)?)?\)?", re.IGNORECASE
 )
 _COMPARISON = re.compile(rf"([^=<>]+?)\s*(==|{'|'.join(OPERATORS)})\s*([^=<>].*)?", re.DOTALL)
+_SEVERAL = re.compile(r"(\s(and|or)\s|&&|\|\||\s[&|]|[,;])\s*\(?[\w.]+\s*(!=|[=<>])", re.IGNORECASE)
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _MINUTES = re.compile(r"""([0-9]+)°\s*([0-9]+(?:\.[0-9]+)?)['′’]\s*(?:([0-9]+(?:\.[0-9]+)?)["″”])?""")
 
@@ -176,13 +177,23 @@ def _comparison(value: object, flag: str) -> Comparison:
         form = "FIELD, one of = != < <= > >=, and a value, all in quotes, as in 'score >= 0.5'"
         raise _refusal(flag, f"{value[:80]!r} is not a comparison. Write {form}.")
     number: float | None = None
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" and not _ends_early(text):
         text = text[1:-1]
+    elif _SEVERAL.search(text):
+        remedy = "Repeat it for each that must hold, or put quotes around a value that is a text."
+        raise _refusal(flag, f"takes one comparison, and {value[:80]!r} has several. {remedy}")
+    elif found[2][0] in "<>" and re.fullmatch(r"[-+]?[0-9.]+(,[0-9.,]+|\s*%)", text):
+        raise _refusal(flag, f"cannot tell which number {text[:80]!r} is. Write it like 0.5 or 1000.")
     elif _DECIMAL.fullmatch(text):
         number = int(text) if text.lstrip("+-").isdigit() and abs(int(text)) < 1 << 63 else float(text)
     if found[1] == "sharpness" and number is None:
         raise _refusal(flag, f"compares sharpness with a number from 0 to 1, and {text!r} is none.")
     return Comparison(found[1], found[2].replace("==", "="), text, number)
+
+
+def _ends_early(quoted: str) -> bool:
+    """As in a = 'x' and b = 'y'."""
+    return bool(_SEVERAL.search(quoted[1:-1].partition(quoted[0])[2]))
 
 
 def _in_degrees(position: str) -> str:

@@ -58,7 +58,7 @@ def paths_in(given: Listed, archives: list[bytes]) -> Iterator[bytes]:
         folder, name = os.path.split(os.path.expanduser(path))
         return real_folder(folder or b".") + name
 
-    for path in map(_as_meant, lines):
+    for path in map(as_meant, lines):
         if is_archive(path):
             archives.append(path)
             continue
@@ -80,7 +80,7 @@ def paths_in(given: Listed, archives: list[bytes]) -> Iterator[bytes]:
         )
 
 
-def _as_meant(line: bytes) -> bytes:
+def as_meant(line: bytes) -> bytes:
     """Windows copies a path in quotes, and writes backslashes. A name that is there as it stands stays."""
     plain = line.strip()
     if len(plain) > 1 and plain[0] == plain[-1] and plain[:1] in b"\"'":

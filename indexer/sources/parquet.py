@@ -284,6 +284,7 @@ class OtherColumns:
     def __init__(self, file: BinaryIO) -> None:
         with _explained("its table cannot be read ({})"):
             self._table = _open(file)
+        self._columns = {column.path for column in self._table.schema}
         self._rows: Iterator[Any] = iter(())
         self._group, self._next_row = -1, 0
 
@@ -291,11 +292,17 @@ class OtherColumns:
         group, row = member.place["group"], member.place["row"]
         with _explained("its other columns cannot be read ({})"):
             own = _top(self._table.schema.column(member.place["column"]).path)
-            if not (names := [name for name in self._table.schema_arrow.names if name != own]):
+            names = [name for name in self._table.schema_arrow.names if name != own]
+            if not (names := names + [f"{own}.path"] * (f"{own}.path" in self._columns)):
                 return {}
             if group != self._group or row < self._next_row:
                 self._rows, self._next_row = self._table.iter_batches(1, [group], names, use_threads=False), 0
             self._group = -1
             batch = pa.Table.from_batches([next(itertools.islice(self._rows, row - self._next_row, None))])
             self._group, self._next_row = group, row + 1
-            return {name: _as_python(column)[0] for name, column in zip(names, batch.columns, strict=True)}
+            found = dict(zip(batch.column_names, (_as_python(c)[0] for c in batch.columns), strict=True))
+        if path := (found.pop(own, None) or {}).get(
+            "path"
+        ):  # The picture's file name, which may hold its class.
+            found[f"{own}.path"] = path
+        return found

@@ -33,12 +33,12 @@ def key_of(name: bytes) -> bytes:
 
 
 class Group:
-    """Files that have one key. In a tar they are one sample, and elsewhere if a label has just that key."""
+    """Files that have one key. In a WebDataset they are one sample, and elsewhere if a label has just that key."""
 
-    def __init__(self, names: Sequence[bytes], pictures: set[bytes], *, is_in_a_tar: bool) -> None:
+    def __init__(self, names: Sequence[bytes], pictures: set[bytes], *, is_webdataset: bool) -> None:
         self._names, self._key = names, key_of(names[0])
         is_labelled = any(name[len(self._key) :].lower() in ENDINGS for name in names)
-        self._is_one = len(names) <= _MOST_PARTS and (is_in_a_tar or is_labelled)
+        self._is_one = len(names) <= _MOST_PARTS and (is_webdataset or is_labelled)
         self._by_stem: dict[bytes, list[bytes]] = {}
         for name in () if self._is_one else names:
             if name not in pictures:
@@ -72,7 +72,9 @@ class Samples:
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
         self._db.executescript(
-            """CREATE TABLE members (key, run, name, size, place, folder, picture);
+            """CREATE TABLE members (key, run, name, size, place, folder, picture, ending);
+               CREATE INDEX by_key ON members (key);
+               CREATE INDEX by_ending ON members (ending);
                CREATE TABLE fields (member, row, text);
                CREATE INDEX by_member ON fields (member, row)"""
         )
@@ -88,9 +90,8 @@ class Samples:
             self._run, self._key, self._in_run = self._run + 1, key, set()
         self._in_run.add(entry.name)
         row = key, self._run, entry.name, entry.size, marshal.dumps(entry.place), folder, picture
-        self._latest = (
-            self._db.execute("INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
-        )
+        query = "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        self._latest = self._db.execute(query, (*row, entry.name[len(key) :])).lastrowid or 0
         if entry.link is not None:
             self._db.execute("CREATE INDEX IF NOT EXISTS by_name ON members (name)")
             self._db.execute(
@@ -131,7 +132,7 @@ class Samples:
 
     def _of_group(self, members: dict[bytes, tuple[Any, ...]], is_a_tar: bool) -> Iterator[Sample]:
         pictures = [name for name, (*_, picture) in members.items() if picture]
-        group = Group(list(members), set(pictures), is_in_a_tar=is_a_tar)
+        group = Group(list(members), set(pictures), is_webdataset=is_a_tar and self._are_parts(pictures))
         for picture in pictures:
             if len(endings := group.parts(picture)) > 1:
                 query = "SELECT text FROM fields WHERE member = ?"
@@ -143,6 +144,15 @@ class Samples:
                 ]
                 folder, name = members[picture][3:]
                 yield Sample(folder, name, _merged(texts), parts)
+
+    def _are_parts(self, pictures: list[bytes]) -> bool:
+        """x.left.jpg is a part if another key has a .left.jpg too. Otherwise its name just has a dot in it."""
+        endings = [name[len(key_of(name)) :] for name in pictures]
+        if not endings or any(ending.count(b".") < 2 for ending in endings):
+            return True
+        query = """SELECT EXISTS (SELECT 1 FROM members WHERE ending = ?1 AND key != ?2)
+                   OR (SELECT min(key) FROM members) = (SELECT max(key) FROM members)"""
+        return any(self._db.execute(query, (end, key_of(pictures[0]))).fetchone()[0] for end in endings)
 
 
 def _merged(texts: list[str]) -> dict[str, Any]:

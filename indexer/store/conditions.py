@@ -219,7 +219,10 @@ class Conditions:
             return [Condition(f"EXISTS (SELECT 1 FROM {measured})")]
         text, sign = self._bound(comparison.text), "=" if operator == "!=" else operator
         # Keys such as 000017 are texts, and equal to what was typed. But as a text, 10 would be below 9.
-        of_text = f"atom {sign} {text}" if comparison.number is None or sign == "=" else "0"
+        of_text = f"atom {sign} {text}"
+        if comparison.number is not None and sign != "=":  # A text equals its cast only if it is a number.
+            of_text = f"""CASE WHEN CAST(atom AS NUMERIC) = atom THEN CAST(atom AS NUMERIC) {sign} {number}
+                          ELSE atom GLOB '[12][0-9][0-9][0-9]-[01][0-9]*' AND {of_text} END"""
         holds = f"""CASE type WHEN 'text' THEN {of_text} ELSE coalesce(atom {sign} {number}, 0)
                     OR type IN ('true', 'false') AND type {sign} lower({text}) END"""
         names = ", ".join(map(self._bound, (comparison.field, comparison.field.removeprefix("field_"))))

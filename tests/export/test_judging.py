@@ -46,7 +46,10 @@ def test_each_picture_gets_its_nearest_label(index, vectors, run, tmp_path):
     assert pq.read_table(tmp_path / "out.parquet").to_pylist() == printed
     assert index.classify(LABELS, out=tmp_path / "out.parquet").rows == 5
     with pytest.raises(UsageError, match="two labels"):
-        index.classify(["a cat", " a cat ", ""])
+        index.classify(["a cat", " a\xa0cat ", ""])
+    (tmp_path / "labels").write_bytes("a cat\nun café\n".encode("cp1252"))
+    with pytest.raises(UsageError, match="not in UTF-8"):
+        index.classify(tmp_path / "labels")
 
 
 def test_a_caption_is_scored_against_its_own_picture(index, vectors, tmp_path):

@@ -34,7 +34,7 @@ def ordered(samples):
     return sorted(sorted(sample.items()) for sample in samples)
 
 
-ROW_JSON = json.dumps({"caption": "row", "boxes": [1, 2]}).encode()
+ROW_JSON = json.dumps({"caption": "row", "boxes": [1, 2], "image.path": "cats/1.jpg"}).encode()
 SAMPLES = {
     "a.tar": [{"jpg": jpeg(n), "txt": b"a %d\n" % n, "cls": b"%d" % n, "npy": b"\0\1"} for n in range(3)],
     "b.tar": [{"left.jpg": jpeg(3), "right.jpg": jpeg(4), "json": b"{bad"}, {"jpg": jpeg(5)}],
@@ -58,7 +58,7 @@ def make(folder):
                 (folder / name / member).write_bytes(data)
         else:
             (shards.write_zip if name.endswith("zip") else shards.write_tar)(folder / name, members)
-    columns = {"image": [{"bytes": row["jpg"], "path": None} for row in ROWS]}
+    columns = {"image": [{"bytes": row["jpg"], "path": "cats/1.jpg"} for row in ROWS]}
     columns |= {"mask": [row["mask.jpg"] for row in ROWS], "caption": ["row"] * 12, "boxes": [[1, 2]] * 12}
     shards.write_table(folder / "d.parquet", columns, row_group_size=5)
 
@@ -87,7 +87,7 @@ def test_filters_and_a_list_narrow_any_export(built, tmp_path, run):
     index.export(out := tmp_path / "out", format="webdataset", where="cls >= 1")
     assert read(out) == SAMPLES["a.tar"][1:]
     listed = [folder / "b.tar/000.right.jpg", folder / "d.parquet/11", folder / "c.zip", folder / "typo.jpg"]
-    (tmp_path / "list").write_text("".join(f"{path}\n" for path in listed))
+    (tmp_path / "list").write_text("".join(f'"{path}" \r\n' for path in listed))
     done = run(
         "export", out, "--format", "webdataset", "--files-from", tmp_path / "list", "--index", index.folder
     )
@@ -113,7 +113,7 @@ indexer.Index({str(index.folder)!r}).export({str(out)!r}, format="webdataset", s
     assert index.export(out, format="webdataset", shard_size=4, progress=seen.append).rows == len(EVERY)
     assert seen[0].done == 12 and all(shard.stat().st_ino == inode for shard, inode in before.items())
     assert ordered(read(out)) == ordered(EVERY) and not list(out.glob(".*.partial"))
-    os.truncate(out / "00001.tar", 512)
+    (out / "00001.tar").unlink()
     index.export(out, format="webdataset", shard_size=4)
     assert ordered(read(out)) == ordered(EVERY)
 
@@ -125,6 +125,16 @@ def test_it_replaces_nothing_but_its_own_shards(built, tmp_path):
     for out in (tmp_path / "theirs", folder, folder / "a.tar"):
         with pytest.raises(PathError, match="left alone"):
             index.export(out, format="webdataset")
+    first = index.export(out := tmp_path / "earlier", format="webdataset").files[0].read_bytes()
+    with pytest.raises(UsageError, match=r"No sample was chosen.*Try: cls"):
+        index.export(out, format="webdataset", where="clss = 1")
+    assert (out / "00000.tar").read_bytes() == first
+    for theirs, data in ((out / "00001.tar", first), (out / "README", b""), (out / "00000.tar", b"edited")):
+        theirs.write_bytes(data)
+        with pytest.raises(PathError, match="left alone"):
+            index.export(out, format="webdataset")
+        assert theirs.read_bytes() == data
+        theirs.unlink()
     with pytest.raises(UsageError, match="--shard-size"):
         index.export(tmp_path / "out", format="webdataset", shard_size=0)
 

@@ -4,6 +4,7 @@ import datetime
 import decimal
 import json
 import random
+import tarfile
 import sqlite3
 
 import pyarrow as pa
@@ -112,13 +113,18 @@ def test_each_picture_has_the_fields_of_its_own_sample(built):
         ("score <= 0.3", "0 1"),
         ("score != 0.9", "0 1"),
         ("id = 000017", "000000.jpg"),
-        ("id > 5", ""),
+        ("id > 5", "000000.jpg"),
+        ("id > 100", ""),
+        ("txt > 5", ""),
+        ("when >= 2020", "0 1 2"),
+        ("when < 2020", ""),
         ("cls = '3'", ""),
         ("ok = true", "000000.jpg"),
         ("ok != True", "000001.jpg"),
         ("txt = second cat", "cat.2.jpg"),
         (f"txt = {MARKUP}", "000001.jpg"),
-        ("cls = 3 OR 1=1", ""),
+        ("cls = '3 OR 1=1'", ""),
+        ("txt = cats and dogs, or 2", ""),
         (f"hash = {2**64 - 1}", "000001.jpg"),
         ("when >= 2020-05", "0 1 2"),
         ("field_width = 7", "000000.jpg"),
@@ -130,7 +136,13 @@ def test_where_compares_numbers_as_numbers_and_all_else_as_text(built, where, na
     assert sorted(fields_by_name(built[0], where=where)) == names.split()
 
 
-@pytest.mark.parametrize("where", ["cls", "cls =", "= 3", "cls => 3", "cls <> 3", "sharpness > high", 3])
+@pytest.mark.parametrize(
+    "where",
+    [
+        *("cls", "cls =", "= 3", "cls => 3", "cls <> 3", "sharpness > high", 3, "score > 0,5", "score < 50%"),
+        *("cls != 3 and score > 0.5", "cls = 3 OR cls = 4", "cls=3,score>0", "a = 'x' && b = 'y'"),
+    ],
+)
 def test_what_is_no_comparison_is_refused(built, where):
     with pytest.raises(UsageError, match="where"):
         built[0].search(where=where)
@@ -195,6 +207,19 @@ def test_fields_follow_their_archive_and_are_wiped_with_their_picture(tmp_path, 
     index.quarantine_release(path)
     index.build()
     assert index.show(path).fields == {"txt": "secretword"}
+
+
+def test_names_that_merely_have_dots_are_samples_of_their_own(tmp_path, photos, model):
+    members = [(f"x.rf.{n}.jpg", shards.jpeg(n)) for n in range(2)] + [("x.rf.1.json", b'{"WIDTH": 1}')]
+    members += [
+        (f"{key}.{side}.jpg", shards.jpeg(ord(key) + len(side))) for key in "am" for side in ("l", "rr")
+    ]
+    shards.write_tar(photos / "a.tar", members)
+    (index := Index(tmp_path / "index")).build(photos, archives=True, model=model)
+    with tarfile.open(index.export(tmp_path / "out", format="webdataset").files[0]) as tar:
+        names = " ".join(name[8:] for name in tar.getnames())
+    assert names == "0_x.jpg 1_x.jpg 1_x.json 2_a.l.jpg 2_a.rr.jpg 3_m.l.jpg 3_m.rr.jpg"
+    assert pq.read_schema(index.export(tmp_path / "out.parquet").files[0]).names[-1] == "field_WIDTH"
 
 
 def test_all_tables_of_a_root_are_read_by_one_column(tmp_path, photos, model):
