@@ -52,6 +52,7 @@ class Pack(NamedTuple):
 class Packed(NamedTuple):
     offset: int
     left_out: list[tuple[bytes, str]]  # A picture's path, and the cause.
+    layouts: set[str]  # The endings of a sample, as in "jpg+txt".
     error: tuple[bytes, OSError] | None = None  # Of reading that path, or of writing if it is the tar's.
 
 
@@ -62,7 +63,7 @@ class _Packer:
         self._at = b""  # The file that an OSError would be about.
 
     def pack(self, request: Pack) -> Packed:
-        offset, left_out = request.offset, []
+        offset, left_out, layouts = request.offset, [], set()
         self._opener.expect((part.path, part.location) for sample in request.samples for part in sample.parts)
         self._at = request.tar
         try:
@@ -70,7 +71,7 @@ class _Packer:
                 for sample in request.samples:
                     tar.seek(offset)
                     try:
-                        self._add(tar, sample, request)
+                        layouts.add(self._add(tar, sample, request))
                         offset = tar.tell()
                     except BadDataError as error:
                         left_out.append((sample.path, error.words))
@@ -80,10 +81,10 @@ class _Packer:
                     self._sources.meanwhile()
                 tar.truncate(offset)
         except OSError as error:
-            return Packed(offset, left_out, (self._at, OSError(error.errno, error.strerror)))
-        return Packed(offset, left_out)
+            return Packed(offset, left_out, layouts, (self._at, OSError(error.errno, error.strerror)))
+        return Packed(offset, left_out, layouts)
 
-    def _add(self, tar: BinaryIO, sample: Sample, request: Pack) -> None:
+    def _add(self, tar: BinaryIO, sample: Sample, request: Pack) -> str:
         taken: set[bytes] = set()
         for part in sample.parts:
             self._at = part.path
@@ -107,6 +108,7 @@ class _Packer:
                     raise BadDataError("corrupt", "it ends early")
                 self._at = request.tar
                 tar.write(bytes(-header.size % tarfile.BLOCKSIZE))
+        return b"+".join(sorted(taken)).decode(errors="replace")
 
     def _files(self, part: Part, allowance: int) -> Iterator[tuple[bytes, BinaryIO]]:
         with self._opener.open(part.path, part.location, allowance) as file:

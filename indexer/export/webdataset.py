@@ -80,7 +80,7 @@ class Shards:
             self._total = plan.count
             journal.seek(0)
             known, names, left_out = list(_records(journal)), list[Path](), list[list[str]]()
-            is_resuming = True
+            is_resuming, layouts = True, set[str]()
             for number, samples in enumerate(_in_shards(_explained(plan.samples()), self._shard_size)):
                 names.append(name := folder / f"{number:05}.tar")
                 digest = _digest(samples)
@@ -95,12 +95,18 @@ class Shards:
                     is_resuming, record = False, self._write_shard(name, samples, digest, journal)
                 self.written += len(samples) - len(record["left_out"])
                 left_out += record["left_out"]
+                layouts.update(record["layouts"])
             if is_resuming:
                 self._drop_from(len(names), journal, known)
         self.notices = [f"Left out the sample of {path}: {cause}." for path, cause in left_out[:_MOST_NAMED]]
         if len(left_out) > _MOST_NAMED:
             self.notices.append(
                 f"Left out {count_of(len(left_out), 'sample')} in all. {folder / _JOURNAL} names them."
+            )
+        if len(layouts) > 1:
+            self.notices.append(
+                f"The samples differ in their parts, such as {' and '.join(sorted(layouts)[:2])}. Read them "
+                "with the library webdataset, since datasets takes only the parts that the first ones have."
             )
         if plan.offline:
             cause = f"Left out {count_of(plan.offline, 'offline file')}. For those, export again after: "
@@ -118,10 +124,11 @@ class Shards:
         partial = name.with_name(f".{name.name}.{os.getpid()}{TEMPORARY_SUFFIX}")
         partial.touch(PRIVATE_FILE)
         try:
-            offset, left_out = 0, list[list[str]]()
+            offset, left_out, layouts = 0, list[list[str]](), set[str]()
             for start in range(0, len(samples), _AT_ONCE):
-                offset, more, _ = self._pack(partial, offset, some := samples[start : start + _AT_ONCE])
+                offset, more, seen, _ = self._pack(partial, offset, some := samples[start : start + _AT_ONCE])
                 left_out += ([shown(path), cause] for path, cause in more)
+                layouts |= seen
                 self._done += len(some)
                 self._progress(Progress(done=self._done, total=self._total, quarantined=0, scanning=False))
             with partial.open("r+b") as file:
@@ -130,7 +137,8 @@ class Shards:
                 file.write(bytes(end + -(offset + end) % tarfile.RECORDSIZE))
                 file.flush()
                 os.fsync(file.fileno())
-            journal.write(_line(record := {"left_out": left_out, "is": _identity(partial, digest)}))
+            record = {"left_out": left_out, "layouts": sorted(layouts)[:2], "is": _identity(partial, digest)}
+            journal.write(_line(record))
             journal.flush()
             os.fsync(journal.fileno())
             patiently(partial.replace, name)
@@ -158,12 +166,13 @@ class Shards:
                 self._pack(tar, offset, [])
                 if error.failure.kind == "deadline":  # More likely the drive's fault than the sample's.
                     raise _cannot_read(samples[0].path, OSError(0, "it does not answer")) from None
-                return Packed(offset, [(samples[0].path, f"the process that read it {error}")])
-            left_out = []
+                return Packed(offset, [(samples[0].path, f"the process that read it {error}")], set())
+            left_out, layouts = [], set()
             for sample in samples:
-                offset, more, _ = self._pack(tar, offset, [sample], is_alone=True)
+                offset, more, seen, _ = self._pack(tar, offset, [sample], is_alone=True)
                 left_out += more
-            return Packed(offset, left_out)
+                layouts |= seen
+            return Packed(offset, left_out, layouts)
         if packed.error:
             path, cause = packed.error
             raise (
@@ -230,6 +239,10 @@ def _records(journal: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     with contextlib.suppress(ValueError, KeyError, TypeError):
         for line in journal:
             record = json.loads(line)
-            if _line(record) != line or len(record["is"]) != 3 or not isinstance(record["left_out"], list):
+            if (
+                _line(record) != line
+                or len(record["is"]) != 3
+                or record.keys() != {"left_out", "layouts", "is"}
+            ):
                 return
             yield record

@@ -33,7 +33,7 @@ def key_of(name: bytes) -> bytes:
 
 
 class Group:
-    """Files that have one key. In a WebDataset they are one sample, and elsewhere if a label has just that key."""
+    """Files that have one key. They are one sample in a WebDataset, or if a label has just that key."""
 
     def __init__(self, names: Sequence[bytes], pictures: set[bytes], *, is_webdataset: bool) -> None:
         self._names, self._key = names, key_of(names[0])
@@ -146,7 +146,7 @@ class Samples:
                 yield Sample(folder, name, _merged(texts), parts)
 
     def _are_parts(self, pictures: list[bytes]) -> bool:
-        """x.left.jpg is a part if another key has a .left.jpg too. Otherwise its name just has a dot in it."""
+        """x.left.jpg is a part if another key has a .left.jpg too. Otherwise its name just has a dot."""
         endings = [name[len(key_of(name)) :] for name in pictures]
         if not endings or any(ending.count(b".") < 2 for ending in endings):
             return True

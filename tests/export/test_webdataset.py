@@ -78,13 +78,14 @@ def test_every_sample_comes_once_with_all_its_parts_unchanged(built, tmp_path):
     assert [file.name for file in report.files] == ["00000.tar", "00001.tar", "00002.tar"]
     assert report.rows == len(EVERY) and ordered(read(tmp_path / "out")) == ordered(EVERY)
     assert read(tmp_path / "out")[6:18] == ROWS
+    assert "differ in their parts" in report.notices[-1]
     theirs = webdataset.WebDataset(list(map(str, report.files)), shardshuffle=False)
     assert ordered({k: v for k, v in each.items() if k[:2] != "__"} for each in theirs) == ordered(EVERY)
 
 
 def test_filters_and_a_list_narrow_any_export(built, tmp_path, run):
     index, folder = built
-    index.export(out := tmp_path / "out", format="webdataset", where="cls >= 1")
+    assert not index.export(out := tmp_path / "out", format="webdataset", where="cls >= 1").notices
     assert read(out) == SAMPLES["a.tar"][1:]
     listed = [folder / "b.tar/000.right.jpg", folder / "d.parquet/11", folder / "c.zip", folder / "typo.jpg"]
     (tmp_path / "list").write_text("".join(f'"{path}" \r\n' for path in listed))

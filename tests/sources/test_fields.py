@@ -4,8 +4,8 @@ import datetime
 import decimal
 import json
 import random
-import tarfile
 import sqlite3
+import tarfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
