@@ -5,18 +5,16 @@ import json
 import operator
 import random
 import resource
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-import psutil
 import pyarrow.parquet as pq
 from PIL import Image, ImageFilter
 
 from benchmarks.bench import Bench, Product, checked_build
-from benchmarks.harness import Line, Word, emptied, kept, paired, run, tree_pss
+from benchmarks.harness import Line, Word, emptied, kept, paired, peak_memory, run
 from benchmarks.inputs import captioned, photos
 from indexer.report.units import MB
 from tests.support import shards
@@ -116,12 +114,7 @@ def downloads(bench: Bench) -> Iterator[Line]:
 
 def _peak(*command: Word) -> int:
     seen = [0]
-
-    def note(top: psutil.Process) -> None:
-        seen.append(tree_pss(top))
-        time.sleep(0.1)
-
-    run(*command, watch=note)
+    run(*command, watch=peak_memory(seen))
     return max(seen)
 
 

@@ -238,11 +238,7 @@ def _records(journal: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     """Up to a line that a kill has cut."""
     with contextlib.suppress(ValueError, KeyError, TypeError):
         for line in journal:
-            record = json.loads(line)
-            if (
-                _line(record) != line
-                or len(record["is"]) != 3
-                or record.keys() != {"left_out", "layouts", "is"}
-            ):
+            is_whole = _line(record := json.loads(line)) == line
+            if not (is_whole and list(record) == ["left_out", "layouts", "is"] and len(record["is"]) == 3):
                 return
             yield record

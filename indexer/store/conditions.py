@@ -47,6 +47,13 @@ class Comparison(NamedTuple):
 OPERATORS = "!=", "<=", ">=", "=", "<", ">"
 
 
+def values_of_field(name: str, bound: str) -> str:
+    """What follows FROM. A name with dots may lead into an object."""
+    if "." in name:
+        return f"""samples, json_tree(fields) WHERE replace(fullkey, '"', '') = '$.' || {bound}"""
+    return f"samples, json_each(fields) WHERE {bound} IN (key, 'field_' || key)"
+
+
 class Condition(NamedTuple):
     test: str
     candidates: str | None = None  # Selects `id`: of every file that passes, and perhaps of others.
@@ -225,9 +232,9 @@ class Conditions:
                           ELSE atom GLOB '[12][0-9][0-9][0-9]-[01][0-9]*' AND {of_text} END"""
         holds = f"""CASE type WHEN 'text' THEN {of_text} ELSE coalesce(atom {sign} {number}, 0)
                     OR type IN ('true', 'false') AND type {sign} lower({text}) END"""
-        names = ", ".join(map(self._bound, (comparison.field, comparison.field.removeprefix("field_"))))
-        test = f"""EXISTS (SELECT 1 FROM samples, json_each(fields) WHERE file_id = files.id
-                   AND key IN ({names}) AND type != 'null' AND {"NOT" * (operator == "!=")} ({holds}))"""
+        named = values_of_field(comparison.field, self._bound(comparison.field))
+        test = f"""EXISTS (SELECT 1 FROM {named} AND file_id = files.id
+                   AND type != 'null' AND {"NOT" * (operator == "!=")} ({holds}))"""
         return [Condition(test)]
 
     def in_place(self, place: str) -> Iterator[Condition]:

@@ -10,6 +10,7 @@ from indexer.disk.paths import span
 from indexer.facts import words
 from indexer.facts.record import TEXT
 from indexer.sources import fields
+from indexer.store.conditions import values_of_field
 
 if TYPE_CHECKING:
     from indexer.sources.samples import Sample
@@ -74,8 +75,7 @@ def fields_of(db: sqlite3.Connection, file_ids: Iterable[int]) -> dict[int, dict
 
 
 def has_field(db: sqlite3.Connection, name: str) -> bool:
-    query = "SELECT 1 FROM samples, json_each(fields) WHERE key IN (?, ?)"
-    return bool(db.execute(query, (name, name.removeprefix("field_"))).fetchone())
+    return bool(db.execute(f"SELECT 1 FROM {values_of_field(name, '?')}", (name,)).fetchone())
 
 
 def some_names(db: sqlite3.Connection) -> list[str]:

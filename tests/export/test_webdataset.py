@@ -85,8 +85,8 @@ def test_every_sample_comes_once_with_all_its_parts_unchanged(built, tmp_path):
 
 def test_filters_and_a_list_narrow_any_export(built, tmp_path, run):
     index, folder = built
-    assert not index.export(out := tmp_path / "out", format="webdataset", where="cls >= 1").notices
-    assert read(out) == SAMPLES["a.tar"][1:]
+    report = index.export(out := tmp_path / "out", format="webdataset", where="cls >= 1")
+    assert read(out) == SAMPLES["a.tar"][1:] and not report.notices
     listed = [folder / "b.tar/000.right.jpg", folder / "d.parquet/11", folder / "c.zip", folder / "typo.jpg"]
     (tmp_path / "list").write_text("".join(f'"{path}" \r\n' for path in listed))
     done = run(

@@ -210,7 +210,9 @@ def test_fields_follow_their_archive_and_are_wiped_with_their_picture(tmp_path, 
 
 
 def test_names_that_merely_have_dots_are_samples_of_their_own(tmp_path, photos, model):
-    members = [(f"x.rf.{n}.jpg", shards.jpeg(n)) for n in range(2)] + [("x.rf.1.json", b'{"WIDTH": 1}')]
+    members = [(f"x.rf.{n}.jpg", shards.jpeg(n)) for n in range(2)] + [
+        ("x.rf.1.json", b'{"a": {"b c": 2}, "WIDTH": 1}')
+    ]
     members += [
         (f"{key}.{side}.jpg", shards.jpeg(ord(key) + len(side))) for key in "am" for side in ("l", "rr")
     ]
@@ -220,6 +222,8 @@ def test_names_that_merely_have_dots_are_samples_of_their_own(tmp_path, photos, 
         names = " ".join(name[8:] for name in tar.getnames())
     assert names == "0_x.jpg 1_x.jpg 1_x.json 2_a.l.jpg 2_a.rr.jpg 3_m.l.jpg 3_m.rr.jpg"
     assert pq.read_schema(index.export(tmp_path / "out.parquet").files[0]).names[-1] == "field_WIDTH"
+    found = index.browse(where="a.b c > 1")
+    assert [hit.path.name for hit in found] == ["x.rf.1.jpg"] and not found.notices
 
 
 def test_all_tables_of_a_root_are_read_by_one_column(tmp_path, photos, model):
