@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 from indexer.decode import decoder
 from indexer.decode.decoder import Needs, OutOfMemory, Read, Rejected, Unreadable
+from indexer.disk.files import RangeFile
 from indexer.report.errors import PathError, ResourceError
 from indexer.report.messages import Message, Option
 from indexer.report.units import GB, MB, format_size
@@ -136,31 +137,18 @@ class Decoders:
             return _fresh()
 
 
-class _InPieces(io.RawIOBase):
+class _InPieces(RangeFile):
     """Its decoders are its own. They keep the file open, and end when it is closed."""
 
     def __init__(self, decoders: Decoders, path: str, size: int) -> None:
         self._read: Callable[[decoder.Piece], bytes] = partial(decoders.read, path)
-        self._size, self._position = size, 0
+        self.size = size
 
-    def readinto(self, buffer: Any) -> int:
-        if (wanted := min(len(buffer), _PIECE, self._size - self._position)) <= 0:
-            return 0
-        if len(piece := self._read(decoder.Piece(self._position, wanted))) < wanted:
+    def at(self, offset: int, count: int) -> bytes:
+        wanted = min(count, _PIECE)
+        if len(piece := self._read(decoder.Piece(offset, wanted))) < wanted:
             raise OSError(errno.EIO, "It ends early")
-        buffer[:wanted] = piece
-        self._position += wanted
-        return wanted
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
+        return piece
 
     def close(self) -> None:
         vars(self).pop("_read", None)

@@ -4,10 +4,12 @@ import io
 from collections.abc import Sequence
 from typing import BinaryIO, cast
 
+from indexer.disk.files import RangeFile
+
 MOST_METADATA = 4 << 20
 
 
-class FileView(io.BufferedIOBase):
+class FileView(RangeFile):
     """Byte ranges of an open file, joined into a file of their own.
 
     A wild offset or length from a damaged header never reaches the system, so an `OSError` is always the
@@ -19,7 +21,6 @@ class FileView(io.BufferedIOBase):
         self.failures: list[OSError] = []
         self._ranges = [range(file.seek(0, io.SEEK_END))] if ranges is None else ranges
         self.size = sum(map(len, self._ranges))
-        self._position = 0
 
     def part(self, *ranges: range) -> "FileView":
         """A view of these ranges of this view."""
@@ -60,21 +61,6 @@ class FileView(io.BufferedIOBase):
         except OSError as error:
             self.failures.append(error)
             raise
-
-    def read(self, size: int | None = -1) -> bytes:
-        data = self.at(self._position, self.size if size is None or size < 0 else size)
-        self._position += len(data)
-        return data
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self.size)[whence])
-        return self._position
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
 
     def close(self) -> None:
         """The file belongs to the caller, and a second library may need it after the first."""

@@ -1,7 +1,8 @@
-"""The one way that a file is hashed, and that one is written outside SQLite: whole, or not at all."""
+"""How a file is hashed, read by ranges, and written outside SQLite: whole, or not at all."""
 
 import contextlib
 import errno
+import io
 import itertools
 import os
 import sys
@@ -18,6 +19,33 @@ PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700  # For all that tells of photos, whi
 _RUN = os.urandom(4).hex()  # In a container, each run has the same pid.
 _PAUSES = (0.01, 0.05, 0.2, 0.5, 1, 2) if sys.platform == "win32" else ()
 _serials = itertools.count()
+
+
+class RangeFile(io.BufferedIOBase):
+    """A file of `size` bytes, of which a subclass can fetch any range."""
+
+    size: int
+    _position = 0
+
+    def at(self, offset: int, count: int) -> bytes:
+        raise NotImplementedError
+
+    def read(self, size: int | None = -1) -> bytes:
+        left = self.size - self._position
+        count = left if size is None or size < 0 else min(size, left)
+        data = self.at(self._position, count) if count > 0 else b""
+        self._position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self.size)[whence])
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
 
 
 def hashed(

@@ -1,11 +1,11 @@
 """Members and objects that are read where they lie, as a video is, and never held whole."""
 
 import bisect
-import io
 import zlib
 from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
 
+from indexer.disk.files import RangeFile
 from indexer.disk.paths import Stamp
 from indexer.report.units import MB
 from indexer.sources import BadDataError, Extent
@@ -24,24 +24,20 @@ class _Mark(NamedTuple):
     state: "zlib._Decompress"
 
 
-class FileInPlace(io.BufferedIOBase):
+class FileInPlace(RangeFile):
     """It owns `outer`. `meanwhile` is called for each piece that is read of it, and may raise."""
 
     def __init__(self, outer: BinaryIO, extent: Extent, stamp: Stamp, meanwhile: Callable[[], None]) -> None:
         self._outer, self._extent, self.stamp, self._meanwhile = outer, extent, stamp, meanwhile
-        self._position = self._summed = self._crc = 0
+        self.size, self._summed, self._crc = stamp.size, 0, 0
         self._latest = _Mark(0, 0, 0, zlib.decompressobj(-zlib.MAX_WBITS))
         self._marks = [self._latest._replace(state=self._latest.state.copy())]
         self._pieces: dict[int, bytes] = {}
 
-    def read(self, size: int | None = -1) -> bytes:
-        start = self._position
-        stop = self.stamp.size if size is None or size < 0 else min(start + size, self.stamp.size)
-        if stop <= start:
-            return b""
-        self._position = stop
+    def at(self, start: int, count: int) -> bytes:
+        stop = start + count
         if not self._extent.is_deflated:
-            return self._checked(start, self._packed(start, stop - start))
+            return self._checked(start, self._packed(start, count))
         starts = range(start - start % _PIECE, stop, _PIECE)
         return b"".join(self._piece(at)[max(0, start - at) : stop - at] for at in starts)
 
@@ -49,7 +45,7 @@ class FileInPlace(io.BufferedIOBase):
         """A stored member's checksum is known once all of it has been read in order."""
         if self._extent.crc is not None and start <= self._summed < start + len(data):
             self._crc, self._summed = zlib.crc32(data[self._summed - start :], self._crc), start + len(data)
-            if self._summed == self.stamp.size:
+            if self._summed == self.size:
                 self._require(self._crc)
         return data
 
@@ -76,7 +72,7 @@ class FileInPlace(io.BufferedIOBase):
 
     def _unpack(self) -> None:
         start, packed, crc, state = self._latest
-        piece, wanted = bytearray(), min(_PIECE, self.stamp.size - start)
+        piece, wanted = bytearray(), min(_PIECE, self.size - start)
         while len(piece) < wanted:
             data = self._packed(packed, _PACKED_PIECE)
             try:
@@ -87,24 +83,14 @@ class FileInPlace(io.BufferedIOBase):
             if len(piece) < wanted and (state.eof or not (data or more)):
                 raise BadDataError("corrupt", "its packed data in the zip is damaged (it ends early)")
         self._latest = latest = _Mark(start + wanted, packed, zlib.crc32(piece, crc), state)
-        if latest.unpacked == self.stamp.size:
+        if latest.unpacked == self.size:
             self._require(latest.crc)
-        if latest.unpacked - self._marks[-1].unpacked > self.stamp.size // _MOST_MARKS:
+        if latest.unpacked - self._marks[-1].unpacked > self.size // _MOST_MARKS:
             self._marks.append(latest._replace(state=state.copy()))
         self._pieces.pop(start, None)
         self._pieces[start] = bytes(piece)
         if len(self._pieces) > _PIECES_KEPT:
             del self._pieces[next(iter(self._pieces))]
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self.stamp.size)[whence])
-        return self._position
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
 
     def close(self) -> None:
         self._outer.close()

@@ -1,7 +1,6 @@
 """What all object stores share. A kind of store only lists its objects, and gets a range of one."""
 
 import abc
-import io
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -9,6 +8,7 @@ from functools import partial
 from itertools import groupby, islice
 from typing import BinaryIO, TypeVar, cast
 
+from indexer.disk.files import RangeFile
 from indexer.disk.paths import Stamp, split
 from indexer.report.units import MB
 from indexer.sources import Location, spool
@@ -104,12 +104,12 @@ class Store(Source):
         return future.result()
 
 
-class ObjectFile(io.BufferedIOBase):
+class ObjectFile(RangeFile):
     """An object as a file. Reading on through it asks for ever larger blocks."""
 
     def __init__(self, store: Store, url: bytes, size: int, check: Callable[[Stamp], None]) -> None:
-        self._store, self._url, self._size, self._check = store, url, size, check
-        self._position, self._block_size = 0, _LEAST_BLOCK
+        self._store, self._url, self.size, self._check = store, url, size, check
+        self._block_size = _LEAST_BLOCK
         self._blocks: list[tuple[int, bytes]] = []
 
     def fetch(self, spans: Sequence[range]) -> None:
@@ -124,11 +124,8 @@ class ObjectFile(io.BufferedIOBase):
     def forget(self) -> None:
         self._blocks = []
 
-    def read(self, size: int | None = -1) -> bytes:
-        start = self._position
-        stop = self._size if size is None or size < 0 else min(start + size, self._size)
-        if stop <= start:
-            return b""
+    def at(self, start: int, count: int) -> bytes:
+        stop = start + count
         held = ((at, data) for at, data in self._blocks if at <= start and stop <= at + len(data))
         if (block := next(held, None)) is None:
             gaps = [start - at - len(data) for at, data in self._blocks if at <= start]
@@ -136,15 +133,4 @@ class ObjectFile(io.BufferedIOBase):
             self._block_size = min(4 * self._block_size, _BLOCK) if is_onward else _LEAST_BLOCK
             self.fetch([range(start, max(stop, start + self._block_size))])
             [block] = self._blocks
-        self._position = stop
         return block[1][start - block[0] : stop - block[0]]
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
