@@ -9,7 +9,7 @@ def test_work_is_dropped_when_its_client_leaves_before_its_turn(library):
     begun, freed, asked = threading.Event(), threading.Event(), []
 
     class Slow(indexer.Index):
-        def duplicates(self, *, exact, name):
+        def duplicates(self, *, exact, similar, name):
             asked.append(name)
             begun.set()
             freed.wait()
