@@ -25,7 +25,7 @@ def find(index: Path, names: list[bytes], min_score: float, *, exact: bool) -> F
             raise UsageError(
                 f"--between was given {shown(a)} twice. For copies within it, leave --between out."
             )
-        notices = [*unfinished.of_files(db, counted=True), *quarantine.left_out(db, (a, b))]
+        notices = [*unfinished.of_copies(db), *quarantine.left_out(db, (a, b))]
         if (model := models.get(db, "active")) is None:
             return Found([], notices)
         two = Side(a, b if b.startswith(a) else None), Side(b, a if a.startswith(b) else None)

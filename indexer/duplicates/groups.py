@@ -27,7 +27,7 @@ def find(
     with blas.one_thread():
         with database.snapshot(index) as db:
             filters = spelling.resolve(db, filters)
-            said = [*unfinished.of_files(db, counted=True), *notices.about_filters(db, filters)]
+            said = list(dict.fromkeys([*unfinished.of_copies(db), *notices.about_filters(db, filters)]))
             if (model := models.get(db, "active")) is None:
                 return Found([], said)
             rows = () if exact else copies.sketches(db, model.id)

@@ -18,7 +18,7 @@ from indexer.store.lookup import StoredFile
 def find(index: Path, min_score: float, filters: Filters) -> Found[DuplicateGroup]:
     with database.snapshot(index) as db:
         filters = spelling.resolve(db, filters)
-        said = [*unfinished.of_files(db, counted=True), *notices.about_filters(db, filters)]
+        said = list(dict.fromkeys([*unfinished.of_copies(db), *notices.about_filters(db, filters)]))
         if (model := models.get(db, "active")) is None:
             return Found([], said)
         passing = copies.passing_files(db, filters)

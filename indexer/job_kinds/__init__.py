@@ -18,4 +18,4 @@ KINDS: dict[str, Kind] = {kind.name: kind for kind in (ENCODE, *FOLLOW_UPS)}
 
 
 def unfinished(db: sqlite3.Connection, kinds: Iterable[Kind] = KINDS.values()) -> list[str]:
-    return [notice for kind in kinds for notice in kind.unfinished(db)]
+    return list(dict.fromkeys(notice for kind in kinds for notice in kind.unfinished(db)))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from indexer.facts.record import VERSION, Facts, Reading
 from indexer.job_kinds.kind import Build, FollowUp
 from indexer.report.messages import Message
-from indexer.store import facts, jobs, notes, places, samples, sidecars
+from indexer.store import facts, jobs, notes, places, samples, sidecars, unfinished
 from indexer.store.unfinished import TO_FINISH
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class ReadFacts(FollowUp):
         if (notes.get(db, facts.FACTS_VERSION) or 0) < self.version:
             return [_NOTICE] if db.execute("SELECT 1 FROM contents").fetchone() else []
         is_left = jobs.left(db, self.name, most=1) or db.execute(_UNREAD_SIDECARS).fetchone()
-        return [_NOTICE] if is_left or places.unlocated(db, 1) else []
+        return [_NOTICE] if is_left or places.unlocated(db, 1) else unfinished.of_imports(db)
 
 
 def store_readings(

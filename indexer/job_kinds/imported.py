@@ -7,18 +7,11 @@ from typing import TYPE_CHECKING, cast
 from indexer.facts.record import Reading
 from indexer.job_kinds.facts import store_readings
 from indexer.job_kinds.kind import Build, FollowUp
-from indexer.report.messages import Command, Message
-from indexer.store import facts, imports, jobs
+from indexer.store import facts, imports, jobs, unfinished
 
 if TYPE_CHECKING:
     from indexer.decode import Picture
     from indexer.pipeline.executor import Learned, Verdict
-
-_NOTICE = Message(
-    "Some imported photos have not been read here, so filters and duplicates may miss them. "
-    "Once they are in reach, this reads them without encoding: ",
-    Command("build"),
-)
 
 
 class ReadImported(FollowUp):
@@ -27,7 +20,7 @@ class ReadImported(FollowUp):
     assurance = "Nothing is encoded."
 
     def queue(self, db: sqlite3.Connection, build: Build, root_ids: Collection[int]) -> None:
-        if imports.any_is_unread(db):
+        if unfinished.of_imports(db):
             jobs.queue_contents(db, self.name, root_ids, build.changed, "imported IS NOT NULL")
 
     def cost(self, picture: "Picture") -> int:
@@ -56,4 +49,4 @@ class ReadImported(FollowUp):
         return False
 
     def unfinished(self, db: sqlite3.Connection) -> list[str]:
-        return [_NOTICE] if imports.any_is_unread(db) else []
+        return unfinished.of_imports(db)

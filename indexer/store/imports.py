@@ -128,9 +128,3 @@ def complete(db: sqlite3.Connection, file_id: int, content_id: int, seen: Seen) 
     )
     query = "UPDATE vectors SET sketch = ? WHERE content_id = ? AND sketch = ?"
     db.execute(query, (seen.sketch, content_id, NO_SKETCH))
-
-
-def any_is_unread(db: sqlite3.Connection) -> bool:
-    return bool(
-        db.execute("SELECT 1 FROM contents WHERE imported IS NOT NULL AND orphaned_at IS NULL").fetchone()
-    )

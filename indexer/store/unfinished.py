@@ -10,6 +10,11 @@ from indexer.store import models
 
 TO_FINISH = Message("If no build is running, finish with: ", Command("build"))
 _PENDING = Message("Some files are not indexed yet.", " To see how many: ", Command("status"))
+_IMPORTED = Message(
+    "Some imported photos have not been read here, so filters and duplicates may miss them. "
+    "Once they are in reach, this reads them without encoding: ",
+    Command("build"),
+)
 
 
 def begin(db: sqlite3.Connection, root_ids: Iterable[int]) -> None:
@@ -40,6 +45,17 @@ def of_files(db: sqlite3.Connection, *, counted: bool = False) -> list[str]:
         return [_PENDING]
     (count,) = db.execute(f"SELECT count(*) FROM ({query})").fetchone()
     return [Message(f"This leaves out {count_of(count, 'pending file')}. ", TO_FINISH), *of_scans(db)]
+
+
+def of_imports(db: sqlite3.Connection) -> list[str]:
+    """For an answer that needs more of a photo than its vector."""
+    query = "SELECT 1 FROM contents WHERE imported IS NOT NULL AND orphaned_at IS NULL"
+    return [_IMPORTED] if db.execute(query).fetchone() else []
+
+
+def of_copies(db: sqlite3.Connection) -> list[str]:
+    """For a list of duplicates."""
+    return [*of_files(db, counted=True), *of_imports(db)]
 
 
 def of_scans(db: sqlite3.Connection) -> list[str]:

@@ -59,6 +59,9 @@ def test_an_import_is_searched_at_once_adds_nothing_twice_and_is_not_encoded_aga
     assert index.search(like=made.paths[3])[0].path == made.paths[3]
     assert (index.status().indexed, index.status().pending) == (8, 0) and index.check().ok
     assert "not been read" in index.status().notices[0]
+    answers = index.duplicates(), index.duplicates(similar=True, since=2000), index.facets()
+    for answer in (*answers, index.search("a dog", camera="Nikon")):
+        assert sum("not been read" in notice for notice in answer.notices) == 1
     assert not any(spare for _, spare in groups(index))  # Nothing has shown that the files are unchanged.
     assert index.import_(made.sources[format]).imported == 0
 
