@@ -65,7 +65,10 @@ def write(path: Path, rows: Rows, index: Path, scorer: "Scorer | None" = None) -
     columns |= {name: field.type for name, field in named.items()}
     times = rows.times()
     schema = pa.schema(columns.items(), about)
-    with destination.writing(path) as file, pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
+    with (
+        destination.writing(path) as file,
+        pq.ParquetWriter(file, schema, use_dictionary=False, write_page_checksum=True) as writer,
+    ):
         group = []
         for page, vectors, samples in zip(rows.described(), rows.vectors(), rows.fields(), strict=True):
             paths, offline, digests, widths, heights, dates, keys, sharpness, shards, are_rows = zip(

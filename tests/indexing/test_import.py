@@ -235,6 +235,12 @@ def test_a_bad_table_or_another_model_leaves_the_index_as_it_was(made, tmp_path,
         pq.write_table(bad, source)
         with pytest.raises((PathError, ModelError), match=words):
             index.import_(source)
+    flipped = bytearray(made.sources["parquet"].read_bytes())
+    chunk = pq.read_metadata(made.sources["parquet"]).row_group(0).column(place)
+    flipped[chunk.data_page_offset + chunk.total_compressed_size // 2] ^= 1
+    source.write_bytes(flipped)
+    with pytest.raises(PathError, match="damaged"):
+        index.import_(source)
     cut(shutil.copy(made.sources["parquet"], source))
     for given, words in (
         (source, "cut short"),
