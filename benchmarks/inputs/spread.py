@@ -1,7 +1,8 @@
 """A library of millions whose vectors are spread as `siglip` spreads real photos, with the right answers.
 
 The vectors are drawn with the mean and the covariance of the sample photos. A folder is an event: its photos
-share three tenths of their variance. The queries are real, and were not used to choose any setting.
+share three tenths of their variance. The queries are real. Every other one had a part in choosing the margins
+of `search/candidates.py`.
 """
 
 import os

@@ -155,4 +155,8 @@ def upkeep(bench: Bench) -> Iterator[Line]:
             took.append(f"`{' '.join(words)}` {finished.seconds:.1f} s in {max(peaks) / MB:,.0f} MB")
         if (report := json.loads(finished.output))["status"]["indexed"] != count or report["encoded"]:
             raise BenchmarkError(f"The rescan found changes: {report}")
+        index = indexer.Index(made.index)
+        first, further = _timed(index.window), _timed(partial(index.window, rank=count // 2))
+        took.append(f"the page's first screen {first:.1f} s, and a later one {1e3 * further:.0f} ms")
+        took.append(f"its first suggestion {_timed(partial(index.suggest, 'model')):.1f} s")
         yield Line(f"Upkeep ({count:,} photos)", "; ".join(took), "–", None)

@@ -13,7 +13,8 @@ from indexer.store.vector_search import Floats, Ids, Scored
 
 _LEAST_SCORED = 32  # Of each segment. Its errors are unknown until half as many are measured.
 _LEAST_LISTED, _LONGER = 512, 8
-_DEVIATIONS = 3.8  # A larger error is not reckoned with. That costs a few in a thousand of the best ten.
+_RIVALS = 10  # See `_reach`. That costs a few in a thousand of the best.
+_CHANCE = 2.5  # Standard errors.
 _UNKNOWN = 4.0  # More than any error of a cosine.
 _ROUNDING = 1e-6
 
@@ -24,6 +25,7 @@ class Candidates:
         self._numbers = {segment: number for number, segment in enumerate(listed)}
         self._asked = [_LEAST_LISTED + _LONGER * depth * one.vector_count // total for one in listed]
         self._beyond = np.full(len(listed), np.inf)  # The best estimate that each has not listed.
+        self._margins = np.full(len(listed), _UNKNOWN, np.float32)
         self._ids, self._owners = np.empty(0, np.int64), np.empty(0, np.intp)
         self._estimates, self._is_taken = np.empty(0, np.float32), np.empty(0, bool)
         self._errors = np.empty(0, np.float32)  # NaN until it is scored, and if it has gone.
@@ -43,7 +45,8 @@ class Candidates:
             number = self._numbers[segment]
             self._beyond[number] = estimates[-1] if len(ids) == self._asked[number] else -np.inf
             self._asked[number] *= _LONGER
-            count = int((new := ~np.isin(ids, self._ids) if len(self._ids) else ids > 0).sum())
+            known = self._ids[self._owners == number]
+            count = int((new := ~np.isin(ids, known) if len(known) else ids > 0).sum())
             unscored = np.zeros(count, bool), np.full(count, np.nan, np.float32)
             parts.append((ids[new], np.full(count, number), estimates[new], *unscored))
         self._ids, self._owners, self._estimates, self._is_taken, self._errors = map(
@@ -54,8 +57,9 @@ class Candidates:
         """The `count` that could score highest. At first, the best few of every segment."""
         if self._is_taken.any():
             rows = np.flatnonzero(~self._is_taken)
-            highest = self._estimates[rows] + self._margins()[self._owners[rows]]
-            rows = rows[np.argsort(-highest)[:count]]
+            if len(rows) > count:
+                highest = self._estimates[rows] + self._margins[self._owners[rows]]
+                rows = rows[np.argpartition(highest, -count)[-count:]]
         else:
             places = np.arange(len(self._ids)) - np.searchsorted(self._owners, self._owners)
             rows = np.flatnonzero(places < max(_LEAST_SCORED, count // max(len(self._asked), 1)))
@@ -68,21 +72,38 @@ class Candidates:
         taken = taken[np.argsort(self._ids[taken])]
         rows = taken[np.searchsorted(self._ids[taken], scored.ids)]
         self._errors[rows] = scored.scores - self._estimates[rows]
+        self._margins = self._measured_margins()
 
     def ceiling(self) -> float:
         """Of the scores of all the vectors that were not taken. With none left, it is -inf."""
-        margins, left = self._margins(), ~self._is_taken
+        margins, left = self._margins, ~self._is_taken
         listed = self._estimates[left] + margins[self._owners[left]]
         return float(np.append(listed, self._beyond + margins).max(initial=-np.inf)) - _ROUNDING
 
-    def _margins(self) -> Floats:
-        """For each segment. A few photos of one scene can have much the same error, so all have a say."""
+    def _measured_margins(self) -> Floats:
+        """For each segment. Its own few errors raise it only by more than chance would explain.
+
+        Photos of one scene can have much the same error, so a low one lowers no margin.
+        """
         is_known = ~np.isnan(self._errors)
-        counts, errors = self._by_segment(is_known), self._errors[is_known].astype(np.float64)
-        means = self._by_segment(is_known, errors) / np.maximum(counts, 1)
+        measured, errors = self._by_segment(is_known), self._errors[is_known].astype(np.float64)
+        counts = np.maximum(measured, 2)
+        means = self._by_segment(is_known, errors) / counts
         squares = self._by_segment(is_known, (errors - means[self._owners[is_known]]) ** 2)
-        variances = np.maximum(squares / np.maximum(counts - 1, 1), squares.sum() / max(counts.sum(), 1))
-        return np.where(2 * counts < _LEAST_SCORED, _UNKNOWN, means + _DEVIATIONS * np.sqrt(variances))
+        own, by_chance = np.sqrt(squares / (counts - 1)), _CHANCE / np.sqrt(counts)
+        usual = np.sqrt(np.mean((errors - min(errors.mean(), 0)) ** 2))
+        deviations = np.maximum(own * (1 - by_chance / np.sqrt(2)), usual)
+        lifts = np.maximum(means - by_chance * own, 0)
+        return np.where(2 * measured < _LEAST_SCORED, _UNKNOWN, lifts + self._reach() * deviations)
+
+    def _reach(self) -> float:
+        """In deviations, the largest error to reckon with: n draws of one reach about √(2 ln n).
+
+        The more vectors must be scored for each that is sure, the more lie close behind, and get a draw.
+        """
+        sure = int(np.count_nonzero(self._estimates + self._errors >= self.ceiling()))
+        scored_for_each = max(np.count_nonzero(self._is_taken) / max(sure, 10), 50)
+        return float(np.sqrt(2 * np.log(_RIVALS * scored_for_each)))
 
     def _by_segment(self, chosen: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(self._owners[chosen], weights, len(self._asked))

@@ -69,15 +69,22 @@ class Ranker:
             return [None] * len(queries)
         return self._exactly(np.stack(queries), count, self._listed)
 
-    def best(self, query: Floats, count: int, *, first: Ranking | None = None, spare: int = _SPARE) -> Best:
-        """`first` is the query's head start. It is nearly always deep enough."""
+    def best(
+        self, query: Floats, count: int, sure: int = 0, *, first: Ranking | None = None, spare: int = _SPARE
+    ) -> Best:
+        """`first` is the query's head start. It is nearly always deep enough.
+
+        With `sure`, those after so many need only be the best that were met on the way.
+        """
         rankings = chain(
             [first] if first else [],
             self._unfiltered(query, count + spare),
             self._filtered(query, count + spare),
         )
         # More than one is needed where few pass, or where a few videos' moments take all the places.
-        tested = (_test(ranking, self._selection, count, self._min_score) for ranking in rankings)
+        tested = (
+            _test(ranking, self._selection, count, sure or count, self._min_score) for ranking in rankings
+        )
         return next(found for found, is_final in tested if is_final)
 
     @cached_property
@@ -85,7 +92,7 @@ class Ranker:
         """Whether to list what passes at once. With codes, that is so wherever a search must be exact."""
         if not self._by_codes:
             return self._selection.has_fewer_files_than(self._total // _LISTED_BELOW_ONE_IN + 1)
-        if not self._is_filtered:
+        if not (self._is_filtered and self._highest):
             return False
         # Two broad filters can leave few, which only a sample tells cheaply.
         tried = np.unique(np.random.default_rng(0).integers(1, self._highest + 1, _TRIED))
@@ -98,17 +105,24 @@ class Ranker:
         if not self._by_codes:  # Each ranking reads all the vectors, and a longer one costs no more.
             yield next(self._rankings(query, count + self._total // _VECTORS_PER_SPARE))
             return
+        budget = 0  # Of vectors to score. Counting files costs too, so that is done only as it doubles.
         for ranking in self._rankings(query, count):
             yield ranking
-            next_cost = 2 * ranking.scored * _LISTED_PER_SCORED
-            if ranking.scored >= _MOST_SCORED or self._selection.has_fewer_files_than(next_cost):
-                return
+            if ranking.scored >= budget:
+                budget = 2 * ranking.scored
+                if ranking.scored >= _MOST_SCORED or self._is_quicker_to_list(budget):
+                    return
+
+    def _is_quicker_to_list(self, scored: int) -> bool:
+        return self._is_filtered and self._selection.has_fewer_files_than(scored * _LISTED_PER_SCORED)
 
     def _filtered(self, query: Floats, count: int) -> Iterator[Ranking]:
         yield from self._rankings(query, count, self._listed)
 
 
-def _test(ranking: Ranking, selection: Selection, count: int, min_score: float) -> tuple[Best, bool]:
+def _test(
+    ranking: Ranking, selection: Selection, count: int, sure: int, min_score: float
+) -> tuple[Best, bool]:
     """The candidates that pass, and whether no further one could be among the best."""
     found = Best({}, {}, ranking.unreadable)
     start, end = 0, count
@@ -116,6 +130,8 @@ def _test(ranking: Ranking, selection: Selection, count: int, min_score: float) 
         ids, scores = ranking.ids[start:end].tolist(), ranking.scores[start:end].tolist()
         contents = selection.passing(ids)
         for vector_id, product in zip(ids, scores, strict=True):
+            if product < ranking.ceiling and len(found.scores) < sure:
+                return found, ranking.ceiling < min_score - 10**-SCORE_DIGITS
             if (score := round(max(-1.0, min(product, 1.0)), SCORE_DIGITS)) < min_score:
                 return found, True
             if (content := contents.get(vector_id)) and content not in found.scores:

@@ -31,6 +31,7 @@ NARROW = 20_000  # Vectors that pass the filters. So many are read one by one, a
 MOST_THREADS = 8
 _DEEPER = 8
 _LEAST_SCORED = 512
+_STEPS = 4  # Each round scores a quarter more, so that few are scored in vain.
 _SPARSE = 16  # With fewer than one vector in this many wanted, picking them out beats a scan in memory.
 _ROWS_IN_CACHE = 128
 
@@ -49,6 +50,7 @@ class Ranking(NamedTuple):
     is_complete: bool  # There are no others.
     unreadable: Sequence[Segment] = ()
     scored: int = 0  # How many that the codes chose have been scored for it.
+    ceiling: float = -np.inf  # Below this score, some may be missing.
 
 
 def scores_of(queries: Floats, page: Page) -> Floats:
@@ -72,9 +74,9 @@ class Scorer:
         return lookup.estimated_vector_count(db, model) > EXACT_UP_TO
 
     def preload(self, db: sqlite3.Connection, model: StoredModel) -> None:
-        """Starts to load FAISS, while the caller encodes its query."""
+        """Starts to load FAISS and to verify the segments, while the caller encodes its query."""
         if self.uses_codes(db, model):
-            self._codes().start()
+            self._codes().start(segments.listed(db, model.id))
 
     def damaged(self, db: sqlite3.Connection, model: StoredModel) -> list[Segment]:
         """Of a small index. A large one's are found as they are loaded, and named in its rankings."""
@@ -144,11 +146,11 @@ class Scorer:
                 for segment in wanted.keys() - lists.keys():
                     found += scored(_only(mask, vector_search.in_range(db, *segment.range)))
                 candidates.add({segment: lists.get(segment, best_of([])) for segment in wanted})
-            if parts := scored(vector_search.with_ids(db, taken := candidates.take(max(depth, done)))):
+            taken = candidates.take(max(depth, done // _STEPS))
+            if parts := scored(vector_search.with_ids(db, taken)):
                 candidates.note(Scored(*map(np.concatenate, zip(*parts, strict=True))))
             found, done, ceiling = found + parts, done + len(taken), candidates.ceiling()
-            trusted = [Scored(ids[scores >= ceiling], scores[scores >= ceiling]) for ids, scores in found]
-            yield Ranking(*best_of(trusted), ceiling == -np.inf, unreadable, done)
+            yield Ranking(*best_of(found), ceiling == -np.inf, unreadable, done, ceiling)
 
     def _codes(self) -> "Shortlister":
         from indexer.search.shortlist import Shortlister

@@ -46,7 +46,7 @@ class _Ranking:
 
     def __init__(
         self,
-        best: Callable[[int], ranking.Best],
+        best: Callable[[int, int], ranking.Best],
         judge: Callable[[Sequence[int]], AreMatches] | None,
         only_matches: bool,
     ) -> None:
@@ -54,7 +54,9 @@ class _Ranking:
 
     def top(self, count: int) -> list[int]:
         depth = _depth(count, is_judged=bool(self._judge), only_matches=self._only_matches)
-        self.scores, self.vector_ids, self.unreadable = self._best(depth)
+        # In a large index, to be sure of the leaders that are not shown would triple the vectors scored.
+        sure = depth if self._only_matches else count
+        self.scores, self.vector_ids, self.unreadable = self._best(depth, sure)
         contents = list(self.scores)
         self.are_matches: AreMatches = self._judge(contents) if self._judge and contents else lambda _: {}
         if self._only_matches:

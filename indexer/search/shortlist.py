@@ -6,6 +6,8 @@ caller may load torch at any time. It also lets FAISS load while a cold search e
 
 import contextlib
 import threading
+import time
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -23,6 +25,10 @@ from indexer.workers.worker import ONE_THREAD, serve
 
 _MOST_THREADS = 8
 _STALL_SECONDS = 120
+_CHECK_HOLDS_SECONDS = 30
+# So that glibc uses one segment's memory again for the next. Fresh memory costs more than reading into it.
+_MALLOC = "tcache_count=0", f"mmap_threshold={32 << 20}", f"trim_threshold={64 << 20}"
+_ENVIRONMENT = ONE_THREAD | {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{each}" for each in _MALLOC)}
 
 _Lists = tuple[dict[Segment, Scored], list[Segment]]
 
@@ -31,13 +37,14 @@ class Shortlister:
     """Safe to share between threads."""
 
     def __init__(self, folder: Path) -> None:
-        self._service = Service(__name__, setup=folder, environment=ONE_THREAD, works_silently=True)
+        self._service = Service(__name__, setup=folder, environment=_ENVIRONMENT, works_silently=True)
+        self._first_query: Floats | None = None
         self._lock = threading.Lock()
 
-    def start(self) -> None:
+    def start(self, listed: list[Segment]) -> None:
         if not self._service.child.is_started:
             with self._lock:
-                self._service.child.start()
+                self._service.child.send(listed, patience=None)
 
     def best(
         self, listed: list[Segment], wanted: dict[Segment, int], query: Floats, mask: Mask | None
@@ -46,8 +53,12 @@ class Shortlister:
 
         A segment also lacks a list if memory or open files ran out. Any but the `listed` ones are let go.
         """
-        ask = partial(self._service.ask, (listed, wanted, query, mask), seconds=_STALL_SECONDS)
         with self._lock:
+            # Segments are kept from the second query on. For one, fresh memory would triple the time.
+            if self._first_query is None:
+                self._first_query = query
+            question = listed, wanted, query, mask, query is not self._first_query
+            ask = partial(self._service.ask, question, seconds=_STALL_SECONDS)
             with contextlib.suppress(ChildFailedError):
                 return cast(_Lists, ask())
             try:
@@ -63,30 +74,40 @@ def main(channel: Channel) -> None:
     from indexer.store import codes
 
     folder, pool = channel.receive(), Threads(min(usable_cores(), _MOST_THREADS), "codes")
-    # A segment is kept from its second use on. For a single search, the fresh memory would double the time.
     loaded: dict[Segment, Any] = {}
+    checks: dict[Segment, Future[str | None]] = {}  # Made while the first query is encoded.
 
-    def scan(query: Floats, mask: Mask | None, answer: _Lists, segment: Segment, count: int) -> None:
+    def scan(
+        query: Floats, mask: Mask | None, keep: bool, answer: _Lists, segment: Segment, count: int
+    ) -> None:
         lists, damaged = answer
         if mask is not None and not mask[segment.first_id >> 3 : (segment.last_id >> 3) + 1].any():
             lists[segment] = best_of([])
             return
         try:
-            index = loaded.get(segment) or segments.read(folder, segment)
+            is_sound = segment in checks and not checks[segment].result()
+            index = loaded.get(segment) or segments.read(folder, segment, is_sound=is_sound)
         except (OSError, ValueError, MemoryError) as error:
             if not limits.shortage(error):
                 damaged.append(segment)
             return
-        if segment.holds_codes:  # An earlier release's whole vectors are too large to keep.
-            loaded[segment] = index if segment in loaded else None
+        if keep and segment.holds_codes:  # An earlier release's whole vectors are too large to keep.
+            loaded[segment] = index
         lists[segment] = codes.scan(index, query, min(count, segment.vector_count), mask)
 
+    began = time.monotonic()
     while True:
-        listed, wanted, query, mask = channel.receive()
+        if isinstance(question := channel.receive(), list):
+            checks.update({segment: pool.submit(segments.damage, folder, segment) for segment in question})
+            continue
+        listed, wanted, query, mask, keep = question
+        if time.monotonic() - began > _CHECK_HOLDS_SECONDS:
+            checks.clear()
         for segment in loaded.keys() - set(listed):
             del loaded[segment]
         answer: _Lists = {}, []
-        list(pool.map(partial(scan, query, mask, answer), wanted, wanted.values()))
+        list(pool.map(partial(scan, query, mask, keep, answer), wanted, wanted.values()))
+        checks.clear()
         channel.send(answer)
 
 

@@ -18,7 +18,7 @@ LEAST_TRAINED = 8192  # In a smaller segment, a codebook would take more room th
 _SAMPLE, _SAMPLE_FOR_CODES = 8192, 2048
 _ROUNDS = 8  # Of k-means.
 _DIMENSIONS_A_PART = 3  # The weakest quarter of the directions adds nothing at this length of code.
-_READ_BYTES = 1 << 16  # Few enough that malloc uses the same memory again.
+_READ_BYTES = 1 << 18  # Few enough that malloc uses the same memory again.
 
 
 def of_range(db: sqlite3.Connection, model_id: int, first_id: int, last_id: int, code_bytes: int) -> Any:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from blake3 import blake3
+from xxhash import xxh3_128
 
-from indexer.disk.files import PRIVATE_FOLDER, TEMPORARY_SUFFIX, atomic_write, hashed
+from indexer.disk.files import PRIVATE_FOLDER, TEMPORARY_SUFFIX, atomic_write
 from indexer.workers import limits
 
 # A merge holds one segment in memory, so this bounds it however large the index grows.
@@ -123,7 +124,7 @@ def write(folder: Path, db: sqlite3.Connection, plan: Checkpoint) -> Segment | N
     name = f"{plan.model_id}-{plan.first_id}-{plan.last_id}-{index.ntotal}-codes{_SUFFIX}"
     path = path_of(folder, name)
     path.parent.mkdir(PRIVATE_FOLDER, exist_ok=True)
-    checksum = blake3()
+    checksum = xxh3_128()
     with atomic_write(path) as file:
 
         def consume(data: bytes) -> int:
@@ -134,12 +135,12 @@ def write(folder: Path, db: sqlite3.Connection, plan: Checkpoint) -> Segment | N
     return Segment(name, *plan[:3], index.ntotal, path.stat().st_size, checksum.hexdigest(), True)
 
 
-def read(folder: Path, segment: Segment) -> Any:
+def read(folder: Path, segment: Segment, *, is_sound: bool = False) -> Any:
     """Its FAISS index. Raises ValueError if it is damaged, which FAISS itself would not notice."""
     from indexer.store import codes
 
     with path_of(folder, segment.name).open("rb", buffering=0) as file:
-        if problem := _damage_in(file, segment):
+        if not is_sound and (problem := _damage_in(file, segment)):
             raise ValueError(problem)
         file.seek(0)
         return codes.read(file)
@@ -165,7 +166,10 @@ def damage(folder: Path, segment: Segment) -> str | None:
 
 
 def _damage_in(file: BinaryIO, segment: Segment) -> str | None:
-    checksum = hashed(file)
+    # Each cold search hashes every segment, so it must be quick. Earlier releases wrote the longer BLAKE3.
+    checksum = xxh3_128() if len(segment.checksum) == 2 * xxh3_128().digest_size else blake3()
+    while chunk := file.read(1 << 18):
+        checksum.update(chunk)
     if (size := file.tell()) != segment.size:
         return f"has {size:,} bytes instead of {segment.size:,}"
     return None if checksum.hexdigest() == segment.checksum else "does not match its checksum"

@@ -10,6 +10,7 @@ import pytest
 
 from indexer import Index
 from indexer.search import scoring
+from indexer.search.candidates import Candidates
 from indexer.store import codes, segments, vector_search
 from tests.support import coded_index
 from tests.support.coded_index import numbers, stored_segments, true_best
@@ -115,6 +116,22 @@ def test_a_crowd_of_near_copies_is_ranked_exactly(tmp_path):
     index = Index(coded_index.write(tmp_path, vectors, [10_000]))
     for query in vectors[:3].astype(np.float32):
         assert index.search(vector=query) == index.search(vector=query, exact=True)
+
+
+def test_the_best_are_found_where_many_lie_within_an_error_of_them():
+    random, count, found = np.random.default_rng(0), 60_000, 0
+    estimates = -np.sort(-random.normal(0, 0.01, count)).astype(np.float32)
+    segment = segments.Segment("", 1, 1, count, count, 0, "", True)
+    for _ in range(100):
+        scores, best = estimates + random.normal(0, 0.012, count).astype(np.float32), np.empty(0)
+        candidates = Candidates([segment], count)
+        candidates.add({segment: vector_search.Scored(np.arange(1, count + 1), estimates)})
+        while (best >= candidates.ceiling()).sum() < 10:
+            ids = np.sort(candidates.take(max(512, len(best) // 4)))
+            candidates.note(vector_search.Scored(ids, scores[ids - 1]))
+            best = np.append(best, scores[ids - 1])
+        found += (best >= np.partition(scores, -10)[-10]).sum()
+    assert found >= 990
 
 
 def test_a_killed_scanner_of_codes_is_replaced(large):
