@@ -11,7 +11,7 @@ from indexer.store import models
 TO_FINISH = Message("If no build is running, finish with: ", Command("build"))
 _PENDING = Message("Some files are not indexed yet.", " To see how many: ", Command("status"))
 _IMPORTED = Message(
-    "Some imported photos have not been read here, so filters and duplicates may miss them. "
+    "The details of some imported photos have not been read, so filters and duplicates may miss them. "
     "Once they are in reach, this reads them without encoding: ",
     Command("build"),
 )

@@ -39,10 +39,12 @@ def queue(db, kind, changed=None, **options):
     return [job_id for job_id, *_ in jobs.pending(db, [1], 0, 100, kind.name)]
 
 
-def needing_all(made):
+def needing_all(made, kind=None):
     """A photo that every follow-up has still to read."""
     file_id = photo(made)
     made.db.execute("INSERT INTO sidecars (file_id, names, stamp) VALUES (?, ?, 7)", (file_id, b"a.xmp"))
+    if kind and kind.name == "imported":
+        made.db.execute("UPDATE contents SET imported = 'with-digest'")
     return file_id
 
 
@@ -67,13 +69,13 @@ def test_a_file_has_a_job_of_each_kind_and_each_goes_its_own_way(made):
 
 @each_follow_up
 def test_a_file_that_is_still_to_be_encoded_gets_no_follow_up(made, kind):
-    jobs.queue(made.db, needing_all(made))
+    jobs.queue(made.db, needing_all(made, kind))
     assert queue(made.db, kind) == []
 
 
 @each_follow_up
 def test_a_kind_is_unfinished_in_every_state_until_its_job_ends(made, kind):
-    db, file_id = made.db, needing_all(made)
+    db, file_id = made.db, needing_all(made, kind)
     queue(db, kind)
     for state in ("pending", "claimed", "suspect", "trying"):
         db.execute("UPDATE jobs SET state = ?", (state,))
@@ -85,7 +87,7 @@ def test_a_kind_is_unfinished_in_every_state_until_its_job_ends(made, kind):
 
 @each_follow_up
 def test_a_failed_follow_up_is_a_notice_and_is_not_tried_again(made, kind):
-    db, file_id = made.db, needing_all(made)
+    db, file_id = made.db, needing_all(made, kind)
     queue(db, kind)
     notice = kind.give_up(db, file_id, b"/p/a.png", Verdict("crash", "It died."), None)
     assert notice == f"Could not read the {kind.what} /p/a.png (crash). It stays in search."
@@ -98,7 +100,7 @@ def test_a_failed_follow_up_is_a_notice_and_is_not_tried_again(made, kind):
 
 @each_follow_up
 def test_an_unreadable_file_keeps_its_follow_up(made, kind):
-    db, file_id = made.db, needing_all(made)
+    db, file_id = made.db, needing_all(made, kind)
     queue(db, kind)
     jobs.claim(db, kind.name, jobs.pending(db, [1], 0, 9, kind.name))
     kind.give_up(db, file_id, b"/p/a.png", Verdict("unreadable", "Denied."), None)
