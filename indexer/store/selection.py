@@ -11,7 +11,8 @@ import numpy as np
 from indexer.store.conditions import OF_THE_PATH, TAKEN, Condition, Conditions, Filters
 from indexer.store.vector_search import Ids
 
-_MOST_LISTED = 300_000  # With more files than this, looking at all in their order is as quick.
+_MOST_LISTED = 300_000  # With more files than this, looking at all in their order is as quick,
+_LISTED_BELOW_ONE_IN = 8  # unless they are so small a share of all.
 _MOST_SORTED = 5000  # With more, the newest may be found sooner by going back through all dates.
 _TRIED_FOR_EACH = 200
 _BY_DATE = "contents dated INDEXED BY contents_by_date CROSS JOIN files ON content_id = dated.id"
@@ -62,7 +63,8 @@ class Selection:
 
         Without `once`, a file can be in it twice.
         """
-        self._find_narrowest(_MOST_LISTED)
+        (highest,) = self.run("SELECT coalesce(max(id), 0) FROM files").fetchone()
+        self._find_narrowest(max(_MOST_LISTED, highest // _LISTED_BELOW_ONE_IN))
         if self._narrowest is None:
             return "files NOT INDEXED", self._tests
         ids = "(SELECT DISTINCT value FROM json_each(:files))" if once else "json_each(:files)"

@@ -35,7 +35,7 @@ def in_range(db: sqlite3.Connection, model_id: int, first_id: int, last_id: int)
 def with_ids(db: sqlite3.Connection, ids: Ids) -> Iterator[Page]:
     """Those that still exist, each once and in order."""
     query = "SELECT vectors.id, vector FROM json_each(?) CROSS JOIN vectors ON vectors.id = value"
-    return _pages(bulk.select(db, query, np.unique(ids).tolist()))
+    return _pages(bulk.select(db, query, sorted(set(ids.tolist()))))
 
 
 def _pages(rows: sqlite3.Cursor) -> Iterator[Page]:
