@@ -27,7 +27,7 @@ demo: install .demo/photos
 	$(BIN)/indexer search --index .demo/index --top 5 --in "$$PHOTOS" -- "$$QUERY"
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal -ra
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder -ra
 	$(BIN)/pytest -m alone -ra tests/faults
 
 test-windows:

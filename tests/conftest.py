@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from tests.support.command import Command
 from tests.support.models import tiny_model
 
 REPOSITORY = Path(__file__).parents[1]
+LONGEST_FIRST = ["docs", "cluster", "faults", "facts", "web", "search", "models", "encode", "decode"]
 
 # Models are converted once for all tests and all runs, and never in the user's own folders.
 os.environ["INDEXER_CACHE"] = str(
@@ -34,8 +36,25 @@ def pytest_configure(config):
     warm.use_for_workers()
     if not hasattr(config, "workerinput"):  # xdist's workers share these.
         stack = contextlib.ExitStack()
-        stack.enter_context(warm.servers())
+        os.environ[warm.FOLDER_VARIABLE] = stack.enter_context(warm.servers())
         config.add_cleanup(stack.close)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The test modules import millions of objects, torch's among them, and none becomes garbage."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """The folders with long files come first, so that no core idles at the end."""
+    places = {REPOSITORY / "tests" / name: place for place, name in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.parent, len(places)))
 
 
 @pytest.fixture(autouse=True)

@@ -30,4 +30,5 @@ def sabotage(tmp_path):
 def disk(tmp_path_factory):
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler, to make the disk fail")
-    return FailingDisk(tmp_path_factory.mktemp("disk"))
+    with FailingDisk(tmp_path_factory.mktemp("disk")) as disk:
+        yield disk

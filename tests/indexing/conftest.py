@@ -16,10 +16,10 @@ def index(tmp_path, model, monkeypatch):
 
 @pytest.fixture
 def inside():
-    """What to put before a command to run it where mounts are the test's own."""
+    """The pid of a process whose mounts are the test's own."""
     if not shutil.which("nsenter") or subprocess.run(["unshare", "-m", "true"]).returncode:
         pytest.skip("needs permission to make a mount namespace")
     command = ["unshare", "-m", "sh", "-c", "echo; exec cat"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        yield ["nsenter", "-m", "-t", str(holder.pid)]
+        yield holder.pid

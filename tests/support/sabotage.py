@@ -1,11 +1,14 @@
 """Faults that no file can cause, put into a command's processes from outside."""
 
+import contextlib
 import json
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
+
+from tests.support import warm
 
 SABOTEUR = Path(__file__).with_name("saboteur")
 
@@ -48,20 +51,21 @@ class Sabotage:
         return replacements
 
 
-class FailingDisk:
+class FailingDisk(contextlib.ExitStack):
     """See `saboteur/failing_disk.c`."""
 
     def __init__(self, folder):
-        self._library, self._log = folder / "failing_disk.so", folder / "calls"
-        command = ["cc", "-shared", "-fPIC", "-o", self._library, SABOTEUR / "failing_disk.c", "-ldl"]
+        super().__init__()
+        library, self._log = folder / "failing_disk.so", folder / "calls"
+        command = ["cc", "-shared", "-fPIC", "-o", library, SABOTEUR / "failing_disk.c", "-ldl"]
         subprocess.run(command, check=True)
+        self._preload = {"LD_PRELOAD": str(library)}
+        self._preload[warm.FOLDER_VARIABLE] = self.enter_context(warm.servers(**self._preload))
 
     def env(self, index, fault="kill", at=10**9):
         self._log.write_text("")
         names = {"FOLDER": index, "FAULT": fault, "AT": at, "LOG": self._log}
-        return {"LD_PRELOAD": str(self._library)} | {
-            f"DISK_{name}": str(value) for name, value in names.items()
-        }
+        return self._preload | {f"DISK_{name}": str(value) for name, value in names.items()}
 
     @property
     def calls(self):

@@ -1,12 +1,13 @@
 """Starts our processes by forking a server that has done their imports, which are two thirds of a tiny build.
 
 What starts is a real process that runs the real module, in its starter's process group and with its
-environment, folder, limits and signal mask. Three things differ from a fresh interpreter: its modules are
-loaded already, its parent is the server, and the server ends it when its starter dies. A test about any of
-those is marked `cold`. COLD=1 makes all tests so, as they are anyway on systems other than Linux.
+environment, folder, mounts, limits and signal mask. Three things differ from a fresh interpreter: its modules
+are loaded already, its parent is the server, and the server ends it when its starter dies. A test about any
+of those is marked `cold`. COLD=1 makes all tests so, as they are anyway on systems other than Linux.
 """
 
 import contextlib
+import ctypes
 import gc
 import importlib
 import importlib.util
@@ -26,8 +27,9 @@ from pathlib import Path
 FOLDER_VARIABLE = "WARM_SERVERS"  # Where their sockets are. Without it, all starts are cold.
 COMMAND = "indexer.__main__"
 _STORE = ["numpy", "platformdirs", "indexer.store.schema", "indexer.search.searcher"]
-_SUPERVISOR = [*_STORE, "indexer.pipeline.pipeline", "psutil"]
+_SUPERVISOR = [*_STORE, "indexer.pipeline.pipeline", "psutil", "concurrent.futures"]
 _COMMANDS = ["indexer.indexing.launch", "indexer.export", "indexer.duplicates.groups", "indexer.encode.query"]
+_COMMANDS += ["indexer.indexing.maintenance", "indexer.store.status"]
 _DECODING = ["indexer.pipeline.decoders.chunks", "indexer.decode.render", "indexer.decode.formats.jpeg"]
 _PILLOW = [f"PIL.{name}ImagePlugin" for name in ("Bmp", "Gif", "Jpeg", "Png", "Ppm")]
 _TORCH = ["torch", "torchvision", "torch._dynamo"]  # Not the hub's client, which reads its variables once.
@@ -37,9 +39,11 @@ LATER_IMPORTS = {
     "indexer.indexing.supervisor": _SUPERVISOR,
     "indexer.indexing.watch.rounds": _SUPERVISOR,
     "indexer.indexing.scanner.scanner": [],
-    "indexer.indexing.checkpointer": ["faiss"],
+    "indexer.indexing.checkpointer": ["faiss", "indexer.store.vector_search", "numpy.ma", "numpy.random"],
     "indexer.search.shortlist": ["faiss"],
     "indexer.indexing.importing.tables": ["pyarrow.parquet", "pyarrow.compute"],
+    "indexer.indexing.watch.hints": [],
+    "indexer.export.packer": [],
     "indexer.sources.lister": [],
     "indexer.decode.decoder": [*_DECODING, *_PILLOW],
     "indexer.pipeline.encoders.encoder": ["indexer.encode.openvino_runtime", "openvino"],
@@ -47,6 +51,7 @@ LATER_IMPORTS = {
     "indexer.search.matches": ["indexer.encode.query"],
     "indexer.models.prepare": _TORCH,
     "indexer.encode.torch_towers": _TORCH,
+    "indexer.encode.torch_texts": _TORCH,
 }
 _READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "MALLOC_", "TMPDIR", "LIKE_MACOS")
 _LONGEST_REQUEST = 1 << 17
@@ -60,17 +65,18 @@ def _fixed_at_start(environment):
     }
 
 
-def popen(module, command, **options):
-    """As `subprocess.Popen(command)`, where `command` runs `module`."""
-    folder = os.environ.get(FOLDER_VARIABLE)
+def popen(module, command, mounts_of=None, **options):
+    """As `subprocess.Popen(command)`, where `command` runs `module`, with the mounts of the pid given."""
+    folder = os.environ.get(FOLDER_VARIABLE) and options["env"].get(FOLDER_VARIABLE)
     if (
         folder
         and module in LATER_IMPORTS
         and not options.keys() & {"preexec_fn", "user", "start_new_session"}
         and _fixed_at_start(options["env"]) == pickle.loads(Path(folder, "environment").read_bytes())
     ):
-        return _Forked(os.path.join(folder, module), command, **options)
-    return subprocess.Popen(command, **options)
+        return _Forked(os.path.join(folder, module), mounts_of or os.getpid(), command, **options)
+    entering = ["nsenter", "-m", "-t", str(mounts_of)] if mounts_of else []
+    return subprocess.Popen([*entering, *command], **options)
 
 
 def use_for_workers():
@@ -88,8 +94,8 @@ def use_for_workers():
 
 
 class _Forked(subprocess.Popen):
-    def __init__(self, address, command, **options):
-        self._address, self._reaping = address, threading.Lock()
+    def __init__(self, address, mounts_of, command, **options):
+        self._address, self._mounts_of, self._reaping = address, mounts_of, threading.Lock()
         super().__init__(command, **options)
 
     def _execute_child(self, *arguments):
@@ -107,6 +113,7 @@ class _Forked(subprocess.Popen):
             "folder": os.path.abspath(given["cwd"] or "."),
             "group": os.getpgrp() if given["process_group"] == -1 else given["process_group"],
             "files": list(files),
+            "mounts": f"/proc/{self._mounts_of}/ns/mnt",
             "umask": int(Path("/proc/self/status").read_text().split("Umask:")[1].split()[0], 8),
             "limits": {limit: resource.getrlimit(limit) for limit in limits},
             "blocked": signal.pthread_sigmask(signal.SIG_BLOCK, []),
@@ -138,9 +145,9 @@ class _Forked(subprocess.Popen):
 
 
 @contextlib.contextmanager
-def servers():
-    """Each is started when it is first asked, so a short run pays for few."""
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+def servers(**variables):
+    """Gives their folder. Each is started when it is first asked, so a short run pays for few."""
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | variables
     started, selector = [], selectors.DefaultSelector()
 
     def start_on_demand():
@@ -161,8 +168,7 @@ def servers():
             listener.listen()
             selector.register(listener, selectors.EVENT_READ, module)
         threading.Thread(target=start_on_demand, daemon=True).start()
-        os.environ[FOLDER_VARIABLE] = folder
-        yield
+        yield folder
         for server in started:
             server.communicate()
 
@@ -226,6 +232,9 @@ def _inherit(request, files, starter):
     for file, number in zip(moved, request["files"], strict=True):
         os.dup2(file, number)
         os.close(file)
+    if not os.path.samefile(request["mounts"], "/proc/self/ns/mnt"):
+        with open(request["mounts"]) as mounts:
+            assert ctypes.CDLL(None).setns(mounts.fileno(), 0) == 0
     os.chdir(request["folder"])
     os.umask(request["umask"])
     for limit, values in request["limits"].items():
@@ -242,6 +251,7 @@ def _inherit(request, files, starter):
 
 
 def _serve(module, listener):
+    gc.disable()
     sys.modules["pandas"] = None  # As in the supervisor, and nothing else has it loaded.
     code = importlib.util.find_spec(module).loader.get_code(module)
     for name in ["indexer.cli" if module == COMMAND else module, *LATER_IMPORTS[module]]:
@@ -253,6 +263,7 @@ def _serve(module, listener):
     worker._die_with = lambda _parent: None
     use_for_workers()
     gc.freeze()
+    gc.enable()
     request, files, starter = _fork_on_request(listener)
     _inherit(request, files, starter)
     opt_out_of_telemetry()  # As importing the package does.

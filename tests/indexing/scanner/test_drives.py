@@ -11,15 +11,14 @@ import pytest
 from indexer import PathError
 from tests.indexing.spying import counts
 from tests.support import shards
-from tests.support.command import EXECUTABLE
 from tests.support.pictures import write_photo, write_photos
 
 
 class Slot:
     """A mount point, in a mount namespace of the test's own."""
 
-    def __init__(self, inside, scratch, point):
-        self._inside, self._scratch, self._point = inside, scratch, point
+    def __init__(self, run, inside, scratch, point):
+        self._run, self._inside, self._scratch, self._point = run, inside, scratch, point
         point.mkdir(parents=True, exist_ok=True)
 
     def insert(self, card):
@@ -33,23 +32,22 @@ class Slot:
         """One folder of the card that was inserted, as a container is given it."""
         self._shell('umount "$2"; mount -B "$1" "$2"', self._scratch / folder)
 
-    def build(self, *arguments, expect=0):
-        command = [*self._inside, EXECUTABLE, "build", "--json", *arguments]
-        done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == expect, done.stderr
+    def build(self, *arguments, **options):
+        done = self._run("build", "--json", *arguments, mounts_of=self._inside, **options)
         report = json.loads(done.stdout)
         changes = {name: report[name] for name in ("encoded", "reused", "removed") if report[name]}
         return changes, done.stderr
 
     def _shell(self, script, source):
-        subprocess.run([*self._inside, "sh", "-c", script, "sh", source, self._point], check=True)
+        inside = ["nsenter", "-m", "-t", str(self._inside)]
+        subprocess.run([*inside, "sh", "-c", script, "sh", source, self._point], check=True)
 
 
 @pytest.fixture
-def slot(inside, tmp_path):
+def slot(run, inside, tmp_path):
     if subprocess.run(["sort", "-VC"], input=f"6.9\n{os.uname().release}\n", text=True).returncode:
         pytest.skip("only since Linux 6.9 can a tmpfs be asked for its identity")
-    return Slot(inside, tmp_path, tmp_path / "media/usb")
+    return Slot(run, inside, tmp_path, tmp_path / "media/usb")
 
 
 def write_card(folder, seeds):
@@ -80,16 +78,15 @@ def test_two_cards_with_the_same_names_both_keep_their_photos(index, slot, tmp_p
     assert index.counts() == {"indexed": 3} and index.check(sample=0).ok
 
 
-def test_encoding_again_does_not_read_one_cards_photos_from_another(index, slot, tmp_path, monkeypatch):
+def test_encoding_again_does_not_read_one_cards_photos_from_another(index, slot, tmp_path):
     write_card(tmp_path / "one", [0, 1]), write_card(tmp_path / "two", [2, 3])
     slot.insert("one")
     slot.build(tmp_path / "media/usb")
     slot.insert("two")
     (log := tmp_path / "spy.log").touch()
     slow_scan = {"SPY_LOG": log, "SPY_TRIPWIRE": tmp_path / "media/usb", "SPY_COMMAND": "sleep 10"}
-    for name, value in (slow_scan | {"PYTHONPATH": Path(__file__).parents[1] / "spy"}).items():
-        monkeypatch.setenv(name, str(value))
-    slot.build("--full-quality")
+    slow_scan |= {"PYTHONPATH": Path(__file__).parents[1] / "spy"}
+    slot.build("--full-quality", env={name: str(value) for name, value in slow_scan.items()})
     assert "tripped" in log.read_text() and index.counts() == {"indexed": 2, "offline": 2}
 
 

@@ -91,30 +91,34 @@ def build_through(prefix, *arguments, expect=0):
     return json.loads(done.stdout)
 
 
-def test_an_unmounted_drive_is_offline_and_a_deleted_folder_is_not(index, photos, tmp_path, inside):
+def test_an_unmounted_drive_is_offline_and_a_deleted_folder_is_not(index, photos, tmp_path, run, inside):
     def shell(script):
-        subprocess.run([*inside, "sh", "-ec", script, "sh", tmp_path / "drive", point], check=True)
+        command = ["nsenter", "-m", "-t", str(inside), "sh", "-ec", script, "sh", tmp_path / "drive", point]
+        subprocess.run(command, check=True)
+
+    def build(*arguments):
+        return run.json("build", *arguments, mounts_of=inside)
 
     point = photos / "USB drive \udcff"
     write_photo(photos / "a.jpg", 0)
     write_photo(photos / "plain/b.jpg", 1)
     write_photos(tmp_path / "originals/album", 2, first_seed=2)
     shell('mkdir "$1" "$2"; mount -t tmpfs none "$1"; cp -r "$1"/../originals/* "$1"; mount -B "$1" "$2"')
-    assert build_through(inside, photos)["encoded"] == 4
+    assert build(photos)["encoded"] == 4
 
     shell('umount "$2"')
     shutil.rmtree(photos / "plain")
     write_photo(point / "saved while unplugged.jpg", 0)
-    assert build_through(inside, photos)["removed"] == 1
+    assert build(photos)["removed"] == 1
     assert index.counts() == {"indexed": 1, "offline": 2}
 
     shell('mount -B "$1" "$2"')
-    report = build_through(inside)
+    report = build()
     assert (report["encoded"], report["reused"], index.counts()) == (0, 0, {"indexed": 3})
 
     shell('umount "$2"; rm -r "$2"')
-    assert build_through(inside)["status"]["offline"] == 2
-    assert build_through(inside, point, "--prune")["removed"] == 2
+    assert build()["status"]["offline"] == 2
+    assert build(point, "--prune")["removed"] == 2
     assert "offline" not in index.spy().notices and index.counts() == {"indexed": 1}
 
 

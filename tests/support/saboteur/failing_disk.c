@@ -14,7 +14,7 @@
 
 static int fails(const char *path, char kind) {
     const char *folder = getenv("DISK_FOLDER");
-    if (strncmp(path, folder, strlen(folder))) return 0;
+    if (!folder || strncmp(path, folder, strlen(folder))) return 0;
     int log = open(getenv("DISK_LOG"), O_WRONLY | O_APPEND | O_CREAT, 0600);
     syscall(SYS_write, log, &kind, 1);
     int is_kill = !strcmp(getenv("DISK_FAULT"), "kill");
