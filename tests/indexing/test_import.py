@@ -252,6 +252,8 @@ def test_a_bad_table_or_another_model_leaves_the_index_as_it_was(made, tmp_path,
     with pytest.raises(ModelError, match="This index holds vectors of"):
         index.import_(made.sources["clip-retrieval"], model=tiny_model(1))
     assert (index.folder / "index.db").read_bytes() == before
+    with pytest.raises(UsageError, match="Download"):
+        index.import_("s3://bucket/all.parquet")
     with pytest.raises(UsageError, match="--model"):
         Index(tmp_path / "new").import_(made.sources["clip-retrieval"])
     with pytest.raises(ModelError, match="are not those of"):

@@ -1,13 +1,14 @@
 """`indexer import`. It reads its source twice: to check all of it, and only then to write."""
 
 import contextlib
+import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from indexer import decode
-from indexer.disk.paths import split
+from indexer.disk.paths import is_url, split
 from indexer.facts import record
 from indexer.indexing import follow_ups, maintenance
 from indexer.indexing.checkpointer import Checkpointer
@@ -36,6 +37,8 @@ _NEW_INDEX = "Import them into another index, with --index."
 
 
 def run(index: Path, source: Path, name: str | None, progress: Callable[[Progress], None]) -> ImportReport:
+    if is_url(os.fsencode(source)):
+        raise UsageError("An import cannot read a URL. Download the export, and give its path.")
     if not source.exists():
         raise PathError(f"{source} does not exist. Check its name.")
     return _Import(index, source, progress).run(name)
