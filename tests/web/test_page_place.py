@@ -67,6 +67,22 @@ def test_back_from_more_like_this_and_a_reload_return_to_the_same_place(page, la
     is_back_at(page, screen)
 
 
+def test_a_place_whose_photos_are_slow_to_come_still_reaches_the_address(page, large_site):
+    page.goto(large_site.address)
+    expect(page.locator(".tile").first).to_be_visible()
+    held = []
+    page.route("**/api/window*", lambda route: held.append(route), times=1)
+    with page.expect_request("**/api/window*"):
+        page.evaluate("scrollTo(0, 40000)")
+    page.wait_for_timeout(600)  # The place is noted a moment after the last scrolling.
+    assert not on_screen(page)
+    held[0].continue_()
+    page.wait_for_url("**/*at=*", timeout=10_000)
+    screen = on_screen(page)
+    page.reload()
+    is_back_at(page, screen)
+
+
 @pytest.mark.parametrize("like", ["", "1"], ids=["browsing", "searching"])
 def test_a_link_opens_its_photo_at_any_depth_with_its_neighbours(page, large_site, like):
     hit, after = large_site.window(rank=1501, reach=1)["hits"]

@@ -28,6 +28,7 @@ let underway = null;
 let failed = null;
 let stillUntil = 0;
 let noticesHeight = 0;
+let isPlaceOwed = false; // The screen was empty when it was to be noted.
 let [noteTimer, followTimer] = [];
 
 export const onDrawn = (listener) => listeners.push(listener);
@@ -121,6 +122,7 @@ async function fetchWindow(request, signal) {
     noticesHeight = $("#above").offsetHeight;
   }
   settle();
+  if (isPlaceOwed) notePlace();
 }
 
 function load(request) {
@@ -172,7 +174,8 @@ function notePlace() {
   clearTimeout(noteTimer);
   if (!isCurrent()) return;
   const [row] = visibleRows();
-  if (!row && !isAtTop()) return;
+  isPlaceOwed = !row && !isAtTop();
+  if (isPlaceOwed) return;
   const [hit] = row?.hits ?? [];
   note({ at: isAtTop() ? null : [hit.key, hit.rank, Math.round(above + row.y - screen().top)].join("_") });
   drawnAt = current().at;
