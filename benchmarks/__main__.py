@@ -36,6 +36,7 @@ GROUPS: dict[str, dict[str, Row]] = {
         "camera": builds.camera,
         "web": builds.web_size,
         "progressive": builds.progressive,
+        "siglip": builds.siglip,
         "heic": builds.heic,
         "memory": builds.memory,
         "slow-storage": builds.slow_storage,

@@ -55,9 +55,10 @@ class Sizes(NamedTuple):
     tiles: int = 20_000
     gpu_web: int = 60_000
     gpu_camera: int = 1536
+    siglip: int = 200
 
 
-QUICK = Sizes(2000, 15, 60, 9, 6, 20, 60, 4, 200, 2000, 20_000, 120_000, 16, 1000, 60, 24)
+QUICK = Sizes(2000, 15, 60, 9, 6, 20, 60, 4, 200, 2000, 20_000, 120_000, 16, 1000, 60, 24, 12)
 _ENOUGH_FOR_THE_PRECISION_CHECK = 60
 
 

@@ -14,21 +14,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.harness import module, run
+from benchmarks.harness import Line, cpu_flags, module, run
 from indexer import decode
 from indexer.spec.frame import Frame
 from indexer.workers.platform import usable_cores
 
-# Ratios that were measured: against rclip, and for HEIC against --full-quality. A floor is 90% of one.
-# Where a class has none, it gets the floor of the class before it.
-MEASURED: dict[str, dict[str, float]] = {
-    "AVX2": {"camera": 1.73, "web": 1.93, "progressive": 2.28, "heic": 6.4},
+# Ratios to reach: against rclip, for `siglip` against a plain loop, and for HEIC against --full-quality.
+# Where a class of CPU has none, it gets that of the class before it.
+FLOORS: dict[str, dict[str, float]] = {
+    "AVX2": {"camera": 1.68, "web": 1.86, "progressive": 2.05, "heic": 5.76, "siglip": 0, "search": 2.84},
     "AVX-512 without VNNI": {},
-    "VNNI": {"camera": 2.0, "web": 3.0},
-    "AMX": {"camera": 2.04, "web": 3.37, "progressive": 2.94, "heic": 11.58},
+    "VNNI": {"camera": 2.7, "web": 3.55, "siglip": 6.5, "search": 2.23},
+    "AMX": {"progressive": 2.65, "heic": 10.42},
 }
 _FLAGS = ("avx2", "avx512f", "avx512_vnni", "amx_int8")  # What a CPU of each class reports.
-_MARGIN = 0.9
 
 
 class Floor(NamedTuple):
@@ -42,14 +41,21 @@ class BareEncoder(NamedTuple):
     precision: str
 
 
-def floor(row: str, cpu_flags: Collection[str]) -> Floor:
-    classes = list(MEASURED)
-    level = max((place for place, flag in enumerate(_FLAGS) if flag in cpu_flags), default=None)
+def floor(row: str, flags: Collection[str]) -> Floor:
+    classes = list(FLOORS)
+    level = max((place for place, flag in enumerate(_FLAGS) if flag in flags), default=None)
     if level is None:
         return Floor(None, "no CPU of this kind has been measured")
-    own, measured = classes[level], next(name for name in classes[level::-1] if row in MEASURED[name])
+    own, measured = classes[level], next(name for name in classes[level::-1] if row in FLOORS[name])
     basis = own if measured == own else f"{own}: not measured, so the floor of {measured}"
-    return Floor(round(_MARGIN * MEASURED[measured][row], 2), basis)
+    return Floor(FLOORS[measured][row], basis)
+
+
+def held_to_floor(row: str, what: str, measured: str, ratio: float) -> Line:
+    least, basis = floor(row, cpu_flags())
+    if least is None:
+        return Line(what, measured, f"none: {basis}", None)
+    return Line(what, measured, f"≥ {least:.2f}× ({basis})", ratio >= least)
 
 
 def decode_seconds(paths: Sequence[Path], frame: Frame) -> float:

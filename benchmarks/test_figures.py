@@ -51,8 +51,8 @@ def test_a_profile_finds_the_writer_and_keeps_the_time_of_its_ended_thread(tmp_p
 
 
 def test_a_class_of_cpu_without_a_measurement_takes_the_floor_below_it(monkeypatch):
-    monkeypatch.setattr(limits, "MEASURED", {"a": {"web": 2.0}, "b": {}, "c": {"web": 3.0}, "d": {}})
-    assert limits.floor("web", ["avx2", "avx_vnni"]) == (1.8, "a")
-    assert limits.floor("web", ["avx2", "avx512f"]) == (1.8, "b: not measured, so the floor of a")
-    assert limits.floor("web", ["avx2", "avx512f", "avx512_vnni", "amx_int8"]).ratio == 2.7
+    monkeypatch.setattr(limits, "FLOORS", {"a": {"web": 2.0}, "b": {}, "c": {"web": 3.0}, "d": {}})
+    assert limits.floor("web", ["avx2", "avx_vnni"]) == (2.0, "a")
+    assert limits.floor("web", ["avx2", "avx512f"]) == (2.0, "b: not measured, so the floor of a")
+    assert limits.floor("web", ["avx2", "avx512f", "avx512_vnni", "amx_int8"]).ratio == 3.0
     assert limits.floor("web", ["asimddp"]).ratio is None

@@ -13,21 +13,21 @@ from benchmarks.harness import (
     BenchmarkError,
     Line,
     Watcher,
-    cpu_flags,
     emptied,
     median_ratio,
+    module,
     paired,
     peak_memory,
     run,
     seconds,
 )
-from benchmarks.inputs import photos
+from benchmarks.inputs import models, photos
 from benchmarks.peers import rclip
 from indexer.report.units import MB, count_of
 from indexer.workers.platform import usable_cores
 
 _LATENCY_MS = 20
-_MOST_MB = 500
+_MOST_MB = 450
 
 
 def camera(bench: Bench) -> Iterator[Line]:
@@ -51,6 +51,20 @@ def _against_rclip(bench: Bench, row: str, what: str, folder: Path) -> Iterator[
     yield _above_floor(bench, row, f"{what} against rclip {rclip.VERSION}", folder, ours, theirs)
 
 
+def siglip(bench: Bench) -> Iterator[Line]:
+    folder = photos.web_size(bench.work, bench.sizes.siglip, bench.samples)
+    product, vectors = bench.real_product, emptied(bench.work / "scratch" / "plain") / "vectors.npz"
+    loop = *module("benchmarks.peers.plain_loop"), models.open_clip_folder(bench.work), "cpu", folder, vectors
+    ours, theirs = paired(bench.rounds(1), lambda: product.build(folder).seconds, lambda: run(*loop).seconds)
+    ratio = median_ratio(theirs, ours)
+    yield limits.held_to_floor(
+        "siglip",
+        _described("Web-size JPEGs with `siglip` against open_clip's plain loop", folder, ours),
+        f"{ratio:.2f}×: {seconds(ours)} against {seconds(theirs)}",
+        ratio,
+    )
+
+
 def heic(bench: Bench) -> Iterator[Line]:
     folder = photos.iphone(bench.work, bench.sizes.heic, bench.samples)
     quick, full = paired(
@@ -69,13 +83,13 @@ def _above_floor(
     decoding = limits.decode_seconds(paths[:30], bench.model.frame)
     encoding = _bare_encoder(bench, 32 * cores).cpu_seconds
     rate, limit = len(paths) / median(ours), cores / (decoding + encoding)
-    ratio, floor = median_ratio(theirs, ours), limits.floor(row, cpu_flags())
-    return Line(
+    ratio = median_ratio(theirs, ours)
+    return limits.held_to_floor(
+        row,
         _described(what, folder, ours),
         f"{ratio:.2f}×: {seconds(ours)} against {seconds(theirs)}. {rate:.1f}/s is {rate / limit:.0%} of the "
         f"limit ({1e3 * decoding:.0f} ms to decode, {1e3 * encoding:.0f} ms to encode in {bench.precision})",
-        f"≥ {floor.ratio:.2f}× ({floor.basis})" if floor.ratio else f"none: {floor.basis}",
-        ratio >= floor.ratio if floor.ratio else None,
+        ratio,
     )
 
 
@@ -102,6 +116,12 @@ def memory(bench: Bench) -> Iterator[Line]:
         f"{few:.0f} MB at {count:,} files, {many:.0f} MB at {10 * count:,} ({many / few - 1:+.1%})",
         f"≤ {_MOST_MB} MB, and ≤ 10% more at ten times the files",
         max(few, many) <= _MOST_MB and many <= 1.1 * few,
+    )
+    product, readings = bench.real_product, [0]
+    product.build(photos.mixed(bench.work, count, bench.samples), watch=peak_memory(readings))
+    real = max(readings) / MB
+    yield Line(
+        "The same with `siglip`", f"{real:.0f} MB at {count:,} files", f"≤ {_MOST_MB} MB", real <= _MOST_MB
     )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import indexer
+from benchmarks import limits
 from benchmarks.bench import Bench
 from benchmarks.harness import HITS, Line, emptied, kept, median_ratio, paired, seconds
 from benchmarks.inputs import photos, synthetic
@@ -48,11 +49,12 @@ def small(bench: Bench) -> Iterator[Line]:
     sides = partial(bench.product.search, index), partial(rclip.search, folder, data)
     paired(1, *sides)
     ours, theirs = paired(bench.rounds(_ROUNDS), *sides)
-    yield Line(
-        f"Cold search ({count:,} photos, {count_of(len(ours), 'round')})",
-        f"{seconds(ours)} against {seconds(theirs)}",
-        "no slower than `rclip -n`",
-        median_ratio(ours, theirs) <= 1,
+    ratio = median_ratio(theirs, ours)
+    yield limits.held_to_floor(
+        "search",
+        f"Cold search against `rclip -n` ({count:,} photos, {count_of(len(ours), 'round')})",
+        f"{ratio:.2f}×: {seconds(ours)} against {seconds(theirs)}",
+        ratio,
     )
 
 
