@@ -42,7 +42,9 @@ Op = Any
 class CompiledGraph:
     """Up to `streams` threads can call it at once. With no `threads` given, it takes every core."""
 
-    def __init__(self, graph: Any, float_type: str, threads: int = 0, streams: int = 1) -> None:
+    def __init__(
+        self, graph: Any, float_type: str, threads: int = 0, streams: int = 1, *, fuses: bool = True
+    ) -> None:
         """`graph` is an OpenVINO model, a model's file, or a `.blob` that `export` wrote."""
         options = {
             "INFERENCE_PRECISION_HINT": float_type,
@@ -51,6 +53,8 @@ class CompiledGraph:
             "ENABLE_CPU_PINNING": False,
             "ENABLE_HYPER_THREADING": True,
         }
+        if not fuses:
+            options["SNIPPETS_MODE"] = "DISABLE"
         if isinstance(graph, Path) and graph.suffix == ".blob":
             # OpenVINO reads from this memory for as long as the graph lives, and does not keep it alive.
             self._blob = MappedFile(graph)
@@ -194,13 +198,12 @@ def _multiply_bytes(levels: Op, weight: Array, scale: Array, bias: Array) -> Op:
 
     It is written as a 1×1 convolution: without VNNI, OpenVINO's int8 matrix product is no quicker than fp32.
     """
-    levels = ops.transpose(ops.unsqueeze(levels, _integers(1)), _integers(0, 3, 1, 2))
     low, high = _constant(0), _constant(255)
+    levels = ops.fake_quantize(levels, low, high, low, high, 256)  # First, to join the steps before it.
+    levels = ops.transpose(ops.unsqueeze(levels, _integers(1)), _integers(0, 3, 1, 2))
     kernel = ops.convert(_constant(weight[:, :, None, None], np.int8), np.float32)
     kernel = ops.multiply(kernel, _constant(scale[:, None, None, None]))
-    product = ops.convolution(
-        ops.fake_quantize(levels, low, high, low, high, 256), kernel, [1, 1], [0, 0], [0, 0], [1, 1]
-    )
+    product = ops.convolution(levels, kernel, [1, 1], [0, 0], [0, 0], [1, 1])
     product = ops.add(product, _constant(bias[None, :, None, None]))
     return ops.squeeze(ops.transpose(product, _integers(0, 2, 3, 1)), _integers(1))
 

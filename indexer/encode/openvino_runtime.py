@@ -16,9 +16,13 @@ from indexer.encode.query import open_exact_tower
 from indexer.encode.transformer import plain_names
 from indexer.encode.weights import Array, Weights
 
-_FLOAT_TYPES = {FULL: "f32", "bf16": "bf16", "fp16": "f16"}
+# With bf16 between the int8 layers. It is as quick without OpenVINO's fused kernels, which cost each stream
+# 30 MB and a third of a second at every start.
+_MIXED = "int8.bf16"
+_FLOAT_TYPES = {FULL: "f32", "bf16": "bf16", "fp16": "f16", _MIXED: "bf16"}
 # The share of the layers that stays in floating point, the most sensitive first.
-_INT8_VARIANTS = {"int8": 0.0, "int8.three-quarters": 0.25, "int8.half": 0.5}
+_INT8_LADDER = {"int8": 0.0, "int8.three-quarters": 0.25, "int8.half": 0.5}
+_INT8_VARIANTS = _INT8_LADDER | {_MIXED: 0.0}
 _ISA_CAPS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "OV_CPU_MAX_ISA")
 
 
@@ -40,7 +44,9 @@ class OpenVinoRuntime:
         self.machine = f"OpenVINO {openvino.__version__} on {' '.join(cpu)}"
         self.ladders = [[variant] for variant in ("bf16", "fp16") if variant.upper() in abilities][:1]
         if model.image_kind == "plain":
-            self.ladders.append(list(_INT8_VARIANTS))
+            if "BF16" in abilities:
+                self.ladders.append([_MIXED])
+            self.ladders.append(list(_INT8_LADDER))
 
     def load(self, variant: str, calibration: Array | None = None, exported: Path | None = None) -> Run:
         if exported:
@@ -70,7 +76,8 @@ class OpenVinoRuntime:
         return run.export() if variant in _INT8_VARIANTS else None
 
     def _compile(self, graph: object, variant: str) -> CompiledGraph:
-        return CompiledGraph(graph, _FLOAT_TYPES.get(variant, "f32"), self._threads, self.streams)
+        float_type = _FLOAT_TYPES.get(variant, "f32")
+        return CompiledGraph(graph, float_type, self._threads, self.streams, fuses=variant != _MIXED)
 
 
 def _cpu_features() -> str:

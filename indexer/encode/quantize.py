@@ -3,7 +3,7 @@
 Weights get a scale for each row. Activations get one for each token, found as it passes (in the graph),
 so that a token with an outlier coarsens only itself and no photo can be clipped. A few real photos
 give each input channel's centre and size: a loud channel is turned down, and its weights up to match.
-Static scales are hardly quicker and are less faithful, and mixing in bf16 gives no steady gain.
+Static scales are hardly quicker and are less faithful.
 """
 
 from collections.abc import Mapping
