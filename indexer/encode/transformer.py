@@ -14,7 +14,7 @@ from indexer.encode.weights import Array
 QUICK_GELU_SLOPE = 1.702
 WORDS = "token_embedding.weight"
 POOL = "attn_pool."  # SigLIP has no class token: one learnt query attends to the patches at the end.
-_FEW_ROWS, _STRIP = 16, 32
+_FEW_ROWS, _ONE_TEXT, _STRIP = 16, 77, 32
 _WORTH_SHARING = 1 << 19  # Weights in a layer.
 # SigLIP's image tower is timm's, which calls the same layers by other names.
 _TIMM_NAMES = {
@@ -136,8 +136,10 @@ def product(rows: Array, weight: Array) -> Array:
     With AVX-512 it takes small strips as they are. Its kernels go by four rows.
     """
     count, width = rows.shape
-    if not 1 < count <= _FEW_ROWS or len(weight) % _STRIP:
+    if count > _ONE_TEXT:
         return np.asarray(rows @ weight.T)
+    if not 1 < count <= _FEW_ROWS or len(weight) % _STRIP:
+        return np.ascontiguousarray((weight @ rows.T).T)  # That way round, the copy is quicker.
     padded = np.zeros((count + -count % 4, width), rows.dtype)
     padded[:count] = rows
     columns = weight.reshape(-1, _STRIP, width) @ padded.T
