@@ -22,7 +22,7 @@ from indexer.workers.platform import usable_cores
 # Ratios to reach: against rclip, for `siglip` against a plain loop, and for HEIC against --full-quality.
 # Where a class of CPU has none, it gets that of the class before it.
 FLOORS: dict[str, dict[str, float]] = {
-    "AVX2": {"camera": 1.68, "web": 1.86, "progressive": 2.05, "heic": 5.76, "siglip": 0, "search": 2.84},
+    "AVX2": {"camera": 1.68, "web": 1.86, "progressive": 2.05, "heic": 5.76, "search": 2.84},
     "AVX-512 without VNNI": {},
     "VNNI": {"camera": 2.7, "web": 3.55, "siglip": 6.5, "search": 2.23},
     "AMX": {"progressive": 2.65, "heic": 10.42},
@@ -43,10 +43,11 @@ class BareEncoder(NamedTuple):
 
 def floor(row: str, flags: Collection[str]) -> Floor:
     classes = list(FLOORS)
-    level = max((place for place, flag in enumerate(_FLAGS) if flag in flags), default=None)
-    if level is None:
+    level = max((place for place, flag in enumerate(_FLAGS) if flag in flags), default=-1)
+    measured = next((name for name in reversed(classes[: level + 1]) if row in FLOORS[name]), None)
+    if measured is None:
         return Floor(None, "no CPU of this kind has been measured")
-    own, measured = classes[level], next(name for name in classes[level::-1] if row in FLOORS[name])
+    own = classes[level]
     basis = own if measured == own else f"{own}: not measured, so the floor of {measured}"
     return Floor(FLOORS[measured][row], basis)
 

@@ -56,3 +56,4 @@ def test_a_class_of_cpu_without_a_measurement_takes_the_floor_below_it(monkeypat
     assert limits.floor("web", ["avx2", "avx512f"]) == (2.0, "b: not measured, so the floor of a")
     assert limits.floor("web", ["avx2", "avx512f", "avx512_vnni", "amx_int8"]).ratio == 3.0
     assert limits.floor("web", ["asimddp"]).ratio is None
+    assert limits.floor("camera", ["avx2", "avx512f"]).ratio is None
