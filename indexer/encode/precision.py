@@ -189,10 +189,7 @@ class Records:
     def __init__(self, model: Model, machine: str) -> None:
         self._model, self._machine = model, machine
         self._folder = model.folder / _FOLDER
-        key = blake3(f"{RULES} {machine}".encode()).hexdigest(8)
-        self._choice, self._exported, self._attempts = (
-            self._folder / f"{key}.{suffix}" for suffix in ("json", "blob", "attempts")
-        )
+        self._choice, self._exported, self._attempts = self._files(RULES)
         self._samples = self._folder / _SAMPLES
         if any(self._folder.glob(f"*{TEMPORARY_SUFFIX}")):
             with contextlib.suppress(OSError), self._writing():
@@ -226,6 +223,9 @@ class Records:
                 file.write(json.dumps(stored, indent=1).encode())
             self._samples.unlink(missing_ok=True)
             self._attempts.unlink(missing_ok=True)
+            for rules in range(RULES):  # Other kinds of machine, and later releases, may share the cache.
+                for superseded in self._files(rules):
+                    superseded.unlink(missing_ok=True)
 
     def read_samples(self) -> Samples:
         frame = self._model.frame
@@ -257,6 +257,10 @@ class Records:
         with contextlib.suppress(OSError), self._writing(), atomic_write(self._attempts) as file:
             file.write(json.dumps([*began, now]).encode())
         return True
+
+    def _files(self, rules: int) -> list[Path]:
+        key = blake3(f"{rules} {self._machine}".encode()).hexdigest(8)
+        return [self._folder / f"{key}.{suffix}" for suffix in ("json", "blob", "attempts")]
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:

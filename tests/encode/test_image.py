@@ -1,3 +1,4 @@
+import os
 import pickle
 import resource
 import subprocess
@@ -7,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from indexer.encode import precision
 from indexer.encode.devices import encoder_memory
 from indexer.encode.image import ImageEncoder, open_image_encoder
-from indexer.encode.openvino_runtime import OpenVinoRuntime
+from indexer.encode.openvino_runtime import _ISA_CAPS, OpenVinoRuntime, _cpu_features
 from indexer.encode.precision import SAMPLE_COUNT
 from indexer.encode.transformer import unit_length
 from indexer.report.errors import ModelError, ResourceError
@@ -81,6 +83,42 @@ def test_siglip_passes_the_check_in_int8(tmp_path, cache):
     assert np.abs(reduced - exact).max() > 1e-4
     # Random weights give all pictures much the same vector, so only what differs is compared.
     assert cosines(*(unit_length(vectors - exact.mean(0)) for vectors in (reduced, exact))).min() > 0.99
+
+
+@pytest.mark.skipif(
+    "avx512_bf16" not in _cpu_features() or any(map(os.environ.get, _ISA_CAPS)),
+    reason="needs a CPU with bf16, and no cap on its instructions",
+)
+@pytest.mark.parametrize("architecture", [{}, SIGLIP2], ids=["clip", "siglip"])
+def test_int8_with_bf16_between_its_layers_is_offered_passes_and_is_remembered(tmp_path, cache, architecture):
+    model = prepare(write_model(tmp_path / "model", **architecture))
+    pixels, runtime = photos_for(model, 48), OpenVinoRuntime(model, 2)
+    assert ["int8.bf16"] in runtime.ladders
+    runtime.ladders, runtime.compares_speed = [["int8.bf16"]], False
+    (encoder := ImageEncoder(model, runtime, may_reduce=True)).encode(pixels)
+    warm = open_image_encoder(model, "cpu", full_quality=False, threads=1)
+    assert encoder.precision == warm.precision == "int8"
+    assert len(list(model.folder.glob("precision/*.blob"))) == 1
+    assert warm._run._compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name() == "bf16"
+
+    reduced, exact = warm.encode(pixels), open_clip_image_vectors(model.name, pixels)
+    np.testing.assert_allclose(reduced, encoder.encode(pixels), atol=1e-6)
+    assert cosines(*(unit_length(vectors - exact.mean(0)) for vectors in (reduced, exact))).min() > 0.99
+    blanks = np.stack([np.full_like(pixels[0], level) for level in (0, 255)])
+    assert cosines(warm.encode(blanks), open_clip_image_vectors(model.name, blanks)).min() > 0.99
+
+
+def test_a_new_choice_deletes_only_what_earlier_rules_chose_for_that_machine(vit, pixels, monkeypatch):
+    def choose_under(rules, machine):
+        monkeypatch.setattr(precision, "RULES", rules)
+        before = set(vit.folder.glob("precision/*.*"))
+        reducing_encoder(vit, machine=machine).encode(pixels)
+        return set(vit.folder.glob("precision/*.*")) - before
+
+    kept = choose_under(2, "another") | choose_under(4, "ours")
+    assert {path.suffix for path in choose_under(2, "ours")} == {".json", ".blob"}
+    kept |= choose_under(3, "ours")
+    assert (set(vit.folder.glob("precision/*.*")), len(kept)) == (kept, 6)
 
 
 def test_the_default_path_reaches_a_faithful_choice(vit, pixels, expected):
