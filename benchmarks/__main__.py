@@ -38,6 +38,7 @@ GROUPS: dict[str, dict[str, Row]] = {
         "progressive": builds.progressive,
         "siglip": builds.siglip,
         "heic": builds.heic,
+        "host": builds.host,
         "memory": builds.memory,
         "slow-storage": builds.slow_storage,
         "search": searches.small,

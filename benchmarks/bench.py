@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,9 +56,10 @@ class Sizes(NamedTuple):
     gpu_web: int = 60_000
     gpu_camera: int = 1536
     siglip: int = 200
+    host: int = 4000
 
 
-QUICK = Sizes(2000, 15, 60, 9, 6, 20, 60, 4, 200, 2000, 20_000, 120_000, 16, 1000, 60, 24, 12)
+QUICK = Sizes(2000, 15, 60, 9, 6, 20, 60, 4, 200, 2000, 20_000, 120_000, 16, 1000, 60, 24, 12, 200)
 _ENOUGH_FOR_THE_PRECISION_CHECK = 60
 
 
@@ -169,7 +170,13 @@ class Bench:
     @cached_property
     def tiny_product(self) -> Product:
         """With a model that costs next to nothing, and whose vectors are as long as the default's."""
-        folder = kept(self.work / "tiny-model-768", lambda folder: write_tiny_model(folder, dimensions=768))
+        return self.tiny_product_for(32)
+
+    def tiny_product_for(self, side: int) -> Product:
+        """The same, for pictures of this many pixels."""
+        folder = kept(
+            self.work / f"tiny-model-{side}px", partial(write_tiny_model, dimensions=768, size=side)
+        )
         product = Product(self.work, f"local-dir:{folder}", "cpu")
         product.build(self._warm_up)
         return product

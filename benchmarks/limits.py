@@ -7,12 +7,13 @@ import io
 import json
 import sys
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from benchmarks.harness import Line, cpu_flags, module, run
 from indexer import decode
@@ -60,13 +61,23 @@ def held_to_floor(row: str, what: str, measured: str, ratio: float) -> Line:
 
 
 def decode_seconds(paths: Sequence[Path], frame: Frame) -> float:
-    """CPU time to decode and scale one of these, from memory. The first pass loads the libraries."""
+    """CPU time to decode and scale one of these, from memory."""
+    return _least_seconds(paths, lambda file: decode.inspect(file, frame).pixels())
+
+
+def pillow_seconds(paths: Sequence[Path]) -> float:
+    """CPU time for Pillow to decode one of these from memory, and do nothing else."""
+    return _least_seconds(paths, lambda file: Image.open(file).load())
+
+
+def _least_seconds(paths: Sequence[Path], work: Callable[[io.BytesIO], object]) -> float:
+    """The first pass loads the libraries."""
     files = [path.read_bytes() for path in paths]
     passes = []
     for _ in range(3):
         start = time.process_time()
         for data in files:
-            decode.inspect(io.BytesIO(data), frame).pixels()
+            work(io.BytesIO(data))
         passes.append(time.process_time() - start)
     return min(passes) / len(files)
 

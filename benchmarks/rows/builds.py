@@ -3,11 +3,13 @@
 import shutil
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benchmarks import limits
 from benchmarks.bench import Bench
+from benchmarks.cpu_time import Profile
 from benchmarks.harness import (
     REPOSITORY,
     BenchmarkError,
@@ -28,6 +30,7 @@ from indexer.workers.platform import usable_cores
 
 _LATENCY_MS = 20
 _MOST_MB = 450
+_MOST_HOST_TIME = 2.5  # Three quarters of what release 0.2.0 took.
 
 
 def camera(bench: Bench) -> Iterator[Line]:
@@ -62,6 +65,27 @@ def siglip(bench: Bench) -> Iterator[Line]:
         _described("Web-size JPEGs with `siglip` against open_clip's plain loop", folder, ours),
         f"{ratio:.2f}×: {seconds(ours)} against {seconds(theirs)}",
         ratio,
+    )
+
+
+def host(bench: Bench) -> Iterator[Line]:
+    """What a photo costs the decoders, from its name to a slot. That bounds a GPU."""
+    product, count = bench.tiny_product_for(256), bench.sizes.host
+    folder = photos.web_size(bench.work, count, bench.samples)
+
+    def decoders() -> float:
+        profile = Profile(bench.work, product.scratch_index)
+        product.build(folder, environment=profile.environment, watch=profile.watch)
+        return profile.processes()["decoder"] / count
+
+    bare = partial(limits.pillow_seconds, photos.originals(bench.samples / "labelled"))
+    ours, theirs = paired(bench.rounds(), decoders, bare)
+    ratio = median_ratio(ours, theirs)
+    yield Line(
+        _described("The decoders' CPU time for a web-size JPEG", folder, ours),
+        f"{ratio:.2f}×: {1e3 * median(ours):.2f} ms against {1e3 * median(theirs):.2f} ms",
+        f"≤ {_MOST_HOST_TIME}× Pillow's bare decoding",
+        ratio <= _MOST_HOST_TIME,
     )
 
 

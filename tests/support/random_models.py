@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 _WEIGHTS, _CONFIG = "open_clip_model.safetensors", "open_clip_config.json"
-WIDTH, TEXT_WIDTH, LAYERS, SIZE, PATCH = 64, 32, 2, 32, 8
+WIDTH, TEXT_WIDTH, LAYERS, SIZE, _PATCHES_ACROSS = 64, 32, 2, 32, 4
 
 
 def write_gemma_like_tokenizer(folder: Path, size: int) -> None:
@@ -51,9 +51,9 @@ def write_gemma_like_tokenizer(folder: Path, size: int) -> None:
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
 
 
-def write_tiny_model(folder: str | Path, seed: int = 0, dimensions: int = 64) -> None:
-    """32 px and two layers, written without torch. Its vectors differ with a picture's colours."""
-    random = np.random.default_rng(seed)
+def write_tiny_model(folder: str | Path, seed: int = 0, dimensions: int = 64, size: int = SIZE) -> None:
+    """Two layers, written without torch. Its vectors differ with a picture's colours."""
+    random, patch = np.random.default_rng(seed), size // _PATCHES_ACROSS
 
     def noise(*shape, scale):
         return (random.standard_normal(shape) * scale).astype(np.float32)
@@ -81,9 +81,9 @@ def write_tiny_model(folder: str | Path, seed: int = 0, dimensions: int = 64) ->
         return tensors
 
     tensors = {
-        "visual.conv1.weight": noise(WIDTH, 3, PATCH, PATCH, scale=0.1),
+        "visual.conv1.weight": noise(WIDTH, 3, patch, patch, scale=0.1),
         "visual.class_embedding": noise(WIDTH, scale=0.3),
-        "visual.positional_embedding": noise((SIZE // PATCH) ** 2 + 1, WIDTH, scale=0.3),
+        "visual.positional_embedding": noise(_PATCHES_ACROSS**2 + 1, WIDTH, scale=0.3),
         "visual.proj": noise(WIDTH, dimensions, scale=WIDTH**-0.5),
         **norm("visual.ln_pre", WIDTH),
         **blocks("visual.", WIDTH),
@@ -99,11 +99,11 @@ def write_tiny_model(folder: str | Path, seed: int = 0, dimensions: int = 64) ->
         "model_cfg": {
             "embed_dim": dimensions,
             "vision_cfg": {
-                "image_size": SIZE,
+                "image_size": size,
                 "layers": LAYERS,
                 "width": WIDTH,
                 "head_width": 16,
-                "patch_size": PATCH,
+                "patch_size": patch,
             },
             "text_cfg": {
                 "context_length": 77,
