@@ -30,7 +30,7 @@ from indexer.workers.platform import usable_cores
 
 _LATENCY_MS = 20
 _MOST_MB = 450
-_MOST_HOST_TIME = 2.5  # Three quarters of what release 0.2.0 took.
+_MOST_HOST_TIME = 1.7  # Three quarters of what release 0.2.0 took.
 
 
 def camera(bench: Bench) -> Iterator[Line]:
