@@ -95,11 +95,17 @@ def test_scrolling_a_reload_and_a_build_keep_the_place(firefox, photos, built):
     write_photos(photos, 200)
     with served(index := built()) as site:
         firefox.driver.navigate(site.address)
-        assert firefox.run(f"({SCROLL_THROUGH})()")[0] == names(index.browse(top=500))
-        last = firefox.until(lambda: "at=" in (address := firefox.driver.get_url()) and address)
+        in_order = names(index.browse(top=500))
+        assert firefox.run(f"({SCROLL_THROUGH})()")[0] == in_order
+
+        def noted_screen():
+            """Once the address names its first photo, and not an earlier place."""
+            address, first = firefox.driver.get_url(), firefox.run(f"({ON_SCREEN})()")[:3]
+            return first and f"_{in_order.index(first[0][0])}_" in address and first
+
+        firefox.until(noted_screen)
         firefox.run("scrollBy(0, -2000)")
-        firefox.until(lambda: firefox.driver.get_url() != last)
-        screen = firefox.run(f"({ON_SCREEN})()")[:3]
+        screen = firefox.until(noted_screen)
         firefox.driver.refresh()
         firefox.until(lambda: firefox.run(f"({ON_SCREEN})()")[:3] == screen)
         write_photo(photos / "new.jpg", 999)

@@ -28,7 +28,7 @@ let underway = null;
 let failed = null;
 let stillUntil = 0;
 let noticesHeight = 0;
-let isPlaceOwed = false; // The screen was empty when it was to be noted.
+let isPlaceOwed = false;
 let [noteTimer, followTimer] = [];
 
 export const onDrawn = (listener) => listeners.push(listener);
@@ -122,7 +122,7 @@ async function fetchWindow(request, signal) {
     noticesHeight = $("#above").offsetHeight;
   }
   settle();
-  if (isPlaceOwed) notePlace();
+  if (isPlaceOwed) noteSettledPlace();
 }
 
 function load(request) {
@@ -174,17 +174,23 @@ function notePlace() {
   clearTimeout(noteTimer);
   if (!isCurrent()) return;
   const [row] = visibleRows();
-  isPlaceOwed = !row && !isAtTop();
-  if (isPlaceOwed) return;
+  if (!row && !isAtTop()) return;
   const [hit] = row?.hits ?? [];
   note({ at: isAtTop() ? null : [hit.key, hit.rank, Math.round(above + row.y - screen().top)].join("_") });
   drawnAt = current().at;
+}
+
+// While a window is on its way, the screen may be empty or lack its first rows.
+function noteSettledPlace() {
+  isPlaceOwed = Boolean(underway || failed);
+  if (!underway) notePlace();
 }
 
 export function show(state, hasTravelled) {
   const isSame = searchOf(state) === wanted;
   if (isSame && (!hasTravelled || state.at === drawnAt)) return;
   clearTimeout(noteTimer);
+  isPlaceOwed = false;
   [wanted, drawnAt] = [searchOf(state), state.at];
   const [, key, rank, offset] = state.at?.match(/([\da-f]{16})_(\d{1,8})_(-?\d{1,4})$/) ?? [];
   load(key ? { around: [key], rank: Number(rank), offset: Number(offset) } : { offset: 0 });
@@ -239,7 +245,7 @@ export function neighbour(key, direction) {
 addEventListener("scroll", () => {
   settle();
   clearTimeout(noteTimer);
-  noteTimer = setTimeout(notePlace, 300); // Browsers limit how often the address may change.
+  noteTimer = setTimeout(noteSettledPlace, 300); // Browsers limit how often the address may change.
 });
 beforeLeaving(notePlace);
 addEventListener("pagehide", notePlace);
