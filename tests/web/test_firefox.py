@@ -137,6 +137,7 @@ def test_suggestions_menus_the_timeline_a_download_a_video_and_duplicates(firefo
     firefox.says(".name", ["party.webm"])
     firefox.find(".tile").click()
     firefox.find("#play").click()
+    firefox.find("video")
     played = "document.querySelector('video').played"
     firefox.until(lambda: firefox.run(f"{played}.length && {played}.start(0)") == album.moment.at)
     firefox.driver.navigate(f"{album_site.address}?view=duplicates")
