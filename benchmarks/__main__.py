@@ -77,6 +77,7 @@ GROUPS: dict[str, dict[str, Row]] = {
         "matches": quality.matching,
         "alike": quality.alike,
         "routes": quality.routes,
+        "thumbnails": quality.thumbnails,
         "leaks": duplicates.leaks,
         "exiftool": facts.against_exiftool,
         "sharpness": facts.sharpness,

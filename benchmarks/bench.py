@@ -31,7 +31,7 @@ from benchmarks.inputs.models import default_shape, full_size_model
 from benchmarks.peers.rclip import Rclip
 from indexer.models import Model, find_model
 from indexer.spec.model_names import FALLBACK_MODEL
-from tests.support.random_models import write_tiny_model
+from tests.support import random_models
 
 Vectors = dict[str, NDArray[np.float32]]  # By path.
 
@@ -170,12 +170,13 @@ class Bench:
     @cached_property
     def tiny_product(self) -> Product:
         """With a model that costs next to nothing, and whose vectors are as long as the default's."""
-        return self.tiny_product_for(32)
+        return self.tiny_product_for(random_models.SIZE)
 
     def tiny_product_for(self, side: int) -> Product:
         """The same, for pictures of this many pixels."""
         folder = kept(
-            self.work / f"tiny-model-{side}px", partial(write_tiny_model, dimensions=768, size=side)
+            self.work / f"tiny-model-{side}px",
+            partial(random_models.write_tiny_model, dimensions=768, size=side),
         )
         product = Product(self.work, f"local-dir:{folder}", "cpu")
         product.build(self._warm_up)

@@ -73,9 +73,7 @@ class FilterKeywords(TypedDict, total=False):
     rating: int | None  # At least so many stars. 0 leaves out rejects, and −1 gives only those.
     text_: str | None  # Words in the picture, its title or its caption.
     name: str | None  # Words of the file's name.
-    where: (
-        str | Iterable[str] | None
-    )  # All of these, such as "cls = 3", of a sample's fields or of sharpness.
+    where: str | Iterable[str] | None  # All of these tests of fields or sharpness, such as "cls = 3".
 
 
 _NOT_OPTIONS = "self", "folders", "progress"  # Among the arguments of `build`.

@@ -6,12 +6,15 @@ The index, and open_clip's vectors, are kept between runs. After a change to dec
 
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from statistics import mean
 
 import numpy as np
+from PIL import Image
 
+import indexer
 from benchmarks.bench import Bench, Product
 from benchmarks.harness import BenchmarkError, Line, emptied, kept, run, say
 from benchmarks.inputs import captioned, photos
@@ -24,8 +27,10 @@ from indexer.encode.tokenizer import HUB_TOKENIZER_FILE, hub_tokenizer
 from indexer.models.obtain import obtain_model
 from indexer.search import matches
 from indexer.spec.model_names import FALLBACK_NAME
+from indexer.workers.platform import usable_cores
 
 _BATCH = 16
+_THUMBNAIL_QUALITY = 50  # It moves a vector as far as an iPhone's own thumbnail does.
 _ROUTES = {"camera JPEGs": "camera/*", "progressive JPEGs": "progressive/*", "HEICs": "formats/heic/IMG_*"}
 _ROUTES |= {kind.upper(): f"raw/*.{kind}" for kind in ("CRW", "dng", "KDC")}
 
@@ -99,7 +104,6 @@ def _open_clip_vectors(work: Path, chosen: Sequence[Photo]) -> tuple[np.ndarray,
         import open_clip
         import torch
         from open_clip.tokenizer import get_clean_fn
-        from PIL import Image
 
         say("Encoding the photos and the captions with open_clip. This happens once.")
         weights = open_clip_folder(work)
@@ -120,6 +124,38 @@ def _open_clip_vectors(work: Path, chosen: Sequence[Photo]) -> tuple[np.ndarray,
     signature = photos.signature([photo.path for photo in chosen])
     with np.load(kept(work / "open_clip" / f"captioned-{signature}", encode) / "vectors.npz") as arrays:
         return arrays["texts"], arrays["pictures"]
+
+
+def thumbnails(bench: Bench) -> Iterator[Line]:
+    """What a HEIC's thumbnail costs. No real HEIC has captions, so Flickr's photos are coded as one."""
+    import pillow_heif
+
+    quality = Quality(bench)
+    flickr = [photo for photo in quality.photos if photo.path.parent.name == "flickr"]
+    folder, index = (emptied(quality.work / "scratch" / name) for name in ("thumbnails", "thumbnails-index"))
+
+    def code(photo: Photo) -> str:
+        with Image.open(photo.path) as picture:
+            coded = pillow_heif.from_pillow(picture)
+        path = folder / f"{photo.path.stem}.heic"
+        coded.save(path, quality=_THUMBNAIL_QUALITY, enc_params={"preset": "fast"})
+        return str(path)
+
+    with ThreadPoolExecutor(usable_cores()) as threads:
+        paths = list(threads.map(code, flickr))
+    run(*quality.product.build_command([folder], index, ()))
+    vectors = quality.product.vectors(index) | quality.product.vectors(quality.whole_index)
+    small = np.array([vectors[path] for path in paths])
+    whole = np.array([vectors[str(photo.path)] for photo in flickr])
+    texts = indexer.Index(index).embed(texts=[caption for photo in flickr for caption in photo.captions])
+    owners = [number for number, photo in enumerate(flickr) for _ in photo.captions]
+    ours, theirs = (float(np.mean((texts @ rows.T).argmax(1) == owners)) for rows in (small, whole))
+    yield Line(
+        f"Recall at 1 from a HEIC's thumbnail ({len(flickr):,} photos, {len(texts):,} captions)",
+        f"{ours:.1%}, and {theirs:.1%} from the photo. Their cosine is {np.vecdot(small, whole).mean():.3f}",
+        "at most half a point less",
+        round(theirs - ours, 6) <= 0.005,
+    )
 
 
 def matching(bench: Bench) -> Iterator[Line]:

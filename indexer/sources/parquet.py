@@ -301,8 +301,6 @@ class OtherColumns:
             batch = pa.Table.from_batches([next(itertools.islice(self._rows, row - self._next_row, None))])
             self._group, self._next_row = group, row + 1
             found = dict(zip(batch.column_names, (_as_python(c)[0] for c in batch.columns), strict=True))
-        if path := (found.pop(own, None) or {}).get(
-            "path"
-        ):  # The picture's file name, which may hold its class.
+        if path := (found.pop(own, None) or {}).get("path"):  # A file's name may hold its class.
             found[f"{own}.path"] = path
         return found
