@@ -37,7 +37,8 @@ _IPTC_START = re.compile(rb"\A(?=\x1c[\x01\x02])|8BIM\x04\x04(?s:.{6,260}?)(?=\x
 # What cameras write where a person would put a caption.
 _NO_CAPTION = re.compile(
     r"(?i)(?-i:[A-Z\d .-]*)digital (still )?camera|(sony|minolta|sanyo) dsc|samsung( csc)?|<[^>]*>"
-    r"|dcim[\\/].*|default|untitled|exif_jpeg_\w+|(lead|jpeg) technologies.*|camera|(?-i:[a-z]{2,3})|\W*"
+    r"|dcim[\\/].*|default|untitled|exif_jpeg_\w+|(lead|jpeg) technologies.*|camera|[\0-/:-@[-`{-\xbf\ufffd]*"
+    r"|(?-i:bsh|bst|btr|bty|cof|dav|dig|edf|fbt|r?hdr|mde|(oz)?nor|ptr|sdr|_cuva)"  # Huawei's modes.
 )
 _COORDINATE = re.compile(r"([NSEW]?)\s*([-+]?[\d.]+)(?:,\s*([\d.]+))?(?:,\s*([\d.]+))?\s*([NSEW]?)")
 
@@ -47,6 +48,7 @@ class Annotations(NamedTuple):
 
     position: tuple[float, float] | None = None
     location: tuple[str, ...] | None = None  # As someone wrote it, from the spot to the country.
+    places: tuple[str, ...] | None = None  # Every such name, where several locations are written.
     lens: str | None = None
     keywords: tuple[str, ...] | None = None
     people: tuple[str, ...] | None = None
@@ -80,10 +82,12 @@ def from_texts(title: bytes, description: bytes) -> Annotations:
 
 def from_xmp(xmp: Xmp) -> Annotations:
     places = [*xmp.structures("Iptc4xmpExt:LocationShown"), *xmp.structures("Iptc4xmpExt:LocationCreated")]
-    locations = [map(xmp.one, _XMP_PLACE), *(map(place.one, _XMP_AREAS) for place in places)]
+    written = [map(xmp.one, _XMP_PLACE), *(map(place.one, _XMP_AREAS) for place in places)]
+    locations = list(filter(None, map(_location, written)))
     return Annotations(
         position=next(filter(None, map(_xmp_position, [xmp, *reversed(places)])), None),
-        location=max(filter(None, map(_location, locations)), key=len, default=None),
+        location=max(locations, key=len, default=None),
+        places=_location(each for location in locations[:MOST_KEYWORDS] for each in location),
         lens=name(xmp.one("exifEX:LensModel", "aux:Lens")),
         keywords=_xmp_keywords(xmp),
         people=_xmp_people(xmp),

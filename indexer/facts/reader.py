@@ -52,7 +52,8 @@ def read(
             "tags": about.keywords,
             "is_edited": (kind == "photo" and (metadata.is_edited or is_resized)) or None,
             "turn": None if kind == "video" else _turn(xmp, format, metadata, upright),
-        }
+        },
+        [name for name in about.places or () if name not in (about.location or ())],
     )
     is_empty = facts == _NO_FACTS and beside is sidecars.NONE
     return None if is_empty else Reading(facts, beside.problems, beside.stamp, beside.fields)

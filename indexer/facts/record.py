@@ -87,9 +87,9 @@ FACTS: dict[str, Fact] = {
 }
 
 
-def as_stored(values: dict[str, Any]) -> Facts:
-    """From values by column. Lists become JSON, and `words` gets the tokens of them all."""
-    stored, tokens = dict(values), []
+def as_stored(values: dict[str, Any], places: Sequence[str] = ()) -> Facts:
+    """From values by column. Lists become JSON, and `words` gets the tokens of them all, and of `places`."""
+    stored, tokens = dict(values), [_place_tokens(FACTS["place"].letter, name) for name in places]
     for fact in FACTS.values():
         value = values.get(fact.column)
         if value and fact.letter:

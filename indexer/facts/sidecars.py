@@ -93,7 +93,7 @@ def read(photo: bytes, location: Location | None, sidecars: Sidecars, open_file:
             cause = f"it is damaged ({str(error.args[-1])[:100]})"
         except _UnusableError as error:
             cause = str(error)
-        may_be_anyones = pairing.is_bare(name) and pairing.may_be_sidecar(name)
+        may_be_anyones = not is_label and pairing.is_bare(name) and pairing.may_be_sidecar(name)
         if cause and (b"photoTakenTime" in data or not may_be_anyones):
             problem = (
                 f"Left out the sidecar {shown(folder + name)}: {cause}. Its photo is indexed without it. "

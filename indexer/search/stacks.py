@@ -132,10 +132,12 @@ def _best_but_for_sharpness(files: Sequence[shots.Merits]) -> dict[int, float | 
     """Those contents, with their sharpness. Many exports show only by their size that they are copies."""
     full_size = max((file.pixels for file in files if not file.is_edited), default=0)
     full_size = full_size or max(file.pixels for file in files)
+    # Tagging programs sign a file as editors do, so it is a copy only beside an original of its second.
+    originals = {file.taken for file in files if not file.is_edited}
 
     def rank(file: shots.Merits) -> tuple[int, ...]:
         is_smaller = file.pixels < _SMALLER * full_size and not file.is_raw
-        is_copy = file.is_edited or is_smaller
+        is_copy = is_smaller or (file.is_edited and (file.taken in originals or not file.taken))
         return -file.rating, is_copy, is_smaller, -file.pixels * is_smaller, not file.is_raw
 
     best = min(map(rank, files))

@@ -18,12 +18,13 @@ class Merits(NamedTuple):
     is_raw: bool
     pixels: int
     sharpness: float | None
+    taken: str | None
 
 
 def merits(db: sqlite3.Connection, content_ids: Iterable[int]) -> list[Merits]:
     """Of all files that hold these contents."""
     query = """SELECT files.id, content_id, coalesce(rating, 0), is_edited IS 1, kind IS 'raw',
-                   width * height, sharpness
+                   width * height, sharpness, contents.taken
                FROM json_each(?) CROSS JOIN files ON content_id = value
                CROSS JOIN contents ON contents.id = content_id LEFT JOIN facts ON file_id = files.id"""
     return list(map(Merits._make, bulk.select(db, query, content_ids)))

@@ -17,7 +17,7 @@ from indexer.decode.fileview import FileView
 from indexer.facts import reader
 from tests.decode.pictures import FRAME
 from tests.facts.test_reader import facts
-from tests.support.facts import needs_exiftool, takeout
+from tests.support.facts import exiftool, needs_exiftool, takeout
 from tests.support.pictures import picture
 from tests.support.tagged import write_tagged
 from tests.support.videos import write_video
@@ -62,9 +62,22 @@ def test_each_tag_that_exiftool_writes_is_read_in_photos_sidecars_and_videos(tmp
         assert {name: str(shown[name]) for name in right} == {name: str(right[name]) for name in right}, tags
 
 
+@needs_exiftool
+def test_every_place_that_is_written_is_found(tmp_path, photos, model):
+    shown = [f"-XMP:LocationShown+={{City={town},CountryName=France}}" for town in ("Paris", "Lyon")]
+    exiftool([*shown, "-XMP:LocationCreated={City=Nice}", "-XMP:City=Oz", shot(photos / "a.jpg")])
+    (index := Index(tmp_path / "index")).build(photos, model=model)
+    found = [len(index.browse(place=place)) for place in ("Paris", "Lyon, France", "Nice", "Oz", "Rome")]
+    assert found == [1, 1, 1, 1, 0] and index.show(photos / "a.jpg").place == "Paris, France"
+
+
 DATED, ZONED = {0x8769: {0x9003: EVENING}}, {0x8769: {0x9003: EVENING, 0x9011: "-07:00"}}
 WEST = {0x8825: {1: "S", 2: (34.0, 36.0, 0.0), 3: "W", 4: (58.0, 30.0, 0.0)}}
 OWN, UNSIGNED = {"taken": "2014-03-09 21:17:41"}, 'exif:GPSLatitude="34.6" exif:GPSLongitude="58.5"'
+VANCOUVER = {1: "N", 2: (49.0, 17.0, 0.0), 3: "W", 4: (123.0, 7.0, 0.0)}
+PLACED = DATED | {0x8825: VANCOUVER}
+CLOCKED = DATED | {0x8825: VANCOUVER | {7: (4.0, 17.0, 20.0), 29: "2014:03:10"}}  # The satellites' time.
+NOON, EARLIER = {"taken": "2014-03-09 12:17:41"}, {"taken": "2014-03-09 20:17:41", "utc": None}
 FROM_RAW = 'xmlns:crs="http://ns.adobe.com/camera-raw-settings/1.0/" crs:RawFileName="a.CR2"'
 EMPTY = '<dc:description><rdf:Alt><rdf:li xml:lang="x-default"/></rdf:Alt></dc:description>'
 
@@ -105,7 +118,21 @@ EMPTY = '<dc:description><rdf:Alt><rdf:li xml:lang="x-default"/></rdf:Alt></dc:d
         ),
         (WEST, "a.json", takeout(latitude=1, longitude=2), {"latitude": -34.6}),
         (WEST, "a.json", takeout(0, 1, 2, geoDataExif={"latitude": 3, "longitude": 4}), {"latitude": 1}),
-        ({}, "a.json", b"{cut", {"taken": None}),  # Another program's, so it is no problem of ours.
+        ({}, "A.JSON", b"{cut", {"taken": None}),  # Another program's, so it is no problem of ours.
+        ({0x10E: "Before"}, "a.json", takeout(description="dad"), {"caption": "dad"}),
+        ({0x10E: "dav"}, "a.json", takeout(description="dav"), {"caption": None}),
+        (PLACED, "a.xmp", sidecar('photoshop:DateCreated="2014-03-10T05:17:41+01:00"'), OWN),
+        (PLACED, "a.xmp", sidecar('photoshop:DateCreated="2014-03-09T12:17:41+01:00"'), NOON),
+        (PLACED, "a.xmp", sidecar('photoshop:DateCreated="2014-03-09T20:17:41-08:00"'), EARLIER),
+        (PLACED, "a.json", takeout(IN_VANCOUVER), OWN | {"utc": None}),
+        (
+            PLACED,
+            "a.json",
+            takeout(IN_VANCOUVER - 7 * 3600),
+            OWN | {"utc": None},
+        ),  # Its clock, taken for UTC.
+        (PLACED, "a.json", takeout(IN_VANCOUVER - 9 * 3600), {"utc": IN_VANCOUVER - 9 * 3600}),
+        (CLOCKED, "a.json", takeout(IN_VANCOUVER - 9 * 3600), OWN | {"utc": None}),
         ({}, "a.xmp", sidecar(f'{UNSIGNED} exif:GPSLatitudeRef="S"'), {"latitude": -34.6, "longitude": 58.5}),
         (WEST, "a.xmp", sidecar(UNSIGNED), {"latitude": -34.6, "longitude": -58.5}),
         (WEST, "a.xmp", sidecar('exif:GPSLatitude="34,36N" exif:GPSLongitude="58,30E"'), {"latitude": 34.6}),

@@ -90,6 +90,13 @@ def frame(path, second, *, blur=0, size=(480, 320), software=None):
     scene.filter(ImageFilter.GaussianBlur(blur)).resize(size).save(path, quality=92, exif=tags.tobytes())
 
 
+def test_a_frame_that_a_program_has_tagged_is_no_copy_of_another_frame(tmp_path, photos, model):
+    frame(photos / "sharp.jpg", 1, blur=2, software="digiKam-8.4.0")
+    frame(photos / "blurred.jpg", 2, blur=12)
+    (index := Index(tmp_path / "index")).build(photos, model=model)
+    assert [hit.path.stem for hit in index.browse(stack=True)] == ["sharp"]
+
+
 def test_the_best_has_the_most_stars_then_is_an_original_then_is_the_sharpest(run, photos):
     for name, second, options in (
         ("soft", 1, {"blur": 6}),
