@@ -16,11 +16,11 @@ from indexer.report.errors import PathError
 from indexer.sources import Location
 from indexer.sources.disk import open_regular
 from indexer.sources.source import sidecar_locations
-from indexer.store import catalogue, database, files, members, sidecars
+from indexer.store import catalogue, database, files, members, quarantine, samples, sidecars
 
 # What editors and cameras leave beside x.jpg, as x.xmp or as x.jpg.xmp. Other files of that name may be
 # private, and stay where they are.
-_SIDECARS = b"xmp json txt aae pp3 arp dop on1 cos comask acr rrdata nksc dr4 vrd spd mie thm moi srt".split()
+SIDECARS = b"xmp json txt aae pp3 arp dop on1 cos comask acr rrdata nksc dr4 vrd spd mie thm moi srt".split()
 _CLIPS = b"mov", b"mp4"
 _LISTING_SECONDS = 10
 
@@ -53,31 +53,36 @@ class Attachments:
             location = members.locations(db, {file_id: photo}).get(file_id)
             read = sidecars.between(db, file_id, file_id).get(file_id)
             names = read.names.split(b"\0") if read and read.names else []
-            names = [
-                each for each in names if each != PICASA
-            ]  # It comes last, and tells of other photos too.
+            names = [each for each in names if each != PICASA]  # It comes last, and tells of other photos.
             is_live = sidecars.is_live(db, file_id)
             others = catalogue.companions(db, [file_id]).get(file_id, []) if is_live else []
             clips = {other_id: path for other_id, path in others if decode.has_video_name(path)}
             at = members.locations(db, clips)
-            found = [Attachment(path, at.get(clip_id)) for clip_id, path in clips.items()]
+            found = {path: at.get(clip_id) for clip_id, path in clips.items()}
+            beside: dict[bytes, Location | None]
             if location:
                 places = sidecar_locations(location, read.places) if read else []
-                return [*found, *map(Attachment, (folder + each for each in names), places)]
-            beside = _by_stem(folder)
-            of_stem = beside.get(os.path.splitext(name)[0].lower(), [])
-            names += (
-                each for each in (*beside.get(name.lower(), ()), *of_stem) if _ending(each) in _SIDECARS
-            )
-            if is_live and not clips:  # Without --videos, the index does not know the clip.
-                unknown = (each for each in of_stem if files.id_of(db, folder, each) is None)
-                names += (each for each in unknown if _ending(each) in _CLIPS)
-        paths = (folder + each for each in dict.fromkeys(names))
-        # A link may lead to any file.
-        return [
-            *found,
-            *(Attachment(path, None) for path in paths if _ending(os.path.realpath(path)) == _ending(path)),
-        ]
+                found |= zip((folder + each for each in names), places, strict=False)
+                beside = {part.path: part.location for part in samples.parts(db, file_id, photo, location)}
+            else:
+                found |= dict.fromkeys(folder + each for each in names)
+                starts = name.lower(), os.path.splitext(name)[0].lower()
+                listed = _by_stem(folder)
+                beside = dict.fromkeys(folder + each for start in starts for each in listed.get(start, ()))
+            for path, its_location in beside.items():
+                # Without --videos, the index does not know the clip.
+                is_clip = (
+                    is_live and not clips and _ending(path) in _CLIPS and not files.id_of(db, *split(path))
+                )
+                if is_clip or _ending(path) in SIDECARS:
+                    found.setdefault(path, its_location)
+            return [
+                Attachment(path, its_location)
+                for path, its_location in found.items()
+                # A link may lead to any file.
+                if (its_location or _ending(os.path.realpath(path)) == _ending(path))
+                and not quarantine.has_path(db, path)
+            ]
 
     def opened(self, photo: bytes, renamed: str | None) -> Iterator[tuple[str, BinaryIO]]:
         """Those that can be read, each with its name."""
@@ -100,7 +105,7 @@ class Attachments:
 def shared_names(photo: bytes) -> set[bytes]:
     """Of the sidecars that programs pair by the stem alone, as x.AAE."""
     stem = os.path.splitext(photo)[0]
-    return {stem + b"." + spelled for ending in _SIDECARS for spelled in (ending, ending.upper())}
+    return {stem + b"." + spelled for ending in SIDECARS for spelled in (ending, ending.upper())}
 
 
 def _by_stem(folder: bytes) -> dict[bytes, list[bytes]]:
@@ -115,7 +120,7 @@ def _listed(folder: bytes, _mtime_ns: int, _period: float) -> dict[bytes, list[b
     """A large folder is not listed again for each hit. Some file systems never change a folder's mtime."""
     found = defaultdict[bytes, list[bytes]](list)
     for name in sorted(map(os.fsencode, os.listdir(native(folder)))):
-        if _ending(name) in (*_SIDECARS, *_CLIPS):
+        if _ending(name) in (*SIDECARS, *_CLIPS):
             found[name.rpartition(b".")[0].lower()].append(name)
     return found
 

@@ -21,7 +21,7 @@ _KEY = "(SELECT key FROM members WHERE file_id = files.id)"
 _SHARD = """(SELECT path FROM members JOIN archives ON archives.id = archive_id
     JOIN folders ON folders.id = archives.folder_id WHERE file_id = files.id)"""
 _IS_A_ROW = "(SELECT json_extract(place, '$.row') NOTNULL FROM members WHERE file_id = files.id)"
-_OF_ITS_SAMPLE = "(SELECT {} FROM samples WHERE file_id = files.id)"
+_FIELDS = "(SELECT fields FROM samples WHERE file_id = files.id)"
 _PATH = "CAST(path || name AS BLOB)"
 _FIRST_MOMENT = "SELECT min(moment_ms) FROM vectors WHERE content_id = files.content_id AND model_id = :model"
 _OF_A_VIDEO = "FROM contents WHERE id = files.content_id AND duration_ms IS NOT NULL"
@@ -53,13 +53,12 @@ class Rows:
         return _pages(self._select(f"{own}, {_KEY}, sharpness, {_SHARD}, {_IS_A_ROW}"))
 
     def fields(self) -> Iterator[list[dict[str, Any]]]:
-        texts = self._select(_OF_ITS_SAMPLE.format("fields"))
+        texts = self._select(_FIELDS)
         return _pages(json.loads(text) if text else {} for (text,) in texts)
 
     def samples(self) -> Iterator[list[tuple[Any, ...]]]:
-        """Id, offline, path, size, mtime and parts."""
-        own = f"files.id, offline, {_PATH}, files.size, files.mtime_ns"
-        return _pages(self._select(f"{own}, {_OF_ITS_SAMPLE.format('parts')}"))
+        """Id, offline, path, size and mtime."""
+        return _pages(self._select(f"files.id, offline, {_PATH}, files.size, files.mtime_ns"))
 
     def _select(self, columns: str) -> Iterator[tuple[Any, ...]]:
         """Of each indexed or offline file that has a vector.

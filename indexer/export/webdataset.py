@@ -108,6 +108,12 @@ class Shards:
                 f"The samples differ in their parts, such as {' and '.join(sorted(layouts)[:2])}. Read them "
                 "with the library webdataset, since datasets takes only the parts that the first ones have."
             )
+        if plan.withheld:
+            endings = ", ".join(f".{shown(ending)}" for ending, _ in plan.withheld.most_common(_MOST_NAMED))
+            self.notices.append(
+                f"Left out {count_of(plan.withheld.total(), 'file')} beside the pictures ({endings}): "
+                "quarantined, excluded, or of a kind that samples do not have."
+            )
         if plan.offline:
             cause = f"Left out {count_of(plan.offline, 'offline file')}. For those, export again after: "
             self.notices.append(Message(cause, Command("build")))

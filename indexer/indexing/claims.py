@@ -58,9 +58,8 @@ class Claims:
         if (room := executor.room()) > len(self._ready) and not self._exhausted:
             self._claim(room - len(self._ready))
         offered = (self._ready.popleft() for _ in range(min(room, len(self._ready))))
-        executor.submit(
-            [job for job in offered if job.id in self.in_hand]
-        )  # A late result may have ended one.
+        # A late result may have ended one.
+        executor.submit([job for job in offered if job.id in self.in_hand])
 
     def _pending(self, limit: int) -> list[jobs.Pending]:
         return jobs.pending(self._db, self._root_ids, self._cursor, limit, self.kind.name)

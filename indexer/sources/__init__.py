@@ -152,6 +152,7 @@ class NeedsMemoryError(Exception):
 
 
 NO_PICTURES = "no pictures"  # A reason that is no fault in a folder: img2dataset writes such tables.
+NO_SUCH_COLUMN = "no such column"  # More likely the fault of --image-column than of the table.
 DOWNLOAD_AGAIN = "Copy or download it again; a changed archive is read anew"
 
 

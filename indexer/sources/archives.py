@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from indexer.disk.paths import LARGEST_INTEGER, SEPARATOR, Stamp, shown, split
 from indexer.report.units import MB, count_of, format_size
 from indexer.sources import (
+    NO_SUCH_COLUMN,
     UNREACHABLE,
     Archive,
     BadDataError,
@@ -90,14 +91,13 @@ class Members:
     def pages(self, *, was_sound: bool) -> Iterator[Page]:
         """They hold all that is whole. Raises OSError where the fault need not be the archive's.
 
-        `was_sound` says that it was listed without a problem before, with this size and mtime.
+        `was_sound` says that it was listed without a problem before, with this size and mtime. If such a
+        table lacks the column that is now asked for, it raises BadDataError, so that a typo loses nothing.
         """
         sources, path = self._child.sources, self.archive.path
         with contextlib.closing(self._names):
-            for attempt in (
-                1,
-                2,
-            ):  # The second has a fresh process, and follows proof that the storage answers.
+            # The second has a fresh process, and follows proof that the storage answers.
+            for attempt in (1, 2):
                 yield from self._pass(attempt)
                 if self.problem is None or self.problem.reason not in ("crash", "timeout"):
                     break
@@ -105,6 +105,10 @@ class Members:
             else:
                 if was_sound:
                     raise OSError(UNREACHABLE, "listing it again stalled or crashed, twice")
+        if self.problem and self.problem.reason == NO_SUCH_COLUMN:
+            if was_sound:
+                raise BadDataError(NO_SUCH_COLUMN, self.problem.detail)
+            self.problem = self.problem._replace(reason="unsupported")
         if self._refused and not self.problem:
             causes = (f"{count_of(count, 'member')} of it: {why}." for why, count in self._refused.items())
             self.problem = Problem("unsupported", "Left out " + " And ".join(causes))

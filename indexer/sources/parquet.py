@@ -19,6 +19,7 @@ from indexer.report.units import MB
 from indexer.sources import (
     DOWNLOAD_AGAIN,
     NO_PICTURES,
+    NO_SUCH_COLUMN,
     BadDataError,
     Entry,
     Finding,
@@ -206,7 +207,7 @@ def _picture_columns(table: Any, columns: list[str], wanted: ImageColumn) -> lis
     if found and wanted.is_required:
         names = ", ".join(_top(columns[number]) for *_, number in sorted(found)[:20])
         raise BadDataError(
-            "unsupported",
+            NO_SUCH_COLUMN,
             f"The table has no column of pictures called {wanted.name}. Give --image-column one of: {names}.",
         )
     if not found and (several := next(filter(_LIST_OF_FILES.fullmatch, columns), None)):

@@ -2,6 +2,7 @@
 
 import json
 import marshal
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
@@ -11,6 +12,7 @@ from indexer.sources import Entry, Place
 from indexer.sources.fields import ENDINGS, Fields
 
 _MOST_PARTS = 64  # More files than that with one key are cat.1.jpg, cat.2.jpg and so on.
+_NAMES_A_PART = re.compile(rb"(\.[A-Za-z][A-Za-z_-]*[0-9]{0,2})+\.[^.]+")  # Not a time, a counter or a hash.
 
 
 class Part(NamedTuple):
@@ -146,13 +148,15 @@ class Samples:
                 yield Sample(folder, name, _merged(texts), parts)
 
     def _are_parts(self, pictures: list[bytes]) -> bool:
-        """x.left.jpg is a part if another key has a .left.jpg too. Otherwise its name just has a dot."""
-        endings = [name[len(key_of(name)) :] for name in pictures]
-        if not endings or any(ending.count(b".") < 2 for ending in endings):
-            return True
+        """x.left.jpg is a part beside x.jpg, or if y.left.jpg is there too. Other names just have dots."""
+        dotted = [ending for name in pictures if (ending := name[len(key_of(name)) :]).count(b".") > 1]
+        if not all(map(_NAMES_A_PART.fullmatch, dotted)):
+            return False
         query = """SELECT EXISTS (SELECT 1 FROM members WHERE ending = ?1 AND key != ?2)
                    OR (SELECT min(key) FROM members) = (SELECT max(key) FROM members)"""
-        return any(self._db.execute(query, (end, key_of(pictures[0]))).fetchone()[0] for end in endings)
+        return len(dotted) < len(pictures) or all(
+            self._db.execute(query, (ending, key_of(pictures[0]))).fetchone()[0] for ending in dotted
+        )
 
 
 def _merged(texts: list[str]) -> dict[str, Any]:

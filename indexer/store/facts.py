@@ -97,9 +97,8 @@ def purge(db: sqlite3.Connection, *, at_once: bool) -> None:
                    json_array(town, city, region, country)) WHERE value IS NOT NULL)"""
         )
         for index, key, table in _WORDS:
-            db.execute(
-                f"INSERT INTO {index} ({index}) VALUES ('delete-all')"
-            )  # A deleted token can stay in it.
+            # A deleted token can stay in it.
+            db.execute(f"INSERT INTO {index} ({index}) VALUES ('delete-all')")
             db.execute(
                 f"INSERT INTO {index} (rowid, words) SELECT {key}, words FROM {table} WHERE words != ''"
             )

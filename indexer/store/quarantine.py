@@ -4,10 +4,10 @@ import contextlib
 import json
 import os
 import sqlite3
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import get_args
 
-from indexer.disk.paths import as_path, native, span, stamp_of
+from indexer.disk.paths import SEPARATOR, as_path, native, span, split, stamp_of
 from indexer.report.errors import UsageError
 from indexer.report.messages import Command, Message
 from indexer.report.results import QuarantinedFile, Reason
@@ -85,6 +85,22 @@ def listed(db: sqlite3.Connection, reason: str | None, *, offline: bool = False)
 def as_message(detail: str) -> Message:
     """A verdict is stored as text, and the one command that it may suggest stands at its end."""
     return Message(detail.removesuffix(_RELEASE), _RELEASE) if detail.endswith(_RELEASE) else Message(detail)
+
+
+def has_path(db: sqlite3.Connection, path: bytes) -> bool:
+    """With a verdict, or kept out by hand though it is no photo."""
+    query = """SELECT 1 FROM kept_out WHERE folder = ?1 AND name = ?2
+               UNION ALL SELECT 1 FROM folders CROSS JOIN files ON folder_id = folders.id
+               CROSS JOIN verdicts ON file_id = files.id WHERE path = ?1 AND name = ?2"""
+    return bool(db.execute(query, split(path)).fetchone())
+
+
+def places_in(db: sqlite3.Connection, archive: bytes) -> set[Hashable]:
+    """The values of the place of each member that has a verdict. Unlike a name, it is one member's alone."""
+    query = """SELECT place FROM folders CROSS JOIN archives ON folder_id = folders.id
+               CROSS JOIN members ON archive_id = archives.id CROSS JOIN verdicts USING (file_id)
+               WHERE path = ?"""
+    return {tuple(json.loads(place).values()) for (place,) in db.execute(query, (archive + SEPARATOR,))}
 
 
 def keep_out(db: sqlite3.Connection, folder: bytes, name: bytes) -> bool:

@@ -4,12 +4,12 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from indexer.disk.paths import span
+from indexer.disk.paths import span, split
 from indexer.facts import words
 from indexer.facts.record import TEXT
-from indexer.sources import fields
+from indexer.sources import Location, fields
 from indexer.store.conditions import values_of_field
 
 if TYPE_CHECKING:
@@ -19,6 +19,12 @@ LISTER_VERSION = 2  # Raise it when listing improves: every archive is then list
 _NAMES_FROM = 1000  # Samples.
 
 Row = tuple[bytes, bytes, str, str, str | None]
+
+
+class Part(NamedTuple):
+    ending: bytes
+    path: bytes
+    location: Location
 
 
 def as_row(sample: "Sample") -> Row:
@@ -35,6 +41,25 @@ def as_row(sample: "Sample") -> Row:
 def _stored(found: dict[str, Any]) -> tuple[str, str]:
     tokens = words.padded([words.tokens(TEXT, fields.caption(found) or "")])
     return json.dumps(found, ensure_ascii=False, separators=(",", ":")), tokens
+
+
+def parts(db: sqlite3.Connection, file_id: int, path: bytes, member: Location) -> list[Part]:
+    """Of a member's sample, with itself, in the archive's order. It has none if it is alone, or a row."""
+    from indexer.sources.samples import key_of
+
+    row = db.execute("SELECT parts FROM samples WHERE file_id = ? AND parts NOTNULL", (file_id,)).fetchone()
+    stored = json.loads(row[0]) if row else []
+    folder, name = split(path)
+    has_dots = any("." in ending for ending, _, place in stored if place == member.place)
+    start = folder + (key_of(name) if has_dots else name.rpartition(b".")[0]) + b"."
+    return [
+        Part(
+            os.fsencode(ending),
+            path if place == member.place else start + os.fsencode(ending),
+            member._replace(stamp=member.stamp._replace(size=size), place=place),
+        )
+        for ending, size, place in stored
+    ]
 
 
 def drop_below(db: sqlite3.Connection, folder: bytes) -> None:

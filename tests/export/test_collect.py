@@ -147,3 +147,12 @@ def test_a_photo_is_not_put_beside_the_edits_of_another(tmp_path, photos, model)
     for folder in "abab":
         index.search(in_=photos / folder, copy_to=out)
     assert sorted(os.listdir(out)) == ["x (2).jpg", "x.AAE", "x.png"]
+
+
+def test_a_member_brings_its_sidecars_and_its_clip(tmp_path, photos, model, shared_data):
+    live = [(path.name, path.read_bytes()) for path in sorted((shared_data / "live").iterdir())]
+    wanted = [*live, ("IMG_3616.AAE", b"<plist/>"), ("IMG_3616.HEIC.pp3", b"[Version]")]
+    write_zip(photos / "a.zip", [*wanted, ("IMG_3616.kdbx", b"keys")])
+    (index := Index(tmp_path / "index")).build(photos, archives=True, model=model)
+    index.search(in_=photos, copy_to=tmp_path / "out")
+    assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == dict(wanted)

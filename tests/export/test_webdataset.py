@@ -157,3 +157,23 @@ def test_a_changed_source_stops_it_and_a_damaged_part_costs_one_sample(tmp_path,
     index.build(out, archives=True)
     with pytest.raises(PathError, match="has samples in"):
         index.export(out, format="webdataset")
+
+
+@pytest.mark.parametrize("where", ["loose", "a.zip", "a.tar"])
+def test_what_is_kept_out_of_the_index_stays_out_of_the_shards(tmp_path, photos, model, where):
+    wanted = {"jpg": jpeg(1), "txt": b"a cat", "npy": b"\0", "mask.jpg": jpeg(2)}
+    others = {"private.jpg": jpeg(3), "png": b"<html>", "csv": b"1", "kdbx": b"keys"}
+    others |= {"private.xml": b"<x/>"} if where == "loose" else {}
+    members = [(f"1.{ending}", data) for ending, data in (wanted | others).items()]
+    if where == "loose":
+        (photos / where).mkdir()
+        for name, data in members:
+            (photos / where / name).write_bytes(data)
+    else:
+        (shards.write_zip if where == "a.zip" else shards.write_tar)(photos / where, members)
+    (index := Index(tmp_path / "index")).build(photos, archives=True, exclude="*.csv", model=model)
+    index.quarantine_add(photos / where / name for name, _ in members if "private" in name)
+    report = index.export(tmp_path / "out", format="webdataset")
+    wanted |= {"kdbx": b"keys"} if where == "a.tar" else {}  # A shard's maker has put it in the sample.
+    assert read(tmp_path / "out") == [wanted]
+    assert f"Left out {len(members) - len(wanted)} files beside the pictures (." in report.notices[-1]

@@ -226,6 +226,24 @@ def test_names_that_merely_have_dots_are_samples_of_their_own(tmp_path, photos, 
     assert [hit.path.name for hit in found] == ["x.rf.1.jpg"] and not found.notices
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"2020-06-{day} 14.{time}.jpg" for day in (11, 12) for time in ("29.38", f"30.{day}")],
+        [f"{animal}.{number}.jpg" for animal in ("cat", "dog") for number in range(2)],
+        [f"a_jpg.rf.{digest}.jpg" for digest in ("c0ffee1d", "deadbea7f", "0badf00d")],
+        ["cat.jpg", "cat.1.jpg", "cat.2.jpg"],
+        ["Ann.Lee.jpg", "Ann.Smith.jpg", "Bob.Lee.jpg", "Bob.Jones.jpg"],
+    ],
+)
+def test_a_time_a_counter_or_a_hash_does_not_join_pictures_in_a_tar(tmp_path, photos, model, names):
+    shards.write_tar(photos / "a.tar", [(name, shards.jpeg(seed)) for seed, name in enumerate(names)])
+    (index := Index(tmp_path / "index")).build(photos, archives=True, model=model)
+    report = index.export(tmp_path / "out", format="webdataset", files_from=[photos / "a.tar" / names[0]])
+    with tarfile.open(report.files[0]) as tar:
+        assert [tar.extractfile(member).read() for member in tar] == [shards.jpeg(0)]
+
+
 def test_all_tables_of_a_root_are_read_by_one_column(tmp_path, photos, model):
     def write(number, larger):
         sizes = {name: (200, 150) if name == larger else (96, 64) for name in ("left", "right")}
@@ -243,9 +261,14 @@ def test_all_tables_of_a_root_are_read_by_one_column(tmp_path, photos, model):
     assert widths() == [200, 96, 96]
     index.build(photos, image_column="right")
     assert widths() == [96, 200, 200] and index.build().status.roots[0].image_column == "right"
-    index.build(photos, image_column="rihgt")
-    assert all("--image-column one of" in file.detail for file in index.quarantine_list())
-    assert index.status().quarantined == 3
+    write(3, "right")
+    said = []
+    report = index.build(photos, image_column="rihgt", progress=lambda progress: said.append(progress.notice))
+    assert not report.removed and widths() == [96, 200, 200]
+    assert sum("as it was" in notice and "one of: " in notice for notice in filter(None, said)) == 3
+    [new] = index.quarantine_list()
+    assert new.path.name == "3.parquet" and "--image-column one of" in new.detail
+    assert index.build(photos, image_column="right").status.indexed == 4
 
 
 def test_a_loose_picture_has_the_labels_beside_it_as_they_are_now(tmp_path, photos, model):
@@ -271,6 +294,10 @@ def test_a_loose_picture_has_the_labels_beside_it_as_they_are_now(tmp_path, phot
     assert "000001.json: it is not JSON" in str(said) and list(fields_by_name(index, text_="heron")) == [
         "000000.jpg"
     ]
+    (photos / "b.jpg").write_bytes(shards.jpeg(9))
+    (photos / "b.json").write_bytes(b"{cut")
+    index.build(progress=lambda progress: said.append(progress.notice))
+    assert "b.json: it is not JSON" in str(said)
     (photos / "000000.txt").write_bytes(b"a stork")
     (photos / "000001.cls").unlink()
     (photos / "000001.json").unlink()

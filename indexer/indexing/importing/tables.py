@@ -174,9 +174,8 @@ def _shard(array: Path, table: Path) -> Iterator[Photo]:
     done = 0
     with _reading(table):
         for batch in _batches(table, ["image_path", "image_path_bytes", "width", "height"]):
-            vectors = _stored(
-                array, done, _mapped(array)[done : done + len(batch)]
-            )  # Mapped anew, to stay small.
+            # Mapped anew, to stay small.
+            vectors = _stored(array, done, _mapped(array)[done : done + len(batch)])
             columns = (_column(batch, name) for name in ("image_path_bytes", "image_path", "width", "height"))
             for vector, exact, path, *size in zip(vectors, *columns, strict=True):
                 done += 1

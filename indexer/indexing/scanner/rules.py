@@ -5,10 +5,10 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from fnmatch import translate
 from typing import TYPE_CHECKING
 
 from indexer.decode import EXTENSIONS, VIDEO_EXTENSIONS
+from indexer.disk.globs import Globs
 from indexer.disk.paths import SEPARATOR, split, upwards
 from indexer.report.options import RootOptions, not_default
 from indexer.sources import is_archive
@@ -54,37 +54,6 @@ HIDDEN, SYSTEM, CACHE, EXCLUDED, LINKED_TWICE = "hidden", "system", "app-cache",
 _MOST_LABELS = 200  # For one reason. Files named by number would otherwise each have their own.
 
 
-class _Globs:
-    """A glob with no slash matches any name. One with a slash matches the path from `base`.
-
-    Only one that starts with a slash is tried on the whole path: `*/tmp/*` is not about what is above a root.
-    """
-
-    def __init__(self, base: bytes, given: tuple[str, ...]) -> None:
-        self._base = base
-        globs = [re.sub(r"^\./", "/", os.path.expanduser(glob).replace(os.sep, "/")) for glob in given]
-        names = [glob for glob in globs if "/" not in glob.rstrip("/")]
-        paths = [glob for glob in globs if glob not in names]
-        paths += [glob.replace("**/", "") for glob in paths]
-        self._names, self._paths = _matcher(names), _matcher(paths)
-        self._whole_paths = _matcher([glob for glob in paths if os.path.isabs(glob)])
-
-    def match(self, folder: bytes, name: bytes, endings: tuple[str, ...]) -> bool:
-        path = folder + name
-        below = path.removeprefix(self._base)
-        candidates = (
-            (self._names, name),
-            (self._paths, below),
-            (self._paths, SEPARATOR + below),
-            (self._whole_paths, path),
-        )
-        return any(
-            matcher and matcher.match(_comparable(os.fsdecode(text).replace(os.sep, "/")) + ending)
-            for matcher, text in candidates
-            for ending in endings
-        )
-
-
 class Rules:
     def __init__(
         self, excludes: Sequence[tuple[bytes, tuple[str, ...]]] = (), options: RootOptions = _DEFAULTS
@@ -97,7 +66,7 @@ class Rules:
         }
         self.settings["excludes"] = [glob for _, globs in excludes for glob in globs]
         self._extensions = EXTENSIONS | VIDEO_EXTENSIONS if options.videos else EXTENSIONS
-        self._globs = [_Globs(base, globs) for base, globs in excludes]
+        self._globs = [Globs(base, globs) for base, globs in excludes]
 
     @classmethod
     def for_root(cls, root: "StoredRoot") -> "Rules":
@@ -147,7 +116,7 @@ class Rules:
         return rules
 
     def excludes_file(self, folder: bytes, name: bytes) -> bool:
-        return any(globs.match(folder, name, ("",)) for globs in self._globs)
+        return any(globs.match(folder, name) for globs in self._globs)
 
     def excludes_way(self, start: bytes, folder: bytes) -> bool:
         """Whether a glob matches `folder`, or a folder between it and `start`."""
@@ -196,19 +165,3 @@ def _app_cache(path: bytes) -> bytes | None:
     end = b"/".join(path.rsplit(SEPARATOR, _CACHE_DEPTH)[-_CACHE_DEPTH:])
     match = _APP_CACHE.search(end.lower())
     return end[end.rfind(b"/", 0, match.start()) + 1 :] if match else None
-
-
-def _matcher(globs: list[str]) -> re.Pattern[str] | None:
-    """A glob also matches itself, so that `Holiday [2019]` needs no escaping."""
-    texts = [_comparable(glob) for glob in globs]
-    patterns = [*map(translate, texts), *(re.escape(text) + r"\Z" for text in texts)]
-    return re.compile("|".join(patterns), re.IGNORECASE) if patterns else None
-
-
-def _comparable(text: str) -> str:
-    """macOS spells é in two code points, and keyboards in one."""
-    if text.isascii():
-        return text
-    from unicodedata import normalize
-
-    return normalize("NFC", text)

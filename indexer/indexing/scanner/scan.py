@@ -12,7 +12,7 @@ from indexer.indexing.scanner import messages
 from indexer.indexing.scanner.comparison import Comparison, Seen
 from indexer.indexing.scanner.rules import Rules, Skipped
 from indexer.indexing.scanner.sidecars import SidecarScan
-from indexer.sources import NO_PICTURES
+from indexer.sources import NO_PICTURES, BadDataError
 from indexer.sources.fields import ImageColumn
 from indexer.sources.registry import Sources
 from indexer.sources.source import DANGLING, Listing
@@ -141,10 +141,13 @@ class Scan:
                 if is_new and (store := self.sources.store_at(path)):
                     self._spool.fetch(store, path, stamp)
                 self._list_archive(path, stamp, root_id, rules.for_members(), was_sound)
+                return
+            except BadDataError as error:
+                self.send(messages.Remark(f"Left {shown(path)} as it was. {error.words}"))
             except OSError:
                 self._spool.drop(path, stamp)
                 raise
-            return
+        assert known
         self.skipped_files.add_counts(known.skipped)
         for _ in self.folders_not_seen(root_id, folder):
             pass  # All of its folders are still there.
