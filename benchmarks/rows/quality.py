@@ -32,6 +32,7 @@ from indexer.workers.platform import usable_cores
 _BATCH = 16
 _THUMBNAIL_QUALITY = 50  # It moves a vector as far as an iPhone's own thumbnail does.
 _ROUTES = {"camera JPEGs": "camera/*", "progressive JPEGs": "progressive/*", "HEICs": "formats/heic/IMG_*"}
+_ROUTES |= {"web-size JPEGs": "captioned/coco/*.jpg"}
 _ROUTES |= {kind.upper(): f"raw/*.{kind}" for kind in ("CRW", "dng", "KDC")}
 
 

@@ -57,7 +57,8 @@ class OpenVinoRuntime:
         with file.streamed():
             weights, int8 = plain_names(file), {}
             if variant in _INT8_VARIANTS:
-                assert calibration is not None
+                if calibration is None:
+                    raise ValueError(f"the record of {variant} lacks its compiled graph")
                 int8 = without_worst(quantize_tower(weights, settings, calibration), _INT8_VARIANTS[variant])
                 return_freed_memory()
             run = self._compile(build_graph(weights, settings, self._model.frame, int8), variant)

@@ -76,7 +76,7 @@ def write(path: Path, rows: Rows, index: Path, scorer: "Scorer | None" = None) -
             )
             values = [
                 [as_text(os.fsencode(shown(name))) for name in paths],
-                [digest.hex() for digest in digests],
+                [digest and digest.hex() for digest in digests],
                 widths,
                 heights,
                 list(map(as_datetime, dates)),

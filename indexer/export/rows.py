@@ -9,7 +9,7 @@ from typing import IO, Any, TypeVar
 import numpy as np
 
 from indexer.disk.paths import shown, span
-from indexer.store import lookup, videos
+from indexer.store import imports, lookup, videos
 from indexer.store.conditions import TAKEN, Conditions, Filters
 from indexer.store.models import StoredModel
 from indexer.store.vector_search import Floats, mean_of
@@ -49,7 +49,7 @@ class Rows:
 
     def described(self) -> Iterator[list[tuple[Any, ...]]]:
         """Path, offline, digest, width, height, date, key, sharpness, archive, and whether a row."""
-        own = f"{_PATH}, offline, digest, width, height, {TAKEN}"
+        own = f"{_PATH}, offline, {imports.TRUE_DIGEST}, nullif(width, 0), nullif(height, 0), {TAKEN}"
         return _pages(self._select(f"{own}, {_KEY}, sharpness, {_SHARD}, {_IS_A_ROW}"))
 
     def fields(self) -> Iterator[list[dict[str, Any]]]:

@@ -116,8 +116,9 @@ def _differing(db: sqlite3.Connection, sample: list[Sample], moved: _NewPaths) -
     def is_same(path: bytes) -> bool:
         file = wanted[path]
         try:
-            if file.digest is None:  # It is pending or in quarantine, and so is not to be parsed here.
-                return may_be_packed(path) or os.stat(native(path)).st_size == file.size
+            # It is pending or in quarantine, and so is not to be parsed here; or it was imported unseen.
+            if file.digest is None:
+                return may_be_packed(path) or file.size in (os.stat(native(path)).st_size, 0)
             return decoders.read(os.fsdecode(path), decoder.digest) in (file.digest, b"")
         except (PathError, OSError):
             return False

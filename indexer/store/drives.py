@@ -125,8 +125,8 @@ def settle(db: sqlite3.Connection, drive: Drive, *, prune: bool) -> int:
         delete(
             """EXISTS (SELECT 1 FROM folders AS here CROSS JOIN files AS twin ON twin.folder_id = here.id
                        WHERE here.path = folders.path AND here.away_on = 0 AND twin.name = files.name
-                         AND twin.size = files.size AND +twin.content_id IS files.content_id
-                         AND (twin.content_id IS NOT NULL OR twin.mtime_ns = files.mtime_ns))"""
+                         AND +twin.content_id IS files.content_id AND (twin.content_id IS NOT NULL
+                           OR twin.size = files.size AND twin.mtime_ns = files.mtime_ns))"""
         )
     may_be_here = not drive.identity.differs_from(identity_at(db, drive.anchor))
     removed = 0

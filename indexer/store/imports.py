@@ -10,6 +10,7 @@ from indexer.store import files, jobs
 
 NO_SKETCH = bytes(256)  # It is flat, and so like no other.
 NO_STAMP = Stamp(0, 0, 0, 0)
+TRUE_DIGEST = "iif(imported IS 'without-digest', NULL, digest)"  # Of a row of `contents`.
 
 
 class Photo(NamedTuple):
@@ -21,7 +22,7 @@ class Photo(NamedTuple):
     moments: dict[int, bytes]  # Each one's vector, by its time.
 
 
-def stand_in_digest(path: bytes) -> bytes:
+def _stand_in_digest(path: bytes) -> bytes:
     """For a content whose bytes nobody has hashed yet."""
     return blake3(path, derive_key_context="indexer: an imported path").digest()
 
@@ -59,31 +60,30 @@ def add(
     photo: Photo,
     *,
     is_video: bool,
-    made_by: tuple[int, int],
+    made_by: tuple[int, int, bool],
 ) -> None:
-    """`made_by` is the model's id and the decoders' version.
+    """`made_by` is the model's id, the decoders' version, and whether it counts as full quality.
 
     With a digest, the file gets a stamp that no scan finds. The next build then hashes it, and reuses the
     vector only if the bytes are the same. Until then, `duplicates` calls none of its copies spare.
     """
-    stand_in = stand_in_digest(photo.path)
-    if has_digest := photo.digest not in (None, stand_in):
+    if photo.digest:
         stamp = stamp._replace(ctime_ns=0, inode=0)
     [(content_id,)] = db.execute(
         """INSERT INTO contents (digest, width, height, taken, duration_ms, imported)
            VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (digest) DO UPDATE SET orphaned_at = NULL RETURNING id""",
         (
-            photo.digest or stand_in,
+            photo.digest or _stand_in_digest(photo.path),
             *photo[2:5],
             max(photo.moments) if is_video else None,
-            "with-digest" if has_digest else "without-digest",
+            "with-digest" if photo.digest else "without-digest",
         ),
     ).fetchall()
     if not _has_a_vector(db, content_id, made_by[0]):
         db.executemany(
             """INSERT INTO vectors
                (content_id, model_id, decoder_version, full_quality, sketch, moment_ms, vector)
-               VALUES (?, ?, ?, 0, ?, ?, ?)""",
+               VALUES (?, ?, ?, ?, ?, ?, ?)""",
             [(content_id, *made_by, NO_SKETCH, *moment) for moment in photo.moments.items()],
         )
     [(file_id,)] = db.execute(

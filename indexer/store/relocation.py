@@ -8,7 +8,7 @@ from glob import escape
 from typing import NamedTuple
 
 from indexer.disk.paths import LIST_ROOT, SEPARATOR, span, split
-from indexer.store import files, history, options, quarantine, roots
+from indexer.store import files, history, imports, options, quarantine, roots
 
 _BELOW = "path >= ? AND path < ?"
 _FOLDER_COLUMNS = {
@@ -39,7 +39,7 @@ def sample(db: sqlite3.Connection, folder: bytes, count: int) -> list[Sample]:
     places = {step * total // count for step in range(count)}
     ids = db.execute(f"SELECT files.id FROM {chosen}", span(folder))
     rows = db.execute(
-        """SELECT files.id, CAST(folders.path || name AS BLOB), size, digest FROM json_each(?)
+        f"""SELECT files.id, CAST(folders.path || name AS BLOB), size, {imports.TRUE_DIGEST} FROM json_each(?)
            CROSS JOIN files ON files.id = value CROSS JOIN folders ON folders.id = folder_id
            LEFT JOIN contents ON contents.id = content_id""",
         (json.dumps([file_id for place, (file_id,) in enumerate(ids) if place in places]),),

@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import resource
@@ -189,8 +190,10 @@ def test_a_damaged_record_or_sample_is_not_believed(vit, pixels):
     assert not len(reducing_encoder(vit)._samples.pixels)
     reducing_encoder(vit).encode(pixels)
     record = next(vit.folder.glob("precision/*.json"))
-    record.write_text(record.read_text().replace('"int8"', '"int9"'))
-    assert reducing_encoder(vit).precision == "fp32"
+    stored = json.loads(record.read_text())
+    for damage in ({"recipe": "int9"}, {"checksum": None}):
+        record.write_text(json.dumps(stored | damage))
+        assert reducing_encoder(vit).precision == "fp32"
 
 
 def test_weights_damaged_during_a_build_are_not_tuned_and_kept(vit, pixels):

@@ -109,6 +109,7 @@ def test_a_file_that_has_changed_is_encoded_and_one_that_is_missing_stays_offlin
     (tmp_path / "away.jpg").rename(made.paths[3])
     built = index.build()
     assert (built.encoded, built.status.indexed, built.status.offline) == (0, 8, 0) and index.check().ok
+    assert not built.removed
 
 
 @pytest.mark.parametrize("format", ["parquet", "clip-retrieval"])
@@ -258,3 +259,36 @@ def test_a_bad_table_or_another_model_leaves_the_index_as_it_was(made, tmp_path,
         Index(tmp_path / "new").import_(made.sources["clip-retrieval"])
     with pytest.raises(ModelError, match="are not those of"):
         Index(tmp_path / "new").import_(made.sources["clip-retrieval"], model=tiny_model(1))
+
+
+def test_keys_that_start_again_in_each_shard_all_come_and_only_once(tmp_path, model):
+    vectors = np.random.default_rng(0).standard_normal((4, 64))
+    source = clip_folder(tmp_path / "clip", [(["0", "1"], vectors[:2]), (["1", "0"], vectors[2:])])
+    index = Index(tmp_path / "index")
+    assert [index.import_(source, model=model).imported for _ in range(2)] == [4, 0]
+    assert [index.search(vector=vector)[0].path.name for vector in vectors] == ["0", "1", "1~2", "0~2"]
+
+
+def test_paths_that_are_not_found_have_no_digest_and_can_be_relocated(made, tmp_path, model):
+    names = [f"photos/{os.path.basename(path)}" for path in made.vectors]
+    source = clip_folder(tmp_path / "clip", [(names, list(made.vectors.values()))])
+    index = Index(tmp_path / "index")
+    assert f"8 relative paths. If they start from another folder: indexer relocate {source} FOLDER" in str(
+        index.import_(source, model=model).notices
+    )
+    table = pq.read_table(index.export(tmp_path / "out.parquet").files[0])
+    assert (table["digest"].null_count, table["width"].null_count) == (8, 8)
+    assert Index(tmp_path / "third").import_(tmp_path / "out.parquet").imported == 8
+    with pytest.raises(PathError, match="missing or different"):
+        index.relocate(source, made.sources["clip-retrieval"])
+    assert index.relocate(source, made.photos.parent).relocated == 8
+    built = index.build()
+    assert (built.encoded, built.status.indexed, built.status.offline) == (0, 8, 0)
+    assert_same_vectors(index, made.vectors)
+
+
+@pytest.mark.parametrize("format", ["parquet", "clip-retrieval"])
+def test_an_index_in_full_quality_does_not_encode_them_either(made, tmp_path, photos, model, format):
+    (index := Index(tmp_path / "index")).build(photos, model=model, full_quality=True)
+    index.import_(made.sources[format])
+    assert index.build(full_quality=True).encoded == 0

@@ -22,7 +22,7 @@ from indexer.report.errors import IndexerError, ModelError, PathError, UsageErro
 from indexer.report.messages import Command, Message
 from indexer.report.results import ImportReport, Progress
 from indexer.report.units import GB, count_of
-from indexer.store import database, facts, imports, models, notes, roots
+from indexer.store import database, facts, imports, models, notes, options, roots
 from indexer.store.imports import Photo
 from indexer.store.models import StoredModel
 from indexer.store.writer import Writer
@@ -41,7 +41,8 @@ def run(index: Path, source: Path, name: str | None, progress: Callable[[Progres
         raise UsageError("An import cannot read a URL. Download the export, and give its path.")
     if not source.exists():
         raise PathError(f"{source} does not exist. Check its name.")
-    return _Import(index, source, progress).run(name)
+    with contextlib.closing(_Import(index, source, progress)) as work:
+        return work.run(name)
 
 
 class _Import:
@@ -56,6 +57,9 @@ class _Import:
             with database.snapshot(index) as db:
                 self._stored, known_roots = _only_model(db), [root.path for root in roots.listed(db)]
         self._finder = Finder(source, known_roots, is_spelled=self._about.fingerprint is not None)
+
+    def close(self) -> None:
+        self._finder.close()
 
     def run(self, name: str | None) -> ImportReport:
         if not self._about.rows:
@@ -82,6 +86,12 @@ class _Import:
             yield f"Could not check that these are vectors of {model.name}: no photo could be read."
         if offline:
             yield f"Out of reach, and so offline: {count_of(offline, 'file')}. Searches still find them."
+        if imported and self._finder.not_found:
+            yield Message(
+                f"Found neither from this folder nor beside the source, and so placed in {self._source}: "
+                f"{count_of(self._finder.not_found, 'relative path')}. If they start from another folder: ",
+                Command("relocate", str(self._source), "FOLDER"),
+            )
         if imported > offline:
             yield Message(
                 "For filters and duplicates, this reads the files without encoding: ", Command("build")
@@ -130,20 +140,16 @@ class _Import:
             stored = _only_model(db)
         if not stored or stored.fingerprint != model.fingerprint or self._ask(self._source) != self._about:
             raise PathError(f"{self._source} or the index changed meanwhile. Run the command again.")
-        checkpointer, folders, made_by = (
-            Checkpointer(writer, loop, self._report),
-            Folders(db),
-            (stored.id, decode.VERSION),
-        )
+        checkpointer, folders = Checkpointer(writer, loop, self._report), Folders(db)
+        # They count as good enough for this index, or its next build would encode them again.
+        made_by = stored.id, decode.VERSION, bool(options.own(db, None).get("full_quality"))
         for page in self._pages():
             for photo, place in page:
                 folder, name = split(place.path)
                 if not imports.is_settled(db, folder, name):
                     is_video = decode.has_video_name(name)
-                    folder_id, stamp = (
-                        folders.id_for(place, is_video=is_video),
-                        place.stamp or imports.NO_STAMP,
-                    )
+                    folder_id = folders.id_for(place, is_video=is_video)
+                    stamp = place.stamp or imports.NO_STAMP
                     imports.add(db, folder_id, name, stamp, photo, is_video=is_video, made_by=made_by)
                     imported, offline = imported + 1, offline + (place.stamp is None)
             db.commit()
@@ -155,6 +161,7 @@ class _Import:
 
     def _pages(self) -> Iterator[list[tuple[Photo, Place]]]:
         self._done = 0
+        self._finder.start_again()
         while photos := self._ask(None):
             places = [self._finder.place(photo.path) for photo in photos]
             yield [

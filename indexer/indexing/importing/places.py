@@ -39,6 +39,16 @@ class Finder:
     def __init__(self, source: Path, known_roots: list[bytes], *, is_spelled: bool) -> None:
         self._source, self._roots, self._is_spelled = folder_key(source), set(known_roots), is_spelled
         self._folder = functools.lru_cache(_FOLDERS_KEPT)(self._spelled_folder)
+        self._keys = sqlite3.connect("")  # It spills to the disk.
+        self._keys.execute("CREATE TABLE keys (key PRIMARY KEY, count) WITHOUT ROWID")
+        self.not_found = 0  # Relative paths with an ending, which a key lacks.
+
+    def close(self) -> None:
+        self._keys.close()
+
+    def start_again(self) -> None:
+        self._keys.execute("DELETE FROM keys")
+        self.not_found = 0
 
     def place(self, given: bytes) -> Place:
         folder, name = split(self._absolute(given))
@@ -56,7 +66,15 @@ class Finder:
         if is_url(path) or os.path.isabs(path):
             return normalised(path)
         tried = (os.path.join(start, path) for start in (os.getcwdb(), split(self._source[:-1])[0]))
-        return normalised(next(filter(os.path.lexists, tried), self._source + path))
+        return normalised(next(filter(os.path.lexists, tried), None) or self._source + self._as_a_key(path))
+
+    def _as_a_key(self, path: bytes) -> bytes:
+        """Keys may start again in each shard. The second 0000 becomes 0000~2."""
+        stem, ending = os.path.splitext(path)
+        self.not_found += bool(ending)
+        query = "INSERT INTO keys VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1 RETURNING count"
+        [(count,)] = self._keys.execute(query, (path,)).fetchall()
+        return path if count == 1 else b"%s~%d%s" % (stem, count, ending)
 
     def _spelled_folder(self, folder: bytes) -> tuple[bytes, bytes | None]:
         if not self._is_spelled and self._roots.isdisjoint(upwards(folder)):

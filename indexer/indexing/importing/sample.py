@@ -14,7 +14,7 @@ from indexer.encode.query import QueryImageEncoder
 from indexer.indexing.spot_check import spread
 from indexer.models import Model
 from indexer.report.errors import ModelError, PathError
-from indexer.store.imports import Photo, stand_in_digest
+from indexer.store.imports import Photo
 
 _COMPARED = 16
 # Cosines. Another tool resizes in its own way and may leave a photo on its side, so a few can be far off.
@@ -63,7 +63,7 @@ def _pixels(decoders: client.Decoders, model: Model, photo: Photo) -> bytes | No
     """None if it cannot be read, or is known to have changed."""
     path = os.fsdecode(photo.path)
     try:
-        if photo.digest in (None, stand_in_digest(photo.path)):
+        if photo.digest is None:
             return decoders.pixels(path, model.frame)
         drawn = decoders.read(path, partial(decoder.pixels_if_same, photo.digest, model.frame, False, None))
     except PathError:

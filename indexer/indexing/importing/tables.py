@@ -35,16 +35,16 @@ class About(NamedTuple):
 def _read(source: Path) -> Iterator[About | list[Photo]]:
     about, rows = _folder(source) if source.is_dir() else _export(source)
     yield about
-    photos = (_joined(list(same)) for _, same in groupby(rows, lambda row: (row.path, row.digest)))
+    runs = (list(same) for _, same in groupby(rows, lambda row: (row.path, row.digest)))
+    photos = (photo for run in runs for photo in _joined(run))
     while page := list(islice(photos, _PAGE)):
         yield page
 
 
-def _joined(rows: list[Photo]) -> Photo:
-    """A video has a row for each moment."""
-    if len(rows) == 1:
-        return rows[0]
-    return rows[0]._replace(moments={at: vector for row in rows for at, vector in row.moments.items()})
+def _joined(rows: list[Photo]) -> list[Photo]:
+    """A video has a row for each moment. Rows of one time merely have the same name."""
+    moments = {at: vector for row in rows for at, vector in row.moments.items()}
+    return rows if len(moments) == 1 else [rows[0]._replace(moments=moments)]
 
 
 @contextlib.contextmanager

@@ -226,5 +226,5 @@ def _about_drive(db: sqlite3.Connection, drive: drives.Drive, count: int) -> Mes
     if drive.identity.differs_from(drives.identity_at(db, drive.anchor)):
         cause = f"Another drive is at {anchor} now. The index keeps {held} of the earlier one as offline."
         return Message(f"{cause} If that drive is gone for good: ", prune)
-    cause = f"None of what {anchor} held is left there, so the index keeps {held} as offline."
+    cause = f"The index keeps {held} of {anchor} as offline, since none of them is there now."
     return Message(f"{cause} If that was deleted, and is not on another drive: ", prune)

@@ -131,7 +131,10 @@ def test_where_none_of_a_roots_files_is_left_they_are_offline_until_pruned(index
     for changes in ({"encoded": 2}, {}):
         seen = index.spy(quiet=True)
         assert seen.changes == changes and counts(seen.report.status) == {"indexed": 2, "offline": 3}
-        assert f"None of what {photos} held is left" in seen.notices and "--prune" in seen.notices
+        assert (
+            f"of {photos} as offline, since none of them is there" in seen.notices
+            and "--prune" in seen.notices
+        )
 
     exchange()
     first[0].unlink()
