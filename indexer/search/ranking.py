@@ -8,7 +8,7 @@ as it has cost less than listing would.
 import sqlite3
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,9 @@ _FEWEST_IN_A_PASS = 8  # Listing the photos that pass the filters costs about as
 
 
 class Best(NamedTuple):
-    scores: dict[int, float]  # By content, best first.
+    """Best first. One that the codes missed at first stands where it was found, and moves no earlier page."""
+
+    scores: dict[int, float]  # By content.
     vector_ids: dict[int, int]  # Of each one's best moment.
     unreadable: Sequence[Segment]
 
@@ -82,10 +84,14 @@ class Ranker:
             self._filtered(query, count + spare),
         )
         # More than one is needed where few pass, or where a few videos' moments take all the places.
-        tested = (
-            _test(ranking, self._selection, count, sure or count, self._min_score) for ranking in rankings
-        )
-        return next(found for found, is_final in tested if is_final)
+        scores: dict[int, float] = {}
+        vector_ids: dict[int, int] = {}
+        while True:
+            found, is_final = _test(next(rankings), self._selection, count, sure or count, self._min_score)
+            scores |= found.scores
+            vector_ids |= found.vector_ids
+            if is_final:
+                return Best(dict(islice(scores.items(), count)), vector_ids, found.unreadable)
 
     @cached_property
     def _is_narrow(self) -> bool:

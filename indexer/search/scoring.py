@@ -95,7 +95,7 @@ class Scorer:
     ) -> Iterator[Ranking]:
         """Ever longer ones, of all vectors or of those in `among`. `count` is a guess at the need."""
         if not exact and self.uses_codes(db, model) and (among is None or len(among) > NARROW):
-            yield from self._by_codes(db, model, query, count, among)
+            yield from self._by_codes(db, model, query, among)
         while True:
             yield self.exactly(db, model, query[None], count, among)[0]
             count *= _DEEPER
@@ -130,15 +130,17 @@ class Scorer:
         return _only(mask, chain(*kept.values(), _after(db, model, listed)))
 
     def _by_codes(
-        self, db: sqlite3.Connection, model: StoredModel, query: Floats, count: int, among: Ids | None
+        self, db: sqlite3.Connection, model: StoredModel, query: Floats, among: Ids | None
     ) -> Iterator[Ranking]:
+        """The rounds are the same however many are wanted, so that a later page goes on from an earlier."""
+
         def scored(pages: Iterable[Page]) -> list[Scored]:
             return [Scored(page.ids, scores_of(query[None], page)[0]) for page in pages]
 
-        listed, depth, done = segments.listed(db, model.id), max(_LEAST_SCORED, 2 * count), 0
+        listed, done = segments.listed(db, model.id), 0
         mask = None if among is None else vector_search.mask_of(among)
         found, unreadable = scored(_only(mask, _after(db, model, listed))), []
-        candidates = Candidates(listed, depth)
+        candidates = Candidates(listed, _LEAST_SCORED)
         while True:
             if wanted := candidates.wanted():
                 lists, damaged = self._codes().best(listed, wanted, query, mask)
@@ -146,7 +148,7 @@ class Scorer:
                 for segment in wanted.keys() - lists.keys():
                     found += scored(_only(mask, vector_search.in_range(db, *segment.range)))
                 candidates.add({segment: lists.get(segment, best_of([])) for segment in wanted})
-            taken = candidates.take(max(depth, done // _STEPS))
+            taken = candidates.take(max(_LEAST_SCORED, done // _STEPS))
             if parts := scored(vector_search.with_ids(db, taken)):
                 candidates.note(Scored(*map(np.concatenate, zip(*parts, strict=True))))
             found, done, ceiling = found + parts, done + len(taken), candidates.ceiling()

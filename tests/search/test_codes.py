@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import sqlite3
+from itertools import pairwise
 
 import numpy as np
 import psutil
@@ -99,6 +100,20 @@ def test_a_long_list_and_a_floor_are_as_the_exact_ones(large):
         )
         assert len(found) == pytest.approx(len(wanted), rel=0.01)
         assert len({*found} & {*wanted}) >= 0.99 * len(wanted)
+
+
+@pytest.mark.parametrize("folders", [range(10), range(3)], ids=["all", "a third"])
+def test_pages_neither_repeat_nor_skip_a_photo_that_only_a_deeper_search_finds(large, monkeypatch, folders):
+    monkeypatch.setattr(Candidates, "_reach", lambda _: 1.0)  # So that many are missed at first.
+    index, inside, late = Index(large[0]), [f"/photos/{one}" for one in folders], 0
+    for query in QUERIES[:6]:
+        pages = [index.search(vector=query, top=40, offset=at, in_=inside) for at in range(0, 400, 40)]
+        whole = index.search(vector=query, top=400, in_=inside)
+        assert sorted(number for page in pages for number in numbers(page)) == sorted(numbers(whole))
+        for hits in (*pages, whole):
+            assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
+        late += sum(after[0].score > before[-1].score for before, after in pairwise(pages))
+    assert late
 
 
 def test_the_page_is_full_where_the_best_codes_are_of_vectors_that_have_gone(large, tmp_path):
