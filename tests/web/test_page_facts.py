@@ -144,8 +144,9 @@ def test_the_large_view_lists_facts_and_copies_as_text_and_they_lead_on(page, al
 
 def test_a_panorama_zooms_to_its_own_pixels_and_pans_to_its_end(page, album_site):
     page.goto(f"{album_site.address}?photo={album_site.refs()['panorama.jpg']}")
-    picture, stage = page.locator("#frame img"), page.locator("#stage").bounding_box()
+    picture = page.locator("#frame img")
     expect(picture).to_have_js_property("naturalWidth", 800)
+    stage = page.locator("#stage").bounding_box()  # Only now has the footer its text, and so its height.
     page.mouse.dblclick(stage["width"] / 2, stage["height"] / 2)
     expect(picture).to_have_js_property("naturalWidth", 6000)
     assert picture.bounding_box()["height"] == pytest.approx(stage["height"], abs=1)
