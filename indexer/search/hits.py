@@ -77,6 +77,7 @@ def describe(
         )
         for content, (shown, *others) in ordered.items()
     ]
+    found.sort(key=lambda hit: -hit.score)  # A listing's scores are all equal, so it keeps its order.
     if sort == "sharpness":
         found.sort(key=lambda hit: (hit.sharpness is None, hit.sharpness))
     elif sort == "date":

@@ -245,10 +245,9 @@ def _page_of_hits(
 ) -> Hits:
     shown, stacked, said = _page(db, model, ranked.top, filters, options, is_listing=False)
     are_matches = ranked.are_matches(list(shown.values()))
-    scores = {content: ranked.scores[leader] for content, leader in shown.items()}
     found = hits.describe(
         db,
-        dict(sorted(scores.items(), key=lambda each: -each[1])),
+        {content: ranked.scores[leader] for content, leader in shown.items()},
         filters,
         sort=options.sort,
         matches=are_matches and {content: are_matches[leader] for content, leader in shown.items()},
