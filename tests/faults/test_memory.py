@@ -46,6 +46,15 @@ def test_huge_and_poison_files_together_stay_inside_the_budget_while_good_files_
     library.assert_complete(run.index, but=hogs)
 
 
+def test_a_decoder_that_ran_out_of_memory_opens_no_file_of_its_next_chunk(run, photos, sabotage):
+    write_photo(photos / "a.jpg", 50)
+    for seed in range(4):
+        write_photo(photos / f"hog{seed}.jpg", seed, (101, 64))
+    env = sabotage.env(hogs={101: "heap"}, late_stops=0.3)
+    run("build", photos, "--memory", "900M", "--workers", 1, env=env)
+    assert sabotage.fired("hog_heap") == 8
+
+
 def test_a_file_past_the_budget_is_too_large_and_names_the_budget_that_will_do(run, photos):
     write_huge(photos / "huge.webp", 0, 7000)
     run("build", photos, "--memory", "700M", "--full-quality")

@@ -97,6 +97,7 @@ class _Decoder:
         self._outcomes: dict[int, Outcome] = {}
         self._lock = threading.Lock()
         self._job_id = 0
+        self._is_spent = False  # It ran out of memory and will be ended, perhaps with a chunk queued.
         sources = Sources(start.options.deadline, lambda: self._board.post(start.row, self._job_id))
         # Sidecars must not disturb what the first expects.
         self._opener, self._sidecar_opener = Opener(sources, decode.has_video_name), Opener(sources)
@@ -119,16 +120,14 @@ class _Decoder:
         self._read_seconds = self._paused_seconds = 0.0
         began, opener = time.perf_counter(), self._opener
         opener.expect((file[1], file[4]) for file in chunk.files)
-        for job_id, path, slot, is_wanted, location in chunk.files:
+        for job_id, path, slot, is_wanted, location in () if self._is_spent else chunk.files:
             self._board.post(self._start.row, job_id)
             outcome = guarded(functools.partial(self._open, chunk, job_id, path, slot, is_wanted, location))
             assert not isinstance(outcome, Rejected)
             with self._lock:
                 self._outcomes[job_id] = outcome
-            if (
-                isinstance(outcome, OutOfMemory)
-                or time.perf_counter() - began > _OVERTIME_SECONDS + opener.shared_seconds
-            ):
+            self._is_spent = isinstance(outcome, OutOfMemory)
+            if self._is_spent or time.perf_counter() - began > _OVERTIME_SECONDS + opener.shared_seconds:
                 break
         self._board.clear(self._start.row)
         with self._lock:

@@ -258,6 +258,14 @@ def log_chunks():
     Chunk.__call__ = call
 
 
+def delay_stops(seconds):
+    """As on a busy machine, a decoder that ran out of memory lives on for a while."""
+    from indexer.pipeline.decoders.pool import DecoderPool
+
+    real = DecoderPool._ran_out_of_memory
+    DecoderPool._ran_out_of_memory = lambda *arguments: time.sleep(seconds) or real(*arguments)
+
+
 def fill_chunks():
     """Chunks grow to their limit, as on a quick machine, however busy this one is."""
     from indexer.pipeline.decoders import chunks
@@ -299,6 +307,8 @@ if ROLE == "encoder" and "encoder" in FAULTS:
     break_encoder(FAULTS["encoder"])
 if ROLE == "supervisor" and "full_chunks" in FAULTS:
     fill_chunks()
+if ROLE == "supervisor" and "late_stops" in FAULTS:
+    delay_stops(FAULTS["late_stops"])
 if ROLE == "supervisor" and "gpu" in FAULTS:
     pretend_gpu()
 if ROLE == "supervisor" and "decoders_allowed" in FAULTS:
